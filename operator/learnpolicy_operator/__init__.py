@@ -1,0 +1,1 @@
+"""The learnpolicy operator: its API, webhook, controller, Job and command line."""
