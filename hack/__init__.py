@@ -1,0 +1,1 @@
+"""What developers run: tools, images, local clusters and the demo."""
