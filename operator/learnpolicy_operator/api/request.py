@@ -1,0 +1,61 @@
+"""The specs of LearnErasure and LearnRestore, which each run once."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
+
+from learnpolicy_operator.api.base import Spec, rules
+from learnpolicy_operator.api.policy import TargetRef
+
+# Blank, absolute, or with a part that is empty, "." or "..": each names a directory that is not the user's own.
+_ESCAPES = r"(^|/)\s*[.]{0,2}\s*(/|$)|[\x00-\x1f]"
+_ESCAPES_MESSAGE = "must not be empty, hold control characters, or have a path part that is empty, '.' or '..'"
+
+
+def _stays_in_its_directory(user_id: str) -> str:
+    if re.search(_ESCAPES, user_id):
+        raise ValueError(_ESCAPES_MESSAGE)
+    return user_id
+
+
+UserId = Annotated[
+    str,
+    Field(max_length=1024, json_schema_extra=rules((f"!self.matches(r'{_ESCAPES}')", _ESCAPES_MESSAGE))),
+    AfterValidator(_stays_in_its_directory),
+]
+StoreName = Annotated[str, Field(max_length=64, pattern=r"^[a-z_]+$")]
+
+
+class RequestSpec(Spec):
+    """What both kinds of request have."""
+
+    target_ref: TargetRef
+    ttl_seconds_after_finished: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    """Delete this object so long after it has finished. Its receipt stays. Default: never."""
+
+    model_config = ConfigDict(json_schema_extra=rules(("self == oldSelf", "spec is immutable")))
+
+
+class LearnErasureSpec(RequestSpec):
+    """Destroys one person's data on every volume of a workload and in its bucket, and leaves a receipt."""
+
+    user_id: UserId
+    """The exact user id that the agent gives to PraisonAI."""
+
+
+class LearnRestoreSpec(RequestSpec):
+    """Moves archived entries back into their stores, from the volume or the bucket."""
+
+    user_id: UserId | None = None
+    """Only this user's entries."""
+    store: StoreName | None = None
+    """Only this store's entries, such as persona."""
+    entry_ids: Annotated[list[Annotated[str, Field(max_length=128)]], Field(min_length=1, max_length=500)] | None = None
+    """Only these entries."""
+    evicted_after: Annotated[datetime, AwareDatetime, Field(strict=False)] | None = None
+    """Only entries evicted after this time."""
+
+
+Phase = Literal["Waiting", "Running", "Completed", "Partial", "Failed"]

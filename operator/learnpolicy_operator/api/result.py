@@ -1,0 +1,68 @@
+"""What one run observed. A Job returns it as its termination message, which holds 4,096 bytes."""
+
+from datetime import datetime
+from typing import Literal
+
+from learnpolicy_operator.api.base import Model
+
+Step = Literal["prune", "ship", "purge", "erase", "restore", "hold"]
+
+
+class Problem(Model):
+    """Something that failed. It never holds entry content, a user id or a credential."""
+
+    step: Step
+    reason: str
+    """CamelCase, fit for a condition."""
+    message: str
+    """What happened, to which object, and what to do."""
+
+
+class PodReports(Model):
+    """The sum of what the agent's processes reported. All but the counts comes from the current ones."""
+
+    processes: int = 0
+    attach_failures: list[str] = []
+    directories: list[str] = []
+    """Where learn stores are kept, as the pods see it."""
+    memory_directories: list[str] = []
+    """Where file or sqlite memory is kept, as the pods see it."""
+    unreachable_backends: list[str] = []
+    evicted: dict[str, int] = {}
+    """By reason. A running total, which survives the tidying of old reports."""
+    flushes: dict[str, int] = {}
+    """By outcome. Likewise a running total."""
+    last_flush: str | None = None
+    """The outcome of the latest flush that was attempted."""
+    pointless: list[Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = []
+
+
+class Result(Model):
+    format: Literal[1] = 1
+    outcome: Literal["Succeeded", "PartlyFailed", "Failed"] = "Succeeded"
+    dry_run: bool = False
+    """If so, the counts say what would have been done."""
+    stores: int = 0
+    entries: int = 0
+    """Left in the stores."""
+    evicted: dict[str, int] = {}
+    """By this run, by reason."""
+    archived: int = 0
+    """Left in archives on the volume: with a bucket, the backlog."""
+    shipped: int = 0
+    purged: int = 0
+    erased: int = 0
+    restored: int = 0
+    refused: int = 0
+    """Not restored, being past maxAgeDays."""
+    oldest_entry: datetime | None = None
+    """The earliest creation time left in stores and memory."""
+    held: bool = False
+    """A hold stopped, or would stop, destruction."""
+    already_done: bool = False
+    """The request found its own receipt, and repeats the counts from it."""
+    out_of_reach: list[str] = []
+    """Data that the run knows of and could not touch."""
+    problems: list[Problem] = []
+    """The first few."""
+    reports: PodReports = PodReports()

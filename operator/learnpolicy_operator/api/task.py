@@ -1,0 +1,58 @@
+"""One run's orders. The controller hands them to a Job; the command line builds the same from a policy file."""
+
+from datetime import datetime
+from typing import Literal
+
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.policy import S3
+
+TASK_VARIABLE = "LEARNPOLICY_TASK"
+
+
+class Origin(Model):
+    """Whose data this is: the parts of an object key."""
+
+    cluster: str
+    namespace: str
+    workload: str
+    """Such as deployment.support."""
+    volume: str
+    """Empty when the run has no volume and works on the bucket alone."""
+
+
+class Request(Model):
+    """The LearnErasure or LearnRestore behind a run."""
+
+    name: str
+    """With the kind and the origin, it names the receipt that keeps the request from running twice."""
+    user_id: str | None = None
+    store: str | None = None
+    entry_ids: list[str] | None = None
+    evicted_after: datetime | None = None
+
+
+class Task(Model):
+    format: Literal[1] = 1
+    action: Literal["prune", "erase", "restore", "sweep"]
+    """prune also ships and purges. sweep purges every workload's objects that purge_policy has claimed."""
+    origin: Origin
+    policies: list[str]
+    """Those that took part, each as LearnPolicy/<namespace>/<name> or ClusterLearnPolicy/<name>."""
+    revision: str
+    paths: list[str] = []
+    """Data directories, as this process sees them. One that does not exist yet holds nothing."""
+    store_paths: list[str] = []
+    max_entries: int = 0
+    retention_days: int = 0
+    max_age_days: int = 0
+    purge_after_days: int = 0
+    purge_policy: str | None = None
+    """The policy that purge_after_days comes from."""
+    s3: S3 | None = None
+    """Credentials come from the environment, and the CA bundle from AWS_CA_BUNDLE."""
+    holds: list[str] = []
+    """Policies that hold: each gets a marker, and nothing is destroyed."""
+    releases: list[str] = []
+    """Policies that say legalHold: false: their markers are removed."""
+    dry_run: bool = False
+    request: Request | None = None

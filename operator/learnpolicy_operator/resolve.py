@@ -1,0 +1,229 @@
+"""Turns the policies that cover a workload into the settings that apply to it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from learnpolicy_operator.api.policy import S3, Flush, Resources, Settings
+from learnpolicy_operator.api.schedule import DEFAULT_SCHEDULE
+from learnpolicy_operator.api.task import Origin, Request, Task
+
+POLICY_FILE_FORMAT = 1
+NO_LIMITS = json.dumps({"format": POLICY_FILE_FORMAT})
+_LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
+_FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm")
+_DEFAULTS = {
+    **dict.fromkeys(_LIMITS, 0),
+    "prune.schedule": DEFAULT_SCHEDULE,
+    "prune.suspend": False,
+    "archive.purgeAfterDays": 0,
+    "legalHold": False,
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A LearnPolicy, or with no namespace a ClusterLearnPolicy."""
+
+    name: str
+    namespace: str | None
+    spec: Settings
+    created: str = ""
+    """RFC 3339 in UTC, which sorts as text."""
+
+    @property
+    def kind(self) -> str:
+        return "LearnPolicy" if self.namespace else "ClusterLearnPolicy"
+
+    @property
+    def key(self) -> str:
+        return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+    @property
+    def seniority(self) -> tuple[str, str]:
+        return self.created, self.name
+
+    @property
+    def enforces(self) -> bool:
+        return self.spec.mode != "Audit"
+
+    @cached_property
+    def _wire(self) -> dict[str, Any]:
+        return self.spec.wire()
+
+    def get(self, path: str) -> Any:
+        """The value at a dotted path, or None where it is not set."""
+        value: Any = self._wire
+        for part in path.split("."):
+            value = value.get(part) if value is not None else None
+        if value is None and path == "flush.enabled" and self.spec.flush is not None:
+            return True
+        return value
+
+
+@dataclass
+class Effective:
+    """The settings of one workload, each by its dotted path, with the policy that it came from."""
+
+    policies: Sequence[Policy]
+    """Those that took part, the governing one first."""
+    audit: bool
+    holds: list[str]
+    releases: list[str]
+    values: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    purge_conflict: str | None = None
+
+    def __getitem__(self, path: str) -> Any:
+        return self.values.get(path, _DEFAULTS.get(path))
+
+    def take(self, path: str, policy: Policy | None) -> None:
+        if policy is not None and (value := policy.get(path)) is not None:
+            self.values[path], self.sources[path] = value, policy.key
+
+    def explained(self) -> dict[str, tuple[Any, str]]:
+        """Every setting, defaults included, with its source."""
+        return {path: (self[path], self.sources.get(path, "default")) for path in {**_DEFAULTS, **self.values}}
+
+    @property
+    def s3(self) -> S3 | None:
+        return S3.model_validate(self["archive.s3"]) if self["archive.s3"] else None
+
+    @property
+    def resources(self) -> Resources | None:
+        return Resources.model_validate(self["prune.resources"]) if self["prune.resources"] else None
+
+    @property
+    def flush(self) -> Flush:
+        return Flush.model_validate({name: self[f"flush.{name}"] for name in _FLUSH})
+
+    @cached_property
+    def revision(self) -> str:
+        """Changes whenever a setting does."""
+        content = json.dumps([self.values, self.audit, self.holds, self.releases], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:10]
+
+    def policy_file(self, data_paths: Iterable[str] = ()) -> str:
+        """What the library reads."""
+        document: dict[str, Any] = {"format": POLICY_FILE_FORMAT, "revision": self.revision}
+        document |= {name: self[name] for name in (*_LIMITS, "legalHold") if self[name]}
+        if flush := self.flush.wire():
+            document["flush"] = flush
+        if paths := list(data_paths):
+            document["dataPaths"] = paths
+        return json.dumps(document, separators=(",", ":"))
+
+    def task(
+        self,
+        action: Literal["prune", "erase", "restore", "sweep"],
+        origin: Origin,
+        *,
+        paths: Iterable[str] = (),
+        store_paths: Iterable[str] = (),
+        request: Request | None = None,
+    ) -> Task:
+        """The orders for one run under these settings."""
+        return Task(
+            action=action,
+            origin=origin,
+            policies=[policy.key for policy in self.policies],
+            revision=self.revision,
+            paths=list(paths),
+            store_paths=list(store_paths),
+            max_entries=self["maxEntries"],
+            retention_days=self["retentionDays"],
+            max_age_days=self["maxAgeDays"],
+            purge_after_days=self["archive.purgeAfterDays"],
+            purge_policy=self.sources.get("archive.purgeAfterDays"),
+            s3=self.s3,
+            holds=self.holds,
+            releases=self.releases,
+            dry_run=self.audit,
+            request=request,
+        )
+
+
+def resolve(policies: Iterable[Policy], past_holds: Iterable[str] = ()) -> Effective | None:
+    """What is enforced on a workload that these policies cover, or None where none of them enforces.
+
+    At most one may be a LearnPolicy. `past_holds` names policies whose hold was never lifted.
+    """
+    ordered = _in_order(policies)
+    governed = any(policy.enforces and not policy.namespace for policy in ordered)
+    # A team's `mode: Audit` must not be a way out from under a cluster policy.
+    enforcing = [policy for policy in ordered if policy.enforces or (governed and policy.namespace)]
+    return _merge(enforcing, ordered, past_holds, audit=False) if enforcing else None
+
+
+def resolve_audit(policies: Iterable[Policy], past_holds: Iterable[str] = ()) -> Effective:
+    """What would apply if every one of these policies enforced."""
+    ordered = _in_order(policies)
+    return _merge(ordered, ordered, past_holds, audit=True)
+
+
+def _in_order(policies: Iterable[Policy]) -> list[Policy]:
+    return sorted(policies, key=lambda policy: (bool(policy.namespace), policy.seniority))
+
+
+def _first(policies: Iterable[Policy], path: str) -> Policy | None:
+    return next((policy for policy in policies if policy.get(path) is not None), None)
+
+
+def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[str], *, audit: bool) -> Effective:
+    # A hold counts in Audit mode too: in doubt, destroy nothing.
+    releases = sorted(policy.key for policy in covering if policy.spec.legal_hold is False)
+    holds = sorted({policy.key for policy in covering if policy.spec.legal_hold}.union(past_holds) - set(releases))
+    effective = Effective(policies, audit, holds, releases)
+    if holds:
+        effective.values["legalHold"], effective.sources["legalHold"] = True, holds[0]
+    cluster = [policy for policy in policies if not policy.namespace]
+
+    for path in _LIMITS:
+        limiting = [policy for policy in policies if policy.get(path)]
+        effective.take(path, min(limiting, key=lambda policy: policy.get(path), default=None))
+    for path in (*(f"flush.{name}" for name in _FLUSH), "prune.serviceAccountName", "prune.resources", "archive.s3"):
+        effective.take(path, _first(policies, path))
+
+    scheduling = cluster or policies
+    effective.take("prune.suspend", _first(scheduling, "prune.suspend"))
+    effective.take("prune.schedule", author := _first(scheduling, "prune.schedule"))
+    effective.take("prune.timeZone", author or _first(scheduling, "prune.timeZone"))
+
+    effective.take("rollout", _first(policies, "rollout"))
+    effective.values.setdefault("rollout", "Auto" if len(cluster) < len(policies) else "Manual")
+
+    for path in ("containers", "storage.paths", "storage.storePaths"):
+        _merge_list(effective, path, cluster)
+    _merge_purge(effective, cluster)
+    return effective
+
+
+DEFAULT_ITEM = "(default)"
+"""Stands in a list for whatever the list holds when it is not set."""
+
+
+def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:
+    ruling = _first(cluster, path)
+    adding = [policy for policy in effective.policies if policy.get(path) and (policy.namespace or policy is ruling)]
+    if not adding:
+        return
+    # Under a cluster policy a team only adds: naming a decoy must not hide the default container or directory.
+    keeps_default = bool(cluster) and ruling not in adding and path != "storage.storePaths"
+    items = [DEFAULT_ITEM] * keeps_default + [item for policy in adding for item in policy.get(path)]
+    effective.values[path] = list(dict.fromkeys(items))
+    effective.sources[path] = ", ".join(policy.key for policy in adding)
+
+
+def _merge_purge(effective: Effective, cluster: list[Policy]) -> None:
+    path = "archive.purgeAfterDays"
+    setting = [policy for policy in cluster if policy.get(path) is not None]
+    if len({policy.get(path) for policy in setting}) > 1:
+        views = ", ".join(f"{policy.name} says {policy.get(path)}" for policy in setting)
+        effective.purge_conflict = f"Cluster policies disagree on {path} ({views}); nothing is purged until they agree"
+    elif setting:
+        effective.take(path, setting[0])
+    elif not _first(cluster, "archive.s3"):
+        effective.take(path, _first(effective.policies, path))
