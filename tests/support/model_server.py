@@ -1,0 +1,220 @@
+"""A scripted OpenAI-compatible server: no model is behind it. It needs only the standard library.
+
+Offered a `store_memory` tool, it stores "The user's X is Y" for each "My X is Y." in the prompt. Asked "What is my X?",
+it answers only if the prompt holds that stored sentence, or the user's own. To anything else it says "Noted."
+"""
+
+import argparse
+import base64
+import json
+import re
+import struct
+import threading
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+VALUE = r"([^\n]+?)(?:\.(?=\s|$|<)|(?=\n|$))"
+STATEMENT = re.compile(rf"\bMy ([\w -]{{1,40}}?) is {VALUE}")
+QUESTION = re.compile(r"What is my ([\w -]{1,40})\?", re.IGNORECASE)
+
+
+@dataclass
+class Request:
+    path: str
+    key: str
+    body: dict
+
+    @property
+    def messages(self) -> list[dict]:
+        """The conversation, whether it came as a chat completion or through the Responses API."""
+        given = self.body.get("messages") or self.body.get("input") or []
+        given = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        return [{"role": "system", "content": self.body.get("instructions") or ""}, *given]
+
+    def text(self, role: str | None = None) -> str:
+        return "\n".join(text_of(message) for message in self.messages if role in (None, message.get("role")))
+
+    @property
+    def tools(self) -> dict[str, dict]:
+        functions = [tool.get("function", tool) for tool in self.body.get("tools") or []]
+        return {function.get("name"): function for function in functions}
+
+    @property
+    def is_flush(self) -> bool:
+        return "store_memory" in self.tools
+
+    @property
+    def has_tool_results(self) -> bool:
+        return any("tool_call_id" in message or "call_id" in message for message in self.messages)
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    calls: list[tuple[str, dict]] = field(default_factory=list)
+    status: int = 200
+    raw: bytes | None = None
+    """Sent in place of a well-formed body."""
+    hang: bool = False
+
+
+def text_of(message: dict) -> str:
+    content = message.get("content") or message.get("output") or ""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def script(request: Request) -> Reply:
+    if request.is_flush:
+        facts = list(dict.fromkeys(f"The user's {x} is {y}" for x, y in STATEMENT.findall(request.text("user"))))
+        if request.has_tool_results or not facts:
+            return Reply("Done.")
+        if "facts" in request.tools["store_memory"]["parameters"]["properties"]:
+            return Reply(calls=[("store_memory", {"facts": facts})])
+        return Reply(calls=[("store_memory", {"content": fact}) for fact in facts])
+    if asked := QUESTION.search(text_of(request.messages[-1])):
+        known = re.search(rf"(?:The user's|My) {re.escape(asked[1])} is {VALUE}", request.text())
+        return Reply(f"Your {asked[1]} is {known[1]}." if known else f"I do not know your {asked[1]}.")
+    return Reply("Noted.")
+
+
+def embedding(text: str, dimensions: int) -> list[float]:
+    """A bag of words, so that texts which share words lie close."""
+    vector = [0.0] * dimensions
+    for word in re.findall(r"\w+", text.lower()) or [""]:
+        vector[zlib.crc32(word.encode()) % dimensions] += 1
+    length = sum(value * value for value in vector) ** 0.5
+    return [value / length for value in vector]
+
+
+def embeddings_body(request: Request) -> dict:
+    texts = request.body["input"]
+    rows = []
+    for index, text in enumerate([texts] if isinstance(texts, str) else texts):
+        vector = embedding(text, request.body.get("dimensions") or 1536)
+        if request.body.get("encoding_format") == "base64":
+            vector = base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+        rows.append({"object": "embedding", "index": index, "embedding": vector})
+    usage = {"prompt_tokens": 1, "total_tokens": 1}
+    return {"object": "list", "model": request.body["model"], "data": rows, "usage": usage}
+
+
+def chat_body(request: Request, reply: Reply) -> dict:
+    message = {"role": "assistant", "content": reply.text or None}
+    if reply.calls:
+        message["tool_calls"] = [
+            {"index": n, "id": f"call_{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(of)}}
+            for n, (name, of) in enumerate(reply.calls)
+        ]
+    kind, key = ("chat.completion.chunk", "delta") if request.body.get("stream") else ("chat.completion", "message")
+    return {
+        "id": "chatcmpl-0",
+        "object": kind,
+        "created": 0,
+        "model": request.body["model"],
+        "choices": [{"index": 0, key: message, "finish_reason": "tool_calls" if reply.calls else "stop"}],
+        "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+    }
+
+
+def responses_body(request: Request, reply: Reply) -> dict:
+    calls = [
+        {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "name": name, "arguments": json.dumps(of)}
+        for n, (name, of) in enumerate(reply.calls)
+    ]
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    message = {"type": "message", "id": "msg_0", "role": "assistant", "status": "completed", "content": content}
+    return {
+        "id": "resp_0",
+        "object": "response",
+        "created_at": 0,
+        "status": "completed",
+        "model": request.body["model"],
+        "output": calls or [message],
+        "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2},
+    }
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: "ModelServer"
+
+    def do_GET(self) -> None:
+        self.send(200, b'{"object": "list", "data": []}')
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = Request(self.path, self.headers.get("Authorization", "").removeprefix("Bearer "), body)
+        if self.path.endswith("/embeddings"):
+            self.server.on_embedding(request)
+            self.send(200, json.dumps(embeddings_body(request)).encode())
+            return
+        reply = self.server.script(request)
+        if self.server.recording:
+            self.server.exchanges.append((request, reply))
+        if reply.hang:
+            self.server.closing.wait()
+        elif reply.raw is not None:
+            self.send(reply.status, reply.raw)
+        elif reply.status != 200:
+            self.send(reply.status, json.dumps({"error": {"message": reply.text or "Refused."}}).encode())
+        elif self.path.endswith("/responses"):
+            self.send(200, json.dumps(responses_body(request, reply)).encode())
+        elif body.get("stream"):
+            events = f"data: {json.dumps(chat_body(request, reply))}\n\ndata: [DONE]\n\n"
+            self.send(200, events.encode(), "text/event-stream")
+        else:
+            self.send(200, json.dumps(chat_body(request, reply)).encode())
+
+    def send(self, status: int, body: bytes, content_type: str = "application/json") -> None:
+        try:
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+        except ConnectionError:
+            pass  # The client has given up waiting.
+
+    def log_message(self, *arguments) -> None:
+        pass
+
+
+class ModelServer(ThreadingHTTPServer):
+    """`with ModelServer() as model:` serves at `model.url`. A test may replace `script` and `on_embedding`."""
+
+    def __init__(self, host: str = "127.0.0.1", port: int = 0, *, recording: bool = True) -> None:
+        super().__init__((host, port), Handler)
+        self.url = f"http://{host}:{self.server_port}/v1"
+        self.script: Callable[[Request], Reply] = script
+        self.on_embedding: Callable[[Request], object] = lambda request: None
+        self.recording = recording
+        self.exchanges: list[tuple[Request, Reply]] = []
+        self.closing = threading.Event()
+
+    @property
+    def flushes(self) -> list[Request]:
+        """Every request made by a flush: up to three for each."""
+        return [request for request, _ in self.exchanges if request.is_flush]
+
+    def answer_flushes(self, answer: Reply | Callable[[Request], Reply]) -> None:
+        """Script the flush's requests otherwise, and leave the agent's own alone."""
+        flush = answer if callable(answer) else lambda request: answer
+        self.script = lambda request: flush(request) if request.is_flush else script(request)
+
+    def __enter__(self) -> "ModelServer":
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *details) -> None:
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8000)
+    options = parser.parse_args()
+    ModelServer(options.host, options.port, recording=False).serve_forever()
