@@ -16,6 +16,8 @@ class Problem(Model):
     """CamelCase, fit for a condition."""
     message: str
     """What happened, to which object, and what to do."""
+    retry: bool = False
+    """The same run could succeed a little later, with nothing changed by hand."""
 
 
 class PodReports(Model):
@@ -34,6 +36,10 @@ class PodReports(Model):
     """By outcome. Likewise a running total."""
     last_flush: str | None = None
     """The outcome of the latest flush that was attempted."""
+    last_flush_detail: str | None = None
+    """Why it failed, such as "AuthenticationError (HTTP 401)"."""
+    flush_enabled: bool = False
+    """By the policy, the environment or the code."""
     pointless: list[Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = []
 
 
@@ -55,6 +61,12 @@ class Result(Model):
     restored: int = 0
     refused: int = 0
     """Not restored, being past maxAgeDays."""
+    removed_files: int = 0
+    """Quarantined and temporary files that were purged."""
+    quarantined: int = 0
+    """Damaged files that are kept on the volume."""
+    not_found: bool = False
+    """The erasure or restore matched nothing."""
     oldest_entry: datetime | None = None
     """The earliest creation time left in stores and memory."""
     held: bool = False

@@ -1,0 +1,1 @@
+"""The `learnpolicy` command, which is also a kubectl plugin."""
