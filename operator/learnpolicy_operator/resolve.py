@@ -13,6 +13,8 @@ from learnpolicy_operator.api.task import Origin, Request, Task
 
 POLICY_FILE_FORMAT = 1
 NO_LIMITS = json.dumps({"format": POLICY_FILE_FORMAT})
+DEFAULT_ITEM = "(default)"
+"""Stands in a list for whatever the list holds when it is not set."""
 _LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
 _FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm")
 _DEFAULTS = {
@@ -89,6 +91,12 @@ class Effective:
         return {path: (self[path], self.sources.get(path, "default")) for path in {**_DEFAULTS, **self.values}}
 
     @property
+    def limits(self) -> str:
+        """The limits in a few words."""
+        words = zip(_LIMITS, ("{} entries", "{}d idle", "{}d old"), strict=True)
+        return ", ".join(pattern.format(self[path]) for path, pattern in words if self[path]) or "none"
+
+    @property
     def s3(self) -> S3 | None:
         return S3.model_validate(self["archive.s3"]) if self["archive.s3"] else None
 
@@ -146,16 +154,19 @@ class Effective:
         )
 
 
-def resolve(policies: Iterable[Policy], past_holds: Iterable[str] = ()) -> Effective | None:
+def resolve(
+    policies: Iterable[Policy], past_holds: Iterable[str] = (), overruled: Iterable[Policy] = ()
+) -> Effective | None:
     """What is enforced on a workload that these policies cover, or None where none of them enforces.
 
     At most one may be a LearnPolicy. `past_holds` names policies whose hold was never lifted.
+    Of the `overruled`, which are in conflict, only the hold counts.
     """
     ordered = _in_order(policies)
     governed = any(policy.enforces and not policy.namespace for policy in ordered)
     # A team's `mode: Audit` must not be a way out from under a cluster policy.
     enforcing = [policy for policy in ordered if policy.enforces or (governed and policy.namespace)]
-    return _merge(enforcing, ordered, past_holds, audit=False) if enforcing else None
+    return _merge(enforcing, [*ordered, *overruled], past_holds, audit=False) if enforcing else None
 
 
 def resolve_audit(policies: Iterable[Policy], past_holds: Iterable[str] = ()) -> Effective:
@@ -199,10 +210,6 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
         _merge_list(effective, path, cluster)
     _merge_purge(effective, cluster)
     return effective
-
-
-DEFAULT_ITEM = "(default)"
-"""Stands in a list for whatever the list holds when it is not set."""
 
 
 def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:

@@ -38,11 +38,6 @@ class Requirement(Spec):
         found = labels.get(self.key) in self.values if self.values else self.key in labels
         return found == (self.operator in ("In", "Exists"))
 
-    def query(self) -> str:
-        if self.values:
-            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
-        return self.key if self.operator == "Exists" else f"!{self.key}"
-
 
 class LabelSelector(Spec):
     """Matches objects that pass every test."""
@@ -56,8 +51,3 @@ class LabelSelector(Spec):
         return all(labels.get(key) == value for key, value in (self.match_labels or {}).items()) and all(
             requirement.matches(labels) for requirement in self.match_expressions or ()
         )
-
-    def query(self) -> str:
-        """The same tests as a labelSelector parameter."""
-        equalities = [f"{key}={value}" for key, value in (self.match_labels or {}).items()]
-        return ",".join(equalities + [requirement.query() for requirement in self.match_expressions or ()])

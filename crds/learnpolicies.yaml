@@ -1,0 +1,465 @@
+# Generated from operator/learnpolicy_operator/api by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    helm.sh/resource-policy: keep
+  name: learnpolicies.learnpolicy.dev
+spec:
+  group: learnpolicy.dev
+  names:
+    categories:
+    - learn
+    kind: LearnPolicy
+    plural: learnpolicies
+    shortNames:
+    - lp
+    singular: learnpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.name
+      name: Target
+      type: string
+    - jsonPath: .status.limits
+      name: Limits
+      type: string
+    - jsonPath: .status.pods
+      name: Pods
+      type: string
+    - jsonPath: .status.lastPrune.entries
+      name: Entries
+      type: integer
+    - jsonPath: .status.lastPrune.time
+      name: Last prune
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Limits, flush and archive settings for one workload.
+        properties:
+          spec:
+            description: Limits, flush and archive settings for one workload.
+            properties:
+              archive:
+                description: What becomes of evicted entries.
+                properties:
+                  purgeAfterDays:
+                    description: Destroy archived entries this long after their eviction. 0 (default) keeps them.
+                    maximum: 36500
+                    minimum: 0
+                    type: integer
+                  s3:
+                    description: The bucket that archives are shipped to. Where absent, they stay on the volume.
+                    properties:
+                      bucket:
+                        description: The bucket, which must exist.
+                        maxLength: 255
+                        minLength: 3
+                        pattern: ^[a-zA-Z0-9._-]+$
+                        type: string
+                      caBundle:
+                        description: PEM certificates to trust for the endpoint, from a ConfigMap in the workload's namespace.
+                        properties:
+                          configMapName:
+                            description: The ConfigMap's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          key:
+                            description: 'The key that holds the certificates. Default: ca.crt.'
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                        required:
+                        - configMapName
+                        type: object
+                      endpoint:
+                        description: 'The URL of an S3-compatible server. Default: AWS.'
+                        maxLength: 1024
+                        pattern: ^(https?://[^@\s]+)?$
+                        type: string
+                      kmsKeyId:
+                        description: The key for aws:kms.
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                      prefix:
+                        description: What every object key starts with.
+                        maxLength: 200
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not contain '..'
+                          rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                      region:
+                        description: 'The bucket''s region. Default: us-east-1.'
+                        maxLength: 64
+                        pattern: ^[a-zA-Z0-9-]*$
+                        type: string
+                      secretName:
+                        description: A Secret in the workload's namespace, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+                        maxLength: 253
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                        type: string
+                      serverSideEncryption:
+                        description: 'Encryption to ask the server for. Default: the bucket''s own.'
+                        enum:
+                        - AES256
+                        - aws:kms
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'kmsKeyId needs serverSideEncryption: aws:kms'
+                      rule: '!has(self.kmsKeyId) || (has(self.serverSideEncryption) && self.serverSideEncryption == ''aws:kms'')'
+                type: object
+              containers:
+                description: 'The containers that run an agent. Default: the kubectl default-container annotation, else the
+                  first.'
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+              flush:
+                description: Saves facts before compaction. Where the block or a field is absent, the agent's code and env
+                  decide.
+                properties:
+                  enabled:
+                    description: Whether facts are saved. True by default when the block is present. It does not turn compaction
+                      on.
+                    type: boolean
+                  llm:
+                    description: Another model at the agent's own endpoint.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  maxFlushTokens:
+                    description: The most transcript that one flush sends to the model.
+                    maximum: 10000000
+                    minimum: 1
+                    type: integer
+                  minTurnsToFlush:
+                    description: Skip the flush when fewer user and assistant messages than this are being compacted.
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                  timeoutSeconds:
+                    description: The deadline for one flush, after which compaction goes on without it.
+                    exclusiveMinimum: true
+                    maximum: 3600
+                    minimum: 0
+                    type: number
+                type: object
+              legalHold:
+                description: Stop purge and erasure. Only an explicit false, on a policy of the same kind and name, lifts
+                  it.
+                type: boolean
+              maxAgeDays:
+                description: Evict entries and memory this long after their creation, however much used. 0 (default) is never.
+                maximum: 36500
+                minimum: 0
+                type: integer
+              maxEntries:
+                description: The most entries in one store; the least used, then the oldest, are evicted. 0 (default) is unbounded.
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              max_entries:
+                description: PraisonAI's spelling of maxEntries.
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              mode:
+                description: Audit changes no pod and no data, and reports what Enforce (default) would do.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              prune:
+                description: The Jobs that prune, ship and purge.
+                properties:
+                  resources:
+                    description: 'Compute resources of a Job''s container. Default: the chart''s jobs.resources.'
+                    properties:
+                      limits:
+                        additionalProperties:
+                          maxLength: 32
+                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGT]|[KMGT]i)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the container may use at most.
+                        maxProperties: 8
+                        type: object
+                      requests:
+                        additionalProperties:
+                          maxLength: 32
+                          pattern: ^[0-9]+(\.[0-9]+)?(m|k|[MGT]|[KMGT]i)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the scheduler reserves.
+                        maxProperties: 8
+                        type: object
+                    type: object
+                  schedule:
+                    description: Five cron fields, or @hourly (default), @daily, @weekly, @monthly or @yearly. Runs start
+                      up to 5 min later.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  serviceAccountName:
+                    description: The Job's ServiceAccount, for workload identity. Its API token is never mounted.
+                    maxLength: 253
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                    type: string
+                  suspend:
+                    description: Start no scheduled Job. The pods still enforce the limits.
+                    type: boolean
+                  timeZone:
+                    description: 'The schedule''s IANA time zone. Default: UTC.'
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                type: object
+              retentionDays:
+                description: Evict an entry that has not been used for this long. 0 (default) is never.
+                maximum: 36500
+                minimum: 0
+                type: integer
+              retention_days:
+                description: PraisonAI's spelling of retentionDays.
+                maximum: 36500
+                minimum: 0
+                type: integer
+              rollout:
+                description: 'Auto restarts pods that lack the library. Default: Auto for a LearnPolicy, Manual for a ClusterLearnPolicy.'
+                enum:
+                - Auto
+                - Manual
+                type: string
+              storage:
+                description: Says where the data is, as the agent's container sees it. It never moves the data.
+                properties:
+                  paths:
+                    description: 'Data directories. Default: PRAISONAI_HOME, workingDir plus .praisonai, and any mount that
+                      ends in .praisonai.'
+                    items:
+                      maxLength: 1024
+                      pattern: ^/
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    maxItems: 16
+                    type: array
+                  storePaths:
+                    description: Directories that the agent's code passes as LearnConfig(store_path=...).
+                    items:
+                      maxLength: 1024
+                      pattern: ^/
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    maxItems: 16
+                    type: array
+                type: object
+              targetRef:
+                description: A workload in the same namespace.
+                properties:
+                  kind:
+                    description: The workload's kind.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    type: string
+                  name:
+                    description: The workload's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - targetRef
+            type: object
+            x-kubernetes-validations:
+            - message: set maxEntries or max_entries, not both
+              rule: '!(has(self.max_entries) && has(self.maxEntries))'
+            - message: set retentionDays or retention_days, not both
+              rule: '!(has(self.retention_days) && has(self.retentionDays))'
+          status:
+            description: What was observed of the workload.
+            properties:
+              conditions:
+                description: Ready, and what it sums up.
+                items:
+                  description: One observation.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What happened, and what to do.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that it was observed for.
+                      type: integer
+                    reason:
+                      description: A name for the cause.
+                      type: string
+                    status:
+                      description: Unknown means that it has not been observed yet.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    type:
+                      description: What was observed.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              effective:
+                additionalProperties:
+                  description: A setting in force.
+                  properties:
+                    source:
+                      description: The policy that it comes from, or default.
+                      type: string
+                    value:
+                      description: Its value.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - value
+                  - source
+                  type: object
+                description: Each setting in force, after cluster policies and defaults, with its source.
+                type: object
+              lastPrune:
+                description: The latest run on each volume, summed.
+                properties:
+                  archived:
+                    description: Entries left in archives on the volumes. With a bucket, this is the backlog.
+                    type: integer
+                  dryRun:
+                    description: If so, the counts say what would have been done.
+                    type: boolean
+                  entries:
+                    description: Entries left in them.
+                    type: integer
+                  evicted:
+                    additionalProperties:
+                      type: integer
+                    description: Entries that these runs evicted, by reason.
+                    type: object
+                  evictedByPods:
+                    additionalProperties:
+                      type: integer
+                    description: Entries that the pods have evicted so far, by reason.
+                    type: object
+                  flushes:
+                    additionalProperties:
+                      type: integer
+                    description: The pods' flushes so far, by outcome.
+                    type: object
+                  jobs:
+                    description: Their Jobs.
+                    items:
+                      type: string
+                    type: array
+                  oldestEntry:
+                    description: When the oldest entry in a store or in memory was created.
+                    format: date-time
+                    type: string
+                  outcome:
+                    description: PartlyFailed if some of the work was done.
+                    enum:
+                    - Succeeded
+                    - PartlyFailed
+                    - Failed
+                    type: string
+                  purged:
+                    description: Archived entries destroyed.
+                    type: integer
+                  shipped:
+                    description: Entries moved to the bucket.
+                    type: integer
+                  stores:
+                    description: Stores and memory files visited.
+                    type: integer
+                  time:
+                    description: When the last of them finished.
+                    format: date-time
+                    type: string
+                required:
+                - time
+                - jobs
+                - outcome
+                - dryRun
+                - stores
+                - entries
+                - evicted
+                - archived
+                - shipped
+                - purged
+                - evictedByPods
+                - flushes
+                type: object
+              limits:
+                description: The limits in force, in a few words.
+                type: string
+              nextPruneTime:
+                description: When the next scheduled run starts.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                type: integer
+              observedPruneRequest:
+                description: The value of the learnpolicy.dev/prune-requested annotation, once its runs have finished.
+                type: string
+              outOfReach:
+                description: Data that Jobs cannot prune, purge or erase.
+                items:
+                  type: string
+                type: array
+              pods:
+                description: Pods with the library, out of all pods.
+                type: string
+              revision:
+                description: Changes whenever a setting does. Reports and receipts carry it.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    selectableFields:
+    - jsonPath: .spec.targetRef.name
+    served: true
+    storage: true
+    subresources:
+      status: {}

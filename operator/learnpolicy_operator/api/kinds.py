@@ -1,0 +1,66 @@
+"""The four kinds, and the labels and annotations that go with them."""
+
+from dataclasses import dataclass
+
+from learnpolicy_operator.api.base import GROUP, Spec
+from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
+from learnpolicy_operator.api.request import LearnErasureSpec, LearnRestoreSpec
+from learnpolicy_operator.api.status import ClusterLearnPolicyStatus, LearnPolicyStatus, RequestStatus, Status
+
+ROLE_LABEL = f"{GROUP}/role"
+"""On the only pods and Jobs that are watched: `agent` or `job`."""
+POLICY_ANNOTATION = f"{GROUP}/policy"
+PRUNE_ANNOTATION = f"{GROUP}/prune-requested"
+RESTART_ANNOTATION = f"{GROUP}/restartedAt"
+RUN_ANNOTATION = f"{GROUP}/run"
+RESULT_ANNOTATION = f"{GROUP}/result"
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    plural: str
+    spec: type[Spec]
+    status: type[Status]
+    columns: tuple[tuple[str, str, str], ...]
+    """What `kubectl get` shows before Ready: heading, type and path."""
+    short_name: str | None = None
+    namespaced: bool = True
+
+
+_TARGET = ("Target", "string", ".spec.targetRef.name")
+_LIMITS = ("Limits", "string", ".status.limits")
+_LAST_PRUNE = ("Last prune", "date", ".status.lastPrune.time")
+_PROGRESS = (_TARGET, ("Phase", "string", ".status.phase"), ("Entries", "integer", ".status.entries"))
+
+KINDS = (
+    Kind(
+        "LearnPolicy",
+        "learnpolicies",
+        LearnPolicySpec,
+        LearnPolicyStatus,
+        (
+            _TARGET,
+            _LIMITS,
+            ("Pods", "string", ".status.pods"),
+            ("Entries", "integer", ".status.lastPrune.entries"),
+            _LAST_PRUNE,
+        ),
+        short_name="lp",
+    ),
+    Kind(
+        "ClusterLearnPolicy",
+        "clusterlearnpolicies",
+        ClusterLearnPolicySpec,
+        ClusterLearnPolicyStatus,
+        (
+            _LIMITS,
+            *((name.title(), "integer", f".status.{name}") for name in ("covered", "held", "failing")),
+            _LAST_PRUNE,
+        ),
+        short_name="clp",
+        namespaced=False,
+    ),
+    Kind("LearnErasure", "learnerasures", LearnErasureSpec, RequestStatus, _PROGRESS),
+    Kind("LearnRestore", "learnrestores", LearnRestoreSpec, RequestStatus, _PROGRESS),
+)

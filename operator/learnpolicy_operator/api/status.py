@@ -1,0 +1,147 @@
+"""What the controller writes to each resource's status."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.request import Phase
+
+MAX_LISTED = 50
+MAX_MESSAGE = 1024
+
+Truth = Literal["True", "False", "Unknown"]
+
+
+class Condition(Model):
+    """One observation."""
+
+    type: str
+    """What was observed."""
+    status: Truth
+    """Unknown means that it has not been observed yet."""
+    reason: str
+    """A name for the cause."""
+    message: str
+    """What happened, and what to do."""
+    observed_generation: int
+    """The metadata.generation that it was observed for."""
+    last_transition_time: datetime
+    """When the status last changed."""
+
+
+class Status(Model):
+    observed_generation: int | None = None
+    """The metadata.generation that this status describes."""
+    conditions: Annotated[
+        list[Condition],
+        Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}),
+    ] = []
+    """Ready, and what it sums up."""
+
+
+class Setting(Model):
+    """A setting in force."""
+
+    value: Annotated[Any, Field(json_schema_extra={"x-kubernetes-preserve-unknown-fields": True})]
+    """Its value."""
+    source: str
+    """The policy that it comes from, or default."""
+
+
+class PruneSummary(Model):
+    """The latest run on each volume, summed."""
+
+    time: datetime
+    """When the last of them finished."""
+    jobs: list[str]
+    """Their Jobs."""
+    outcome: Literal["Succeeded", "PartlyFailed", "Failed"]
+    """PartlyFailed if some of the work was done."""
+    dry_run: bool
+    """If so, the counts say what would have been done."""
+    stores: int
+    """Stores and memory files visited."""
+    entries: int
+    """Entries left in them."""
+    evicted: dict[str, int]
+    """Entries that these runs evicted, by reason."""
+    archived: int
+    """Entries left in archives on the volumes. With a bucket, this is the backlog."""
+    shipped: int
+    """Entries moved to the bucket."""
+    purged: int
+    """Archived entries destroyed."""
+    oldest_entry: datetime | None = None
+    """When the oldest entry in a store or in memory was created."""
+    evicted_by_pods: dict[str, int]
+    """Entries that the pods have evicted so far, by reason."""
+    flushes: dict[str, int]
+    """The pods' flushes so far, by outcome."""
+
+
+class LearnPolicyStatus(Status):
+    """What was observed of the workload."""
+
+    effective: dict[str, Setting] | None = None
+    """Each setting in force, after cluster policies and defaults, with its source."""
+    revision: str | None = None
+    """Changes whenever a setting does. Reports and receipts carry it."""
+    limits: str | None = None
+    """The limits in force, in a few words."""
+    pods: str | None = None
+    """Pods with the library, out of all pods."""
+    last_prune: PruneSummary | None = None
+    next_prune_time: datetime | None = None
+    """When the next scheduled run starts."""
+    observed_prune_request: str | None = None
+    """The value of the learnpolicy.dev/prune-requested annotation, once its runs have finished."""
+    out_of_reach: list[str] | None = None
+    """Data that Jobs cannot prune, purge or erase."""
+
+
+class Failure(Model):
+    """A workload that is not Ready."""
+
+    workload: str
+    """As namespace/kind/name."""
+    reason: str
+    """A name for the cause."""
+    message: str
+    """What happened, and what to do."""
+
+
+class ClusterLearnPolicyStatus(Status):
+    """What was observed of all matching workloads."""
+
+    limits: str | None = None
+    """This policy's limits, in a few words."""
+    covered: int = 0
+    """Workloads that match."""
+    held: int = 0
+    """Those under a legal hold."""
+    failing: int = 0
+    """Those whose Ready is False."""
+    held_workloads: list[str] = []
+    """The first 50 that are held."""
+    failing_workloads: list[Failure] = []
+    """The first 50 that are failing."""
+    last_prune: PruneSummary | None = None
+    last_sweep_time: datetime | None = None
+    """When the bucket was last purged of workloads and namespaces that are gone."""
+
+
+class RequestStatus(Status):
+    """How far the request has come."""
+
+    phase: Phase | None = None
+    """Completed, Partial and Failed are final. The Ready condition says why."""
+    entries: int | None = None
+    """How many were erased or restored."""
+    refused: int | None = None
+    """How many were not restored."""
+    out_of_reach: list[str] | None = None
+    """Data that the request could not touch."""
+    completion_time: datetime | None = None
+    """When the phase became final."""
