@@ -1,0 +1,1 @@
+"""Learn stores and their archives, in PraisonAI's own file format."""

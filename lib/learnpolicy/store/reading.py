@@ -1,0 +1,66 @@
+"""Reading a live file, and knowing cheaply whether it has changed since."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from learnpolicy.store.errors import StoreError, explained
+
+MAX_FILE_BYTES = 256 << 20
+
+
+class Version(NamedTuple):
+    """What a file looked like when it was read or written."""
+
+    stamp: tuple[int, ...] = ()
+    digest: int | None = None
+    """Set while the stamp is not proof: a write in the same tick of the volume's clock could leave the same one."""
+
+
+ABSENT = Version()
+
+
+def stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def read_if_changed(path: Path, known: Version | None) -> tuple[Version, bytes | None]:
+    """A file's version, with its bytes unless they are those of `known`. An absent file is empty."""
+    try:
+        # Opening, unlike stat, makes NFS ask the server. Without O_NONBLOCK a named pipe would hang the agent.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return ABSENT, None if known == ABSENT else b""
+    except OSError as error:
+        raise explained("read", path, error) from error
+    try:
+        status = os.fstat(descriptor)
+        if known is not None and known == (stamp(status), None):
+            return known, None
+        if not stat.S_ISREG(status.st_mode):
+            raise StoreError(f"{path} is not a regular file; move it away")
+        if status.st_size > MAX_FILE_BYTES:
+            raise StoreError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it or move it away")
+        tick = 50_000_000 if status.st_mtime_ns % 1_000_000_000 else 2_100_000_000
+        settled = abs(time.time_ns() - status.st_mtime_ns) > tick
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            data = file.readall()
+    finally:
+        os.close(descriptor)
+    unchanged = known is not None and known.digest is not None and known.digest == hash(data)
+    return Version(stamp(status), None if settled else hash(data)), None if unchanged else data
+
+
+def seal_version(descriptor: int, data: bytes) -> Version:
+    """Give a file just written a time to the nanosecond, which no later file will share, and return its version."""
+    now = time.time_ns() | 1
+    try:
+        os.utime(descriptor, ns=(now, now))
+    except OSError:  # Some network volumes keep times to themselves.
+        now = 0
+    status = os.fstat(descriptor)
+    return Version(stamp(status), None if status.st_mtime_ns == now else hash(data))

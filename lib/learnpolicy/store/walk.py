@@ -1,0 +1,61 @@
+"""Finding learn stores: known names at known depths, and no symlinks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from learnpolicy import layout
+from learnpolicy.layout import STORE_NAMES, OnError
+from learnpolicy.store.errors import StoreError
+from learnpolicy.store.learn import LearnFile
+from learnpolicy.store.source import Source, is_stock_temporary, refuse_symlinks, stem_of
+
+
+def find_stores(data: Path, *, user: str | None = None, on_error: OnError = None) -> Iterator[Source]:
+    """The stores at `<data>/learn/<scope>/<user>/<store>.json`, also those of which only other files remain."""
+    only = None if user is None else layout.directory_name(user)
+    for scope in layout.subdirectories(data / "learn", on_error):
+        for directory in layout.subdirectories(scope, on_error, only=only):
+            owner, key = layout.owner(directory.name)
+            for name in names_in(directory, STORE_NAMES, on_error):
+                path = directory / f"{name}.json"
+                yield LearnFile(path, scope=layout.owner(scope.name)[0] or scope.name, user=user or owner, user_key=key)
+
+
+def find_shared_stores(store_path: Path, *, on_error: OnError = None) -> Iterator[Source]:
+    """The stores at `<store_path>/<store>.json`, which all users share."""
+    for name in names_in(store_path, STORE_NAMES, on_error):
+        yield LearnFile(store_path / f"{name}.json")
+
+
+def store_at(data: Path, scope: str, user_id: str, name: str) -> Source:
+    """A user's store, which need not exist."""
+    path = layout.store_directory(data, scope, user_id) / _file_name(name)
+    refuse_symlinks(data, path)
+    return LearnFile(path, scope=scope, user=user_id)
+
+
+def shared_store_at(store_path: Path, name: str) -> Source:
+    path = store_path / _file_name(name)
+    refuse_symlinks(store_path, path)
+    return LearnFile(path)
+
+
+def _file_name(name: str) -> str:
+    if name not in STORE_NAMES:
+        raise StoreError(f"there is no store called {name!r}; use one of {', '.join(STORE_NAMES)}")
+    return f"{name}.json"
+
+
+def names_in(directory: Path, known: Collection[str], on_error: OnError) -> list[str]:
+    """Which of the known stores have files in a directory. One whose live file is not a regular file is left alone."""
+    files: set[str] = set()
+    others: set[str] = set()
+    for entry in layout.listing(directory, on_error):
+        (files if entry.is_file(follow_symlinks=False) else others).add(entry.name)
+    usable = [name for name in known if f"{name}.json" not in others]
+    stems = set(map(stem_of, files))
+    found = [name for name in usable if name in stems]
+    # A writer killed during its first write leaves only a temporary file, which some store must answer for.
+    return found or (usable[:1] if any(map(is_stock_temporary, files)) else [])
