@@ -26,7 +26,10 @@ class _Hook(NamedTuple):
     """`module:function` in this package, called with the target. It checks that it fits before it changes anything."""
 
 
-_HOOKS: tuple[_Hook, ...] = ()
+_HOOKS: tuple[_Hook, ...] = (
+    _Hook("flush", "compaction.memory_flush", "flush:attach"),
+    _Hook("agents", "agent.agent", "agents:attach"),
+)
 
 
 def attach() -> None:

@@ -1,0 +1,99 @@
+"""Recognise keys, tokens, passwords and card numbers, which a flush must not store whatever the model says."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+_SHAPES = re.compile(
+    r"""
+    -----BEGIN[A-Z ]+PRIVATE\ KEY
+    | \b(?: sk-[\w-]{16} | [sr]k_(?:live|test)_\w{8} | whsec_\w{16} | gh[pousr]_\w{20} | github_pat_\w{20}
+          | glpat-[\w-]{16} | xox[a-z]-[\w-]{10} | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{30} | ya29\.[\w-]{20}
+          | (?:hf|npm|gsk)_[A-Za-z0-9]{30} | pypi-[\w-]{40} | SG\.[\w-]{16,}\.[\w-]{16} | eyJ[\w-]{8,}\.[\w-]{8,}\. )
+    | \b(?:Bearer|Basic)\ (?=[\w.~+/-]*[\d=])[\w.~+/=-]{16}
+    | ://[^\s/:@]*:[^\s/@]+@
+    """,
+    re.VERBOSE,
+)
+
+_NAME = r"""
+    (?: (?<![^\W_]) (?: pass\ ?(?:word|phrase|code) | passwd | pwd | pin(?:\ (?:code|number))? | otp | cv[vc]2?
+                      | (?<!design\ )token | credential | (?:client|app|api|shared|signing|webhook|jwt|totp)[ _-]?secret
+                      | (?:api|access|secret|private|ssh|license|licence|encryption|signing|auth|wi-?fi)[ _-]?key
+                      | (?:recovery|backup|security|verification|one-time|2fa|mfa|access)\ (?:code|key|answer)
+                      | (?:seed|recovery)\ phrase | secret(?=\ ?[=:])
+                      | passwort | kennwort | contrase\u00f1a | mot\ de\ passe | senha | wachtwoord
+                      | \u043f\u0430\u0440\u043e\u043b\u044c ) s? (?![^\W_])
+      | \u5bc6\u7801 | \u5bc6\u78bc | \u30d1\u30b9\u30ef\u30fc\u30c9 | \ube44\ubc00\ubc88\ud638 )
+"""
+# What people say about a password without giving it away.
+_STATE = r"""
+    (?: expired | expiring | forgotten | lost | locked | invalid | wrong | incorrect | weak | reset | changed | rotated
+      | revoked | compromised | stored | kept | managed | missing | required | due | not | no\ longer ) (?:\ |\.?$)
+"""
+_NAMED = re.compile(
+    rf"""
+    {_NAME} (?: \ (?:for|of|to|on|at|in|de|du|des|del|do|da|f\u00fcr|van) (?:\ [^\s:=]+){{1,6}}? | \ \([^)]*\) )?
+            (?: ["']?\ ?[:=]\ ?\S | \ (?:is|was|are|ist|lautet|est|es|\u00e9|-|\u2013|\u2014)[ :](?!{_STATE})
+              | \ ?[\u662f\u4e3a\u306f\ub294] )
+    | {_NAME} ,? \ (?:to\ )? (?: ["'`\u201c\u2018]\S | (?=\S*\d)\S{{3}} | \S+[!@\#$%^&*_]\S )
+    | (?:set|changed|reset|updated)\ (?:\S+\ ){{0,3}}{_NAME}\ to\ \S
+    | \b(?:as|is)\ (?:the\ user's|their|his|her|my|the|a)\ (?:\S+\ ){{0,2}}{_NAME}(?:\ for\ |[.,;]|$)
+    | \bkey\b (?:\ \S+){{0,4}}? (?:\ is\ |\ ?[:=]\ ?) ["']? (?=\S*\d)(?=\S*[a-z])[\w+/=-]{{20}}
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+_CALLED_AN_ID = re.compile(
+    r"\b(?:id|identifier|order|phone|mobile|tel|telephone|customer|invoice|tracking|ticket|reference|serial|imei|booking"
+    r"|account|membership|loyalty)\b(?:\W+\w+){0,3}\W*$",
+    re.IGNORECASE,
+)
+_CALLED_A_CARD = re.compile(r"\b(?:(?:credit|debit|payment|bank) card|visa|master ?card|amex|maestro)\b", re.IGNORECASE)
+_CARD_WORD = re.compile(r"(?<!loyalty )(?<!membership )\bcard\b", re.IGNORECASE)
+_DIGITS = re.compile(r"(?<![\d+])\d+(?:[ .\u2010-\u2015-]\d+)*")
+_ISSUED = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|3[47]\d{13}|3[0689]\d{12}|(?:2[2-7]|35|5\d|6\d)\d{14}(?:\d{3})?")
+_LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/=-]{32,}", re.ASCII)
+
+
+def holds_credential(fact: str) -> bool:
+    visible = "".join(character for character in fact if unicodedata.category(character) != "Cf")
+    text = " ".join(unicodedata.normalize("NFKC", visible).replace("\u2019", "'").split())
+    return bool(_SHAPES.search(text) or _NAMED.search(text) or _holds_card(text) or _holds_random_word(text))
+
+
+def _called_an_id(text: str, position: int) -> bool:
+    return bool(_CALLED_AN_ID.search(text[max(0, position - 60) : position]))
+
+
+def _holds_card(text: str) -> bool:
+    for match in _DIGITS.finditer(text):
+        groups = ["".join(str(int(digit)) for digit in group) for group in re.findall(r"\d+", match[0])]
+        # One order number in ten passes the check digit, so what the fact calls the number decides.
+        is_id = _called_an_id(text, match.start())
+        if not is_id and _CALLED_A_CARD.search(text) and 13 <= sum(map(len, groups)) <= 19:
+            return True
+        if is_id and not _CARD_WORD.search(text) and not _CALLED_A_CARD.search(text):
+            continue
+        # The number may run on into an expiry date or a code.
+        numbers = ("".join(groups[:count]) for count in range(1, min(len(groups), 19) + 1))
+        if any(_ISSUED.fullmatch(number) and _passes_luhn(number) for number in numbers):
+            return True
+    return False
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number)]
+    return (sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def _holds_random_word(text: str) -> bool:
+    """A key of no known maker: long, and changing between upper case, lower case and digits as no name does."""
+    return any(
+        len(re.findall(r"[a-z][A-Z]|[A-Z]{2}[a-z]", match[0])) >= 5
+        and re.search(r"\d", match[0])
+        and not _called_an_id(text, match.start())
+        and not match[0].startswith("//")
+        for match in _LONG_WORD.finditer(text)
+    )

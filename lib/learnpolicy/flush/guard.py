@@ -1,0 +1,52 @@
+"""The deadline that a flush's model calls and writes share."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+
+from learnpolicy.flush.result import describe
+
+log = logging.getLogger("learnpolicy.flush")
+
+
+class CommitGuard:
+    """Tells a memory whether a write may still start, and collects what would take its writes back."""
+
+    def __init__(self, seconds: float) -> None:
+        self._until = time.monotonic() + seconds
+        self._undo: list[Callable[[], object]] = []
+
+    def remaining(self) -> float:
+        """Seconds in which a write may still start. Raises TimeoutError if there are none."""
+        seconds = self._until - time.monotonic()
+        if seconds <= 0:
+            raise TimeoutError
+        return seconds
+
+    def check(self) -> None:
+        """Call just before each write. Raises TimeoutError if the flush is out of time, or was cancelled."""
+        self.remaining()
+
+    def undo_with(self, undo: Callable[[], object]) -> None:
+        """Have `undo` called if the flush does not complete, as when a write ends after the deadline."""
+        self._undo.append(undo)
+
+
+class Guard(CommitGuard):
+    """The flush's own side of the guard."""
+
+    @property
+    def expired(self) -> bool:
+        return time.monotonic() >= self._until
+
+    def cancel(self) -> None:
+        self._until = 0.0
+
+    def roll_back(self) -> None:
+        while self._undo:
+            try:
+                self._undo.pop()()
+            except Exception as error:
+                log.warning("A flush that did not complete could not take back a write: %s", describe(error))

@@ -1,0 +1,107 @@
+"""Turn messages into the text that the model reads."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+TRUNCATED = "[transcript truncated]"
+DELIMITER = re.compile(r"</?(?:conversation_transcript|user|assistant|earlier_question)>")
+
+_SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002]")
+_SPACE = re.compile(r"\s")
+
+
+class Turn(NamedTuple):
+    role: str
+    text: str
+    question: str = ""
+    """What the assistant had just asked. It is shown if that message went in an earlier flush: "C-99" needs it."""
+
+
+class Transcript(NamedTuple):
+    text: str
+    included: list[Turn]
+    left_out: list[Turn]
+
+
+def turns_of(messages: Iterable[Mapping[str, Any]]) -> list[Turn]:
+    """The user's and the assistant's text: no system or tool message, tool call, image or other part."""
+    spoken = (message for message in messages if message.get("role") in ("user", "assistant"))
+    return [Turn(message["role"], text) for message in spoken if (text := _text(message.get("content")).strip())]
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        parts = (part for part in content if isinstance(part, Mapping))
+        texts = (part.get("text") for part in parts if part.get("type") in ("text", "input_text", "output_text"))
+        content = "\n".join(text for text in texts if isinstance(text, str))
+    return encodable(content) if isinstance(content, str) else ""
+
+
+def encodable(text: str) -> str:
+    """A lone surrogate, as from an emoji cut in half, would make every request and every write fail."""
+    return text.encode(errors="replace").decode()
+
+
+def unescape(text: str) -> str:
+    """Give back the characters that the transcript hid. Unlike html.unescape, it leaves "?a=1&copy=2" alone."""
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def estimate_tokens(text: str) -> float:
+    """Without a vocabulary: four ASCII characters to a token, and more than a token for any other character."""
+    plain = len(text.encode("ascii", "ignore"))
+    return plain / 4 + (len(text) - plain) * 1.3
+
+
+def render(turns: list[Turn], max_tokens: int) -> Transcript:
+    """The oldest turns that fit. A turn is cut only if it does not fit by itself."""
+    rows: list[str] = []
+    if turns[0].question and estimate_tokens(question := _row("earlier_question", turns[0].question)) < max_tokens / 4:
+        rows.append(question)
+    room = max_tokens - sum(map(estimate_tokens, rows))
+    opening = len(rows)
+    for turn in turns:
+        row = _row(turn.role, turn.text)
+        if (cost := estimate_tokens(row)) > room:
+            break
+        rows.append(row)
+        room -= cost
+    else:
+        return Transcript("".join(rows).rstrip(), turns, [])
+
+    room -= estimate_tokens(TRUNCATED)
+    while room < 0 and len(rows) > opening:
+        room += estimate_tokens(rows.pop())
+    if count := len(rows) - opening:
+        return Transcript("".join(rows) + TRUNCATED, turns[:count], turns[count:])
+
+    first = turns[0]
+    cut = _cut(first, room)
+    if not cut:
+        return Transcript("", [], turns)
+    head, tail = first._replace(text=first.text[:cut].rstrip()), Turn(first.role, first.text[cut:].lstrip())
+    return Transcript("".join(rows) + _row(head.role, head.text) + TRUNCATED, [head], [tail, *turns[1:]])
+
+
+def _row(tag: str, text: str) -> str:
+    # Escaped, so that no text can close a delimiter or pose as the other speaker.
+    return f"<{tag}>{html.escape(text, quote=False)}</{tag}>\n"
+
+
+def _cut(turn: Turn, room: float) -> int:
+    """How much of a turn fits, ending after a sentence or a word if one is near, so that no fact is halved."""
+    low, high = 0, min(len(turn.text) - 1, int(room * 4))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if estimate_tokens(_row(turn.role, turn.text[:middle])) <= room:
+            low = middle
+        else:
+            high = middle - 1
+    for boundary in (_SENTENCE_END, _SPACE):
+        if ends := [match.end() for match in boundary.finditer(turn.text, low // 2, low)]:
+            return ends[-1]
+    return low

@@ -1,0 +1,50 @@
+"""Note, for each Agent that is built, where its memory is and whether a flush could ever help it."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import re
+from types import ModuleType
+from typing import Any
+
+from learnpolicy import report
+
+_GENERATED_ID = re.compile(r"agent-[0-9a-f]{12}")
+
+log = logging.getLogger("learnpolicy")
+
+
+def attach(module: ModuleType) -> None:
+    stock = module.Agent.__init__
+
+    @functools.wraps(stock)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        stock(self, *args, **kwargs)
+        try:
+            _observe(self)
+        except Exception as error:
+            log.debug("learnpolicy could not inspect an agent: %s", type(error).__name__)
+
+    module.Agent.__init__ = __init__
+
+
+def _observe(agent: Any) -> None:
+    from learnpolicy.flush.config import from_environment
+    from learnpolicy.praisonai.backends import backend_of
+    from learnpolicy.praisonai.flush import config_of
+
+    memory = getattr(agent, "_memory_instance", None)
+    execution = getattr(agent, "execution", None)
+    obstacle = "noMemory"
+    if memory is not None:
+        backend = backend_of(agent, memory)
+        report.note_place("memory", backend.name, backend.directory)
+        obstacle = ""
+        if _GENERATED_ID.fullmatch(backend.owner.get("user_id", "")):
+            report.note("generatedUserIds")
+            obstacle = "generatedUserId"
+    if not getattr(execution, "context_compaction", True):
+        obstacle = "neverCompacts"
+    in_code = config_of(getattr(execution, "pre_compaction_memory_flush", False)).enabled
+    report.note_agent(obstacle=obstacle, flush_enabled=from_environment().get("enabled", in_code))

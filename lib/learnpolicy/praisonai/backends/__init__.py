@@ -1,0 +1,48 @@
+"""PraisonAI's memory backends, as the flush sees them. Each commits as nearly all-or-nothing as its store allows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from learnpolicy.praisonai.backends.base import Backend
+from learnpolicy.praisonai.backends.chroma import ChromaBackend
+from learnpolicy.praisonai.backends.file import FileBackend
+from learnpolicy.praisonai.backends.mem0 import Mem0Backend
+from learnpolicy.praisonai.backends.mongodb import MongoBackend
+from learnpolicy.praisonai.backends.sqlite import SqliteBackend
+
+__all__ = ["Backend", "backend_of"]
+
+_BY_ADAPTER: dict[str, type[Backend]] = {
+    "SqliteMemoryAdapter": SqliteBackend,
+    "ChromaMemoryAdapter": ChromaBackend,
+    "MongoDBMemoryAdapter": MongoBackend,
+    "Mem0MemoryAdapter": Mem0Backend,
+}
+
+
+def backend_of(agent: Any, memory: Any) -> Backend:
+    """Does no I/O. A memory with `learn` keeps its facts in one of these too: sqlite, unless another is configured."""
+    adapter = getattr(memory, "memory_adapter", None)
+    kind = Backend
+    if hasattr(memory, "long_term_file") and _is_stock(memory, "add_long_term"):
+        kind = FileBackend
+    elif _is_stock(memory, "store_long_term") and getattr(adapter, "long_db", "") != ":memory:":
+        kind = _BY_ADAPTER.get(type(adapter).__name__, Backend)
+    return kind(memory, _owner(agent, memory))
+
+
+def _is_stock(memory: Any, method: str) -> bool:
+    """A subclass that stores in its own way, to encrypt or redact, say, must not be gone around."""
+    module = getattr(getattr(memory, method, None), "__module__", None) or ""
+    return module.startswith(("praisonaiagents.", "learnpolicy."))
+
+
+def _owner(agent: Any, memory: Any) -> dict[str, str]:
+    """The metadata by which PraisonAI filters what it recalls."""
+    config, options = getattr(agent, "_memory_config", None), getattr(memory, "cfg", None)
+    user = getattr(config, "user_id", None) or getattr(memory, "user_id", None)
+    if not user and isinstance(options, dict):
+        user = options.get("user_id")
+    owner = {"user_id": user, "session_id": getattr(config, "session_id", None)}
+    return {key: value for key, value in owner.items() if value}

@@ -1,0 +1,44 @@
+"""The mem0 adapter. mem0 has no batch, so facts go in one by one and are deleted again if the flush fails."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from learnpolicy.flush import CommitGuard
+from learnpolicy.flush.result import FlushError
+from learnpolicy.praisonai.backends.base import CANDIDATES, Backend, Row
+
+
+class Mem0Backend(Backend):
+    """It calls mem0's client itself, because the adapter names no user and mem0 refuses such calls."""
+
+    def find(self, query: str) -> Iterable[Row]:
+        search = self.adapter.mem0_client.search
+        if "user_id" in inspect.signature(search).parameters:  # Before mem0 2.
+            found = search(query, user_id=self._user(), limit=CANDIDATES)
+        else:
+            found = search(query, filters={"user_id": self._user()}, top_k=CANDIDATES)
+        return [(hit.get("memory"), hit.get("metadata")) for hit in _results(found)]
+
+    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
+        client = self.adapter.mem0_client
+        for fact in facts:
+            guard.check()
+            # Inferring would send the fact to mem0's own model, which may reword it or delete other memories.
+            message = [{"role": "user", "content": fact}]
+            added = client.add(message, user_id=self._user(), metadata=self.metadata(), infer=False)
+            for result in _results(added):
+                if result.get("id"):
+                    guard.undo_with(functools.partial(client.delete, result["id"]))
+
+    def _user(self) -> str:
+        if "user_id" not in self.owner:
+            raise FlushError("mem0 needs a user id; give the agent's memory one")
+        return self.owner["user_id"]
+
+
+def _results(reply: Any) -> list[dict[str, Any]]:
+    return list(reply.get("results") or [] if isinstance(reply, dict) else reply)

@@ -1,0 +1,77 @@
+"""Ask the model through the agent's own client, so that a transcript goes nowhere that the conversation has not.
+
+Nothing is retried here: an agent waits for its flush, and messages that fail go into the next one.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from typing import Any
+
+from learnpolicy.flush import ModelRequest
+from learnpolicy.flush.loop import MalformedReply
+from learnpolicy.flush.result import FlushError
+
+# What shapes the agent's own answers, gives it more tools, or sends a request on to another provider.
+_AGENTS_OWN = (
+    *("response_format", "stop", "max_tokens", "max_completion_tokens", "logit_bias", "n", "stream", "stream_options"),
+    *("tool_choice", "web_search_options", "fallbacks", "context_window_fallback_dict"),
+)
+# Some providers refuse the next step unless their reasoning is handed back.
+_HANDED_BACK = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
+
+
+def ask(agent: Any, request: ModelRequest) -> dict[str, Any]:
+    if getattr(agent, "_using_custom_llm", False):
+        completion = _through_litellm(agent.llm_instance, request)
+    elif hasattr(agent, "_openai_client"):
+        completion = _through_openai(agent._openai_client, agent.llm, request)
+    else:
+        # Not an Agent, but shaped like one as far as PraisonAI's own flush asks: it only names a model.
+        stand_in = importlib.import_module("praisonaiagents").Agent(instructions="Flush.", llm=agent.llm)
+        return ask(stand_in, request)
+    return _message(completion)
+
+
+def _through_openai(wrapper: Any, own_model: str, request: ModelRequest) -> Any:
+    model = request.llm.removeprefix("openai/") if request.llm else own_model
+    client = wrapper.sync_client.with_options(timeout=request.timeout, max_retries=0)
+    if wrapper._use_responses_api(model):
+        parameters = wrapper._build_responses_input(request.messages, model, None, request.tools)
+        return wrapper._responses_to_chat_completion(client.responses.create(**parameters))
+    return client.chat.completions.create(model=model, messages=request.messages, tools=request.tools)
+
+
+def _through_litellm(llm: Any, request: ModelRequest) -> Any:
+    for name in ("get_response", "_completion_with_retry", "_build_completion_params"):
+        if not getattr(getattr(llm, name, None), "__module__", "").startswith("praisonaiagents.llm."):
+            # It may never call the provider that its name suggests, so neither may we.
+            raise FlushError(f"the agent's model is a {type(llm).__name__}, whose endpoint the flush cannot tell")
+    litellm = importlib.import_module("litellm")
+    parameters = {key: value for key, value in llm._build_completion_params().items() if key not in _AGENTS_OWN}
+    if request.llm:
+        # litellm picks the provider by the name, so the name is put under the agent's provider.
+        endpoint = parameters.get("base_url") or parameters.get("api_base")
+        provider = (
+            parameters.get("custom_llm_provider") or litellm.get_llm_provider(parameters["model"], api_base=endpoint)[1]
+        )
+        parameters.update(model=f"{provider}/{request.llm.removeprefix(f'{provider}/')}", drop_params=True)
+    parameters.update(messages=request.messages, tools=request.tools, timeout=request.timeout)
+    return litellm.completion(**{**parameters, "num_retries": 0, "max_retries": 0})
+
+
+def _message(completion: Any) -> dict[str, Any]:
+    try:
+        choice = completion.choices[0]
+        message = choice.message
+        fields = (
+            dataclasses.asdict(message)
+            if dataclasses.is_dataclass(type(message))
+            else message.model_dump(exclude_none=True)
+        )
+    except (AttributeError, IndexError, TypeError):
+        raise FlushError("the server's reply is not a chat completion") from None
+    if choice.finish_reason in ("length", "content_filter") or fields.get("refusal"):
+        raise MalformedReply("was cut short, or is a refusal")
+    return {"role": "assistant", **{name: fields[name] for name in _HANDED_BACK if fields.get(name)}}

@@ -1,0 +1,22 @@
+import pytest
+
+from tests.support.model_server import ModelServer
+from tests.support.program import Program
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def shared_program(tmp_path_factory):
+    with Program(tmp_path_factory.mktemp("program")) as program:
+        yield program
+
+
+@pytest.fixture
+def program(shared_program, tmp_path, model):
+    """The newest PraisonAI, with litellm and the library."""
+    return shared_program.begin(tmp_path, model.url)
