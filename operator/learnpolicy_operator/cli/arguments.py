@@ -1,0 +1,34 @@
+"""Checks what the options say, by the rules of the resources that they stand for."""
+
+from datetime import UTC, datetime
+
+from pydantic import TypeAdapter, ValidationError
+
+from learnpolicy.layout import STORE_NAMES
+from learnpolicy_operator.api.request import UserId
+from learnpolicy_operator.cli.errors import UsageError
+
+STORES = (*STORE_NAMES, "long_term", "short_term", "entities", "summaries", "episodic")
+
+
+def user_id(text: str) -> str:
+    try:
+        return TypeAdapter(UserId).validate_python(text)
+    except ValidationError as error:
+        raise UsageError(f"--user: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+
+
+def store(name: str | None) -> str | None:
+    if name is not None and name not in STORES:
+        raise UsageError(f"--store: there is no store {name!r}; choose one of {', '.join(STORES)}")
+    return name
+
+
+def moment(text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        parsed = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UsageError(f"--evicted-after: write {text!r} as 2026-03-01 or 2026-03-01T12:00:00Z") from None
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)

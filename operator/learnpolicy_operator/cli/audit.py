@@ -1,0 +1,59 @@
+"""`learnpolicy audit`: lists receipts, and checks the bucket against them."""
+
+from collections.abc import Iterator
+
+from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.cli import output
+from learnpolicy_operator.cli.errors import DONE, FAILED, CommandError
+from learnpolicy_operator.job import audit as receipts
+from learnpolicy_operator.job.errors import Failure, explain
+from learnpolicy_operator.job.receipts import Receipt
+
+_HEADINGS = ("TIME (UTC)", "ACTION", "VOLUME", "POLICY", "REVISION", "OUTCOME", "CHANGES")
+
+
+def audit(task: Task, *, verify: bool, as_json: bool) -> int:
+    try:
+        with output.progress() as show:
+            found = receipts.audit(task, verify=verify, progress=show)
+    except (Failure, OSError) as error:
+        raise CommandError(str(explain(error, "A receipt"))) from None
+    if as_json:
+        unused = {"receipts": {"__all__": {"result": {"reports"}, "part": True}}}
+        output.print_json(found.model_dump(mode="json", exclude_none=True, exclude=unused))  # type: ignore[arg-type]
+    else:
+        for line in _lines(found, has_bucket=task.s3 is not None):
+            print(output.plain(line))
+    return DONE if found.is_clean else FAILED
+
+
+def _lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
+    rows = [_HEADINGS, *map(_row, found.receipts)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if found.receipts:
+        yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    else:
+        yield "There are no receipts."
+    yield from (f"Unreadable receipt: {name}" for name in found.unreadable)
+    if not (checked := found.verification):
+        return
+    yield from (f"Changed: {key}" for key in checked.changed)
+    yield from (f"Missing: {key}" for key in checked.missing)
+    yield from (f"In no receipt: {key}" for key in checked.unrecorded)
+    counts = f"{checked.intact:,} intact, {len(checked.changed):,} changed, {len(checked.missing):,} missing"
+    yield f"Objects: {counts}." if has_bucket else "The policy has no bucket, so there is no object to verify."
+
+
+def _row(receipt: Receipt) -> tuple[str, ...]:
+    result = receipt.result
+    counts = {f"evicted ({reason})": count for reason, count in sorted(result.evicted.items())}
+    counts |= {name: getattr(result, name) for name in ("shipped", "purged", "erased", "restored", "refused")}
+    changes = [f"{count:,} {name}" for name, count in counts.items() if count]
+    changes += [f"hold {change}" for change in receipt.holds.values()]
+    changes += [f"user {receipt.user_key[:8]}"] if receipt.user_key else []
+    partial = receipt.request and result.out_of_reach and not result.problems
+    held = receipt.action == "erase" and result.held
+    outcome = "Unfinished" if not receipt.last else "Held" if held else "Partial" if partial else result.outcome
+    when = f"{receipt.at:%Y-%m-%d %H:%M:%S}"
+    policies = ",".join(receipt.policies)
+    return when, receipt.action, receipt.origin.volume or "-", policies, receipt.revision, outcome, ", ".join(changes)

@@ -1,0 +1,83 @@
+"""Turns a policy file and the options beside it into the task that the controller would give a Job."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from learnpolicy_operator.api.policy import Settings
+from learnpolicy_operator.api.task import Origin, Request, Task
+from learnpolicy_operator.cli import policy_file
+from learnpolicy_operator.cli.errors import UsageError
+from learnpolicy_operator.cli.output import warn
+from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective, Policy, resolve, resolve_audit
+
+
+@dataclass(frozen=True)
+class Local:
+    """What --policy, --data, --cluster and --volume said."""
+
+    policy: Path
+    data: list[Path] = field(default_factory=list)
+    cluster: str = "default"
+    volume: str = "local"
+
+
+def settings(file: Path) -> Effective:
+    """Cluster policies in the file all apply, since there are no labels for their selectors to match."""
+    policies = [
+        Policy(
+            resource.metadata.name,
+            resource.metadata.namespace or "default" if resource.kind == "LearnPolicy" else None,
+            resource.spec,
+            created=f"{position:06}",
+        )
+        for position, resource in enumerate(policy_file.load(file))
+        if isinstance(resource.spec, Settings)
+    ]
+    own = [policy.name for policy in policies if policy.namespace]
+    if not policies:
+        raise UsageError(f"{file}: there is no LearnPolicy in it")
+    if len(own) > 1:
+        raise UsageError(f"{file}: it has several LearnPolicies ({', '.join(own)}); give a file with the one to apply")
+    effective = resolve(policies) or resolve_audit(policies)
+    if effective.purge_conflict:
+        warn(effective.purge_conflict)
+    return effective
+
+
+def task_for(
+    local: Local,
+    action: Literal["prune", "erase", "restore"],
+    request: Request | None = None,
+    *,
+    needs_data: bool = True,
+) -> Task:
+    effective = settings(local.policy)
+    listed = [path for path in effective["storage.paths"] or () if path != DEFAULT_ITEM]
+    paths = [os.path.abspath(path.expanduser()) for path in local.data] or listed * needs_data
+    if not paths and (needs_data or not effective.s3):
+        raise UsageError("say where the data is with --data, such as --data ~/.praisonai")
+    for path in paths:
+        _check_directory(Path(path))
+    own = next((policy for policy in effective.policies if policy.namespace), effective.policies[0])
+    target = own.get("targetRef")
+    origin = Origin(
+        cluster=local.cluster,
+        namespace=own.namespace or "default",
+        workload=f"{target['kind'].lower()}.{target['name']}" if target else f"local.{own.name}",
+        volume=local.volume,
+    )
+    store_paths = effective["storage.storePaths"] or ()
+    return effective.task(action, origin, paths=paths, store_paths=store_paths, request=request)
+
+
+def _check_directory(path: Path) -> None:
+    """A slip here would otherwise look like a run that found nothing to do, or an erasure with nothing to erase."""
+    if not path.is_dir():
+        raise UsageError(f"{path} is not a directory; --data is PraisonAI's data directory, such as ~/.praisonai")
+    if not any((path / name).exists() for name in ("learn", "memory", ".learnpolicy")):
+        if (path / ".praisonai").is_dir():
+            raise UsageError(f"{path} holds no stores itself; did you mean --data {path / '.praisonai'}?")
+        if path.name == "learn" and any(path.glob("*/*/*.json")):
+            raise UsageError(f"{path} is inside a data directory; did you mean --data {path.parent}?")

@@ -1,0 +1,285 @@
+"""The commands and their options. Each imports its work when it runs, so that start-up stays quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from learnpolicy_operator.cli import output
+from learnpolicy_operator.cli.errors import FAILED, CommandError, UsageError
+from learnpolicy_operator.cli.where import Where
+from learnpolicy_operator.job.stopping import Interrupted, exit_now, stop_on_signals
+
+if TYPE_CHECKING:
+    from learnpolicy_operator.cli.local import Local
+
+app = typer.Typer(
+    help="Bound, flush and archive what PraisonAI agents learn.\n\n"
+    "With --policy FILE a command needs no cluster. With a policy's NAME it acts through the cluster.\n\n"
+    "Exit codes: 0 done, 1 failed or partly failed, 2 bad usage or policy.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Name = Annotated[str | None, typer.Argument(metavar="[NAME]", help="A LearnPolicy in the cluster.")]
+PolicyFile = Annotated[Path, typer.Option("--policy", metavar="FILE", help="The policy, as YAML.")]
+MaybePolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE", help="The policy, as YAML.")]
+Data = Annotated[
+    list[Path] | None, typer.Option("--data", metavar="DIR", help="A PraisonAI data directory. May be repeated.")
+]
+Cluster = Annotated[str, typer.Option("--cluster", metavar="NAME", help="With --policy: the cluster in object keys.")]
+Volume = Annotated[str, typer.Option("--volume", metavar="NAME", help="With --policy: the volume in object keys.")]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace.")]
+Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
+Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file.")]
+User = Annotated[str, typer.Option("--user", metavar="ID", help="The exact user id that the agent gives PraisonAI.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="With --policy: change nothing, and say what would be done.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Destroy without asking.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from learnpolicy import __version__
+
+        print(f"learnpolicy {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _local(policy: Path, data: list[Path] | None, cluster: str, volume: str, where: Where | None = None) -> "Local":
+    from learnpolicy_operator.cli.local import Local
+
+    if where and where != Where():
+        raise UsageError("-n, --context and --kubeconfig go with a policy's NAME; with --policy, the file says all")
+    if not (cluster and volume):
+        raise UsageError("--cluster and --volume must not be empty")
+    stop_on_signals()
+    return Local(policy, data or [], cluster, volume)
+
+
+def _policy_file(name: str | None, policy: Path | None) -> Path:
+    if name and policy:
+        raise UsageError("give a policy's NAME or --policy FILE, not both")
+    if not policy:
+        raise UsageError("give the NAME of a policy in the cluster, or --policy FILE")
+    return policy
+
+
+def _in_cluster(name: str, **local_options: object) -> str:
+    """A --dry-run that was passed over would do for real what was only to be shown."""
+    for option, value in local_options.items():
+        if value:
+            raise UsageError(f"--{option.replace('_', '-')} goes with --policy FILE, and not with a policy's NAME")
+    if name.endswith((".yaml", ".yml")) and Path(name).is_file():
+        raise UsageError(f"{name} is a file; did you mean --policy {name}?")
+    return name
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    policy: PolicyFile,
+    data: Data = None,
+) -> None:
+    """Run a Python program under a policy. The first --data becomes its PRAISONAI_HOME."""
+    from learnpolicy_operator.cli import launch
+
+    launch.run(policy, data or [], command)
+
+
+@app.command()
+def prune(
+    name: Name = None,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    cluster_name: Cluster = "default",
+    volume: Volume = "local",
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Apply the limits, ship the archives and purge what is due."""
+    where = Where(namespace, context, kubeconfig)
+    if name and not policy:
+        name = _in_cluster(name, data=data, dry_run=dry_run)
+        from learnpolicy_operator.cli import cluster
+
+        raise typer.Exit(cluster.prune(name, where, as_json=as_json))
+    local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
+    from learnpolicy_operator.cli import tasks
+
+    exit_now(tasks.prune(local, dry_run=dry_run, yes=yes, as_json=as_json))
+
+
+@app.command()
+def erase(
+    user: User,
+    name: Name = None,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: Json = False,
+    cluster_name: Cluster = "default",
+    volume: Volume = "local",
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Destroy one person's data, and leave a receipt."""
+    from learnpolicy_operator.cli import arguments
+
+    where, user = Where(namespace, context, kubeconfig), arguments.user_id(user)
+    if name and not policy:
+        name = _in_cluster(name, data=data, dry_run=dry_run)
+        from learnpolicy_operator.cli import cluster
+
+        raise typer.Exit(cluster.erase(name, where, user, yes=yes, as_json=as_json))
+    local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
+    from learnpolicy_operator.cli import tasks
+
+    exit_now(tasks.erase(local, user, dry_run=dry_run, yes=yes, as_json=as_json))
+
+
+@app.command()
+def restore(
+    name: Name = None,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    user: Annotated[str | None, typer.Option("--user", metavar="ID", help="Only this user's entries.")] = None,
+    store: Annotated[str | None, typer.Option("--store", metavar="NAME", help="Only this store's entries.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", metavar="ID", help="Only this entry. May be repeated.")
+    ] = None,
+    evicted_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only entries evicted after this ISO time (default zone: UTC).")
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    cluster_name: Cluster = "default",
+    volume: Volume = "local",
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Move archived entries back into their stores."""
+    from learnpolicy_operator.cli import arguments
+
+    where, user = Where(namespace, context, kubeconfig), None if user is None else arguments.user_id(user)
+    selection = (user, arguments.store(store), ids or None, arguments.moment(evicted_after))
+    if name and not policy:
+        name = _in_cluster(name, data=data, dry_run=dry_run)
+        from learnpolicy_operator.cli import cluster
+
+        raise typer.Exit(cluster.restore(name, where, *selection, as_json=as_json))
+    local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
+    from learnpolicy_operator.cli import tasks
+
+    exit_now(tasks.restore(local, *selection, dry_run=dry_run, as_json=as_json))
+
+
+@app.command()
+def export(policy: PolicyFile, user: User, data: Data = None, cluster_name: Cluster = "default") -> None:
+    """Print all that is held on one person, as JSON Lines."""
+    from learnpolicy_operator.cli import arguments, tasks
+
+    exit_now(tasks.export(_local(policy, data, cluster_name, "local"), arguments.user_id(user)))
+
+
+@app.command()
+def audit(
+    name: Name = None,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Check every shipped object against the receipts.")] = False,
+    as_json: Json = False,
+    cluster_name: Cluster = "default",
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """List the receipts. The bucket is read with your own AWS credentials."""
+    where = Where(namespace, context, kubeconfig)
+    if name and not policy:
+        name = _in_cluster(name, data=data)
+        from learnpolicy_operator.cli import cluster
+
+        task = cluster.task_for(name, where)
+        if not task.s3:
+            raise CommandError(f"{name} has no archive.s3, so its receipts are on its volumes; use --policy and --data")
+    else:
+        from learnpolicy_operator.cli.local import task_for
+
+        local = _local(_policy_file(name, policy), data, cluster_name, "local", where)
+        task = task_for(local, "prune", needs_data=False)
+    from learnpolicy_operator.cli.audit import audit
+
+    exit_now(audit(task, verify=verify, as_json=as_json))
+
+
+@app.command()
+def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: Json = False) -> None:
+    """Check policy files, with no cluster."""
+    from learnpolicy_operator.cli.validate import validate
+
+    raise typer.Exit(validate(files, as_json=as_json))
+
+
+@app.command()
+def status(
+    name: Name = None,
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")] = False,
+    as_json: Json = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Show the policies in a cluster, and explain what is not Ready."""
+    from learnpolicy_operator.cli.status import status
+
+    where = Where(namespace, context, kubeconfig)
+    raise typer.Exit(status(name, where, all_namespaces=all_namespaces, as_json=as_json))
+
+
+@app.command()
+def report(
+    file: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write it.")] = None,
+    as_json: Json = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Write a compliance report on a cluster, as one HTML page."""
+    from learnpolicy_operator.cli.report import report
+
+    raise typer.Exit(report(Where(namespace, context, kubeconfig), output=file, as_json=as_json))
+
+
+def main() -> None:
+    is_plugin = os.path.basename(sys.argv[0]).startswith("kubectl-")
+    try:
+        app(prog_name="kubectl learnpolicy" if is_plugin else "learnpolicy")
+    except CommandError as error:
+        for line in str(error).splitlines():
+            print(f"error: {output.plain(line)}", file=sys.stderr)
+        exit_now(error.exit_code)
+    except Interrupted:
+        print("\nerror: stopped; run the command again to finish its work", file=sys.stderr)
+        exit_now(FAILED)

@@ -1,0 +1,123 @@
+"""What commands print and ask. Results go to standard output, and all else to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from learnpolicy_operator.cli.errors import DONE, FAILED, CommandError, UsageError
+
+if TYPE_CHECKING:
+    from learnpolicy_operator.api.result import Result
+
+REDRAW_SECONDS = 0.1
+
+
+def plain(text: str) -> str:
+    """A name from a volume or a cluster must not be able to move the cursor or forge a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def warn(text: str) -> None:
+    print(f"warning: {plain(text)}", file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def entries(count: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'}"
+
+
+def print_result(result: "Result", action: str, *, as_json: bool) -> int:
+    """Returns the exit code."""
+    if as_json:
+        print_json(result.wire())
+    else:
+        for line in describe(result, action):
+            print(plain(line))
+        for problem in result.problems:
+            print(f"error: {plain(problem.message)} ({problem.reason})", file=sys.stderr)
+    unfinished = action != "prune" and (result.out_of_reach or result.refused or (result.held and action == "erase"))
+    return FAILED if result.problems or result.outcome != "Succeeded" or unfinished else DONE
+
+
+def describe(result: "Result", action: str) -> Iterator[str]:
+    if result.dry_run:
+        yield "Dry run: nothing was changed. This is what would be done."
+    if result.already_done:
+        yield "This request has run before. Its receipt says:"
+    for name, value in _rows(result, action):
+        yield f"{name:<14}{value}"
+    if result.not_found:
+        yield "Nothing matched: no data was found for that id." if action == "erase" else "No archived entry matched."
+    if result.held and action != "restore":
+        stopped = "The erasure waits" if action == "erase" else "Nothing is purged"
+        yield f"A legal hold is in force. {stopped} until the policy that placed it says legalHold: false."
+    for what in result.out_of_reach:
+        yield f"Out of reach: {what}"
+
+
+def _rows(result: "Result", action: str) -> Iterator[tuple[str, str]]:
+    reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(result.evicted.items()))
+    evicted = entries(sum(result.evicted.values())) + (f" ({reasons})" if reasons else "")
+    if action == "erase":
+        yield "Erased", entries(result.erased)
+    elif action == "restore":
+        yield "Restored", entries(result.restored)
+        if result.refused:
+            yield "Refused", f"{entries(result.refused)}, past maxAgeDays"
+        if result.evicted:
+            yield "Displaced", f"{entries(sum(result.evicted.values()))}, now archived"
+    else:
+        yield "Stores", f"{result.stores:,}, with {entries(result.entries)} left"
+        yield "Evicted", evicted
+        yield "Shipped", entries(result.shipped)
+        yield "Purged", purged(result)
+        yield "Archived", f"{entries(result.archived)} on the volume"
+        if result.quarantined:
+            yield "Quarantined", f"{result.quarantined:,} (*.corrupt)"
+
+
+def purged(result: "Result") -> str:
+    files = f", and quarantined or temporary files: {result.removed_files:,}" if result.removed_files else ""
+    return entries(result.purged) + files
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Returns only if the answer is yes."""
+    if yes:
+        return
+    print(f"{plain(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline() if sys.stdin else ""):
+        print(file=sys.stderr)
+        raise UsageError("there is nobody to ask, so nothing was changed; pass --yes to go ahead")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise CommandError("cancelled; nothing was changed")
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A line that says what is going on, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner, drawn_at = Spinner("dots"), 0.0
+    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
+
+        def show(text: str) -> None:
+            nonlocal drawn_at
+            spinner.text = Text(text)
+            if time.monotonic() - drawn_at > REDRAW_SECONDS:
+                drawn_at = time.monotonic()
+                live.refresh()
+
+        yield show

@@ -1,0 +1,98 @@
+"""Reads a workload's receipts, and checks the bucket against them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.job import receipts
+from learnpolicy_operator.job.errors import BucketFailure, Failure
+from learnpolicy_operator.job.keys import ObjectKey
+from learnpolicy_operator.job.receipts import Receipt
+from learnpolicy_operator.job.run import Progress, Run
+
+
+class Verification(Model):
+    intact: int = 0
+    changed: list[str] = []
+    missing: list[str] = []
+    """Shipped, and gone with no purge, erasure or restore to explain it."""
+    unrecorded: list[str] = []
+    """In no receipt, as after a kill, until the next run."""
+
+
+class Audit(Model):
+    receipts: list[Receipt]
+    """One for each run, oldest first."""
+    unreadable: list[str]
+    verification: Verification | None = None
+
+    @property
+    def is_clean(self) -> bool:
+        found = self.verification
+        return not (self.unreadable or (found and (found.changed or found.missing)))
+
+
+def audit(task: Task, *, verify: bool = False, progress: Progress | None = None) -> Audit:
+    """Changes nothing. Raises Failure if the bucket cannot be read."""
+    run = Run(task, datetime.now(UTC), progress)
+    with run.connected():
+        if run.result.problems:
+            raise Failure(run.result.problems[0].reason, run.result.problems[0].message)
+        found = _read(run)
+        if verify:
+            found.verification = _verify(run, found.receipts)
+        return found
+
+
+def _read(run: Run) -> Audit:
+    runs, unreadable = defaultdict(list), []
+    for name, receipt in receipts.read(run):
+        run.progress(f"Reading receipts: {len(runs):,}")
+        if receipt:
+            runs[receipt.run].append(receipt)
+        else:
+            unreadable.append(name)
+    return Audit(receipts=sorted(map(_joined, runs.values()), key=lambda receipt: receipt.at), unreadable=unreadable)
+
+
+def _joined(parts: list[Receipt]) -> Receipt:
+    parts = sorted(parts, key=lambda receipt: receipt.part)
+    lists = {name: [key for part in parts for key in getattr(part, name)] for name in ("added", "removing")}
+    return parts[-1].model_copy(update=lists)
+
+
+def _removed(history: Iterable[Receipt]) -> set[str]:
+    return {key for receipt in history for key in set(receipt.removing) - set(receipt.kept)}
+
+
+def _verify(run: Run, history: list[Receipt]) -> Verification:
+    found = Verification()
+    if not (bucket := run.bucket):
+        return found
+
+    def check(key: ObjectKey) -> tuple[str, bool | None]:
+        try:
+            return str(key), None if bucket.read(key) is None else True
+        except BucketFailure:
+            raise
+        except Failure:
+            return str(key), False
+
+    shipped = {key for receipt in history for key in receipt.added}
+    absent = shipped - _removed(history)
+    for key, intact in bucket.each(check, filter(None, map(ObjectKey.parse, bucket.keys()))):
+        if intact is None:
+            continue
+        absent.discard(key)
+        if not intact:
+            found.changed.append(key)
+        elif key in shipped:
+            found.intact += 1
+        else:
+            found.unrecorded.append(key)
+        run.progress(f"Verifying: {found.intact:,} objects")
+    # A purge that ran while we were reading has left its receipt since.
+    found.missing = sorted(absent - _removed(_read(run).receipts)) if absent else []
+    return found

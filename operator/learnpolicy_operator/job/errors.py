@@ -1,0 +1,42 @@
+"""Failures, in words that are safe to publish: no entry content, no user id, no credential."""
+
+import errno
+
+from learnpolicy.lock import LockTimeout
+
+
+class Failure(Exception):
+    def __init__(self, reason: str, message: str, *, retry: bool = False) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.retry = retry
+
+
+class BucketFailure(Failure):
+    """The bucket as a whole cannot be used, so a run does not try it again for each store."""
+
+
+_FULL = ("VolumeFull", "free some space or enlarge the volume")
+_DENIED = ("PermissionDenied", "the Job's user, which is the agent's, needs to read and write it")
+_BY_ERRNO = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EACCES: _DENIED,
+    errno.EPERM: _DENIED,
+    errno.EROFS: ("VolumeReadOnly", "mount the volume for writing"),
+}
+
+
+def explain(error: Exception, subject: str) -> Failure:
+    """Another's exception is never quoted: its text may hold a path, and so a user id, or a piece of an entry."""
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, LockTimeout):
+        return Failure("StoreBusy", f"{subject} stayed locked by another process; run again", retry=True)
+    if not isinstance(error, OSError):
+        return Failure("InternalError", f"{subject}: unexpected {type(error).__name__}; please report this")
+    if error.errno in _BY_ERRNO:
+        reason, advice = _BY_ERRNO[error.errno]
+        return Failure(reason, f"{subject}: {error.strerror}; {advice}")
+    cause = error.strerror if error.errno else type(error).__name__
+    return Failure("StoreFailed", f"{subject} could not be read or written ({cause}); check the file", retry=True)

@@ -1,0 +1,116 @@
+"""Sums the reports that the agent's processes leave, and tidies away those of processes that have ended."""
+
+import contextlib
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+from learnpolicy import report
+from learnpolicy.durable import write_atomic
+from learnpolicy.layout import OWN_DIRECTORY
+from learnpolicy.report import Report
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.result import PodReports
+from learnpolicy_operator.job import volume
+from learnpolicy_operator.job.run import MAX_LISTED, Run
+
+TOTALS = "totals.json"
+MAX_REMEMBERED = 500
+_REACHABLE = {("learn", "file"), ("storePath", "file"), ("memory", "file"), ("memory", "sqlite")}
+_POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = {
+    "neverCompacts": "NeverCompacts",
+    "noMemory": "NoMemory",
+    "generatedUserId": "GeneratedUserId",
+}
+
+
+class Counts(Model):
+    evictions: dict[str, int] = {}
+    flushes: dict[str, int] = {}
+
+
+class Totals(Counts):
+    """What outlives the reports."""
+
+    format: Literal[1] = 1
+    counted: dict[str, Counts] = {}
+    """What each recent process has already added. A kill before its report is removed thus counts nothing twice."""
+    backends: list[str] = []
+    """Every backend out of our reach that was ever in use: its data is still there after the agent has moved on."""
+
+    def add(self, process: Report) -> None:
+        before = self.counted.pop(process.id, Counts())
+        self.evictions = dict(Counter(self.evictions) + (Counter(process.evictions) - Counter(before.evictions)))
+        self.flushes = dict(Counter(self.flushes) + (Counter(process.flushes) - Counter(before.flushes)))
+        if process.evictions or process.flushes:
+            self.counted[process.id] = Counts(evictions=process.evictions, flushes=process.flushes)
+        self.backends = sorted({*self.backends, *_unreachable(process)})[:MAX_LISTED]
+
+
+def collect(run: Run) -> list[str]:
+    """Put the sum in the result. Returns every unreachable backend that was ever reported."""
+    if not run.paths:
+        return []
+    copies = sorted((copy for data in run.paths for copy in report.read(data)), key=lambda copy: copy.updated_at)
+    processes = list({copy.id: copy for copy in copies}.values())
+    home = next((data for data in run.paths if (data / OWN_DIRECTORY / TOTALS).exists()), None)
+    home = home or (copies[0].file.parents[2] if copies else run.paths[0])
+    totals = _load(home)
+    before = totals.model_copy(deep=True)
+    for process in processes:
+        totals.add(process)
+    totals.counted = dict(list(totals.counted.items())[-max(MAX_REMEMBERED, len(processes)) :])
+
+    now = run.now.timestamp()
+    alive = [process for process in processes if process.alive(now)]
+    # With the workload scaled to zero, the last process to have run still says where the data is.
+    current = alive or sorted(processes, key=lambda process: process.updated_at)[-1:]
+    run.result.reports = _sum(current, totals, len(alive))
+    if not run.task.dry_run:
+        if totals != before:
+            write_atomic(volume.own_directory(home) / TOTALS, totals.model_dump_json().encode(), mode=0o644)
+        _tidy(run, copies, {process.id for process in current})
+    return totals.backends
+
+
+def _load(home: Path) -> Totals:
+    try:
+        return Totals.model_validate_json((home / OWN_DIRECTORY / TOTALS).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return Totals()
+
+
+def _unreachable(process: Report) -> set[str]:
+    return {place.backend[:40] for place in process.places if (place.kind, place.backend) not in _REACHABLE}
+
+
+def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
+    places = {place for process in current for place in process.places if (place.kind, place.backend) in _REACHABLE}
+    failures = {f"{name}: {why}" for process in current for name, why in process.failed_hooks.items()}
+    failures |= {f"policy file: {process.policy_problem}" for process in current if process.policy_problem}
+    agents = {state for process in current for state, count in process.agents.items() if count}
+    flushed = max((process for process in current if process.last_flush), key=lambda p: p.last_flush_at, default=None)
+    return PodReports(
+        processes=alive,
+        attach_failures=sorted(failures),
+        directories=sorted({place.path for place in places if place.path and place.kind != "memory"}),
+        memory_directories=sorted({place.path for place in places if place.path and place.kind == "memory"}),
+        unreachable_backends=sorted(set().union(*map(_unreachable, current))),
+        evicted=totals.evictions,
+        flushes=totals.flushes,
+        last_flush=flushed.last_flush if flushed else None,
+        last_flush_detail=flushed.last_flush_detail or None if flushed else None,
+        flush_enabled=any(process.flush_enabled for process in current),
+        pointless=[] if "ready" in agents else [name for state, name in _POINTLESS.items() if state in agents],
+    )
+
+
+def _tidy(run: Run, copies: list[Report], keep: set[str]) -> None:
+    for copy in copies:
+        if copy.id not in keep:
+            copy.file.unlink(missing_ok=True)
+    for data in run.paths:
+        for file in volume.files(data, *report.DIRECTORY.parts):
+            with contextlib.suppress(FileNotFoundError):
+                if file.suffix == ".tmp" and run.now.timestamp() - file.stat().st_mtime > report.STALE_AFTER:
+                    file.unlink()

@@ -1,0 +1,27 @@
+"""Stopping on a signal. Every step survives a kill, so stopping only has to let go of locks and temporary files."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+
+class Interrupted(BaseException):
+    """Not an Exception, so that the handling of one bad store does not swallow it."""
+
+
+def stop_on_signals() -> None:
+    def stop(*_: object) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        raise Interrupted
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+
+
+def exit_now(code: int) -> NoReturn:
+    """Leave without waiting for threads, which may be stuck in a request to a slow server."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
