@@ -1,0 +1,164 @@
+"""The policies in the cluster, and which of them cover a workload."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from learnpolicy_operator.api.base import API_VERSION
+from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
+from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.ledger import ClusterHold, Ledger
+from learnpolicy_operator.cluster.mirror import Mirror
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.resolve import Effective, Policy, resolve, resolve_audit
+
+DIRECTORY_CONFLICT = "shares a data directory with"
+_SCOPE = ("targetRef", "selector", "namespaceSelector", "legalHold")
+
+
+@dataclass(frozen=True)
+class StoredPolicy(Policy):
+    uid: str = ""
+    generation: int = 0
+    target: Key | None = None
+    prune_request: str | None = None
+    invalid: str | None = None
+    """Why the spec cannot be read. Only its scope and its hold are then in `spec`."""
+    status: Json = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def parse(cls, body: Json) -> "StoredPolicy":
+        metadata, namespace = body["metadata"], body["metadata"].get("namespace")
+        model = LearnPolicySpec if namespace else ClusterLearnPolicySpec
+        invalid = None
+        try:
+            # During an upgrade the CRD may be newer than this process.
+            spec = model.model_validate(body["spec"], extra="ignore")
+        except ValidationError as error:
+            first = error.errors()[0]
+            invalid = f"spec.{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            spec = model.model_validate({name: body["spec"].get(name) for name in _SCOPE}, extra="ignore")
+        target = body["spec"].get("targetRef")
+        return cls(
+            name=metadata["name"],
+            namespace=namespace,
+            spec=spec,
+            created=metadata["creationTimestamp"],
+            uid=metadata["uid"],
+            generation=metadata["generation"],
+            target=Key.of(namespace, target["kind"], target["name"]) if namespace else None,
+            prune_request=metadata.get("annotations", {}).get(PRUNE_ANNOTATION),
+            invalid=invalid,
+            status=body.get("status", {}),
+        )
+
+    @property
+    def reference(self) -> Json:
+        return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
+
+    @property
+    def reports_directory_conflict(self) -> bool:
+        conditions = self.status.get("conditions", ())
+        return any(c["reason"] == "Conflict" and DIRECTORY_CONFLICT in c["message"] for c in conditions)
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One set of settings that Jobs run under: what is enforced, or what one policy in Audit would enforce."""
+
+    name: str
+    """Empty for what is enforced."""
+    effective: Effective
+    policies: list[StoredPolicy]
+    """Those that own its Jobs and whose status describes it."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    enforced: Lane | None = None
+    audits: list[Lane] = field(default_factory=list)
+    ruling: StoredPolicy | None = None
+    """The one LearnPolicy that is enforced."""
+    overruled: list[StoredPolicy] = field(default_factory=list)
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return [self.enforced, *self.audits] if self.enforced else self.audits
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+    labels: dict[str, str]
+    terminating: bool = False
+
+    @classmethod
+    def parse(cls, body: Json) -> "Namespace":
+        metadata = body["metadata"]
+        return cls(metadata["name"], metadata.get("labels", {}), "deletionTimestamp" in metadata)
+
+
+class Catalog:
+    def __init__(self, installation: Installation) -> None:
+        self.installation = installation
+        self.policies = Mirror(POLICIES, StoredPolicy.parse, lambda policy: [policy.target])
+        self.cluster_policies = Mirror(CLUSTER_POLICIES, StoredPolicy.parse)
+        self.namespaces = Mirror(NAMESPACES, Namespace.parse)
+        self.ledger = Ledger()
+
+    @property
+    def mirrors(self) -> list[Mirror[Any]]:
+        return [self.namespaces, self.cluster_policies, self.policies]
+
+    def coverage(self, key: Key, labels: Mapping[str, str] | None, barred: Container[str] = ()) -> Coverage:
+        """`labels` are the pods', or None if the workload is gone. The `barred` uids have lost a data directory."""
+        if self.installation.excludes(key.namespace):
+            return Coverage()
+        own = sorted(self.policies.group(key), key=lambda policy: policy.seniority)
+        cluster = [policy for policy in self.cluster_policies if self._selects(policy.spec, key, labels)]
+        past_holds = self.ledger.holds.get(str(key), []) + [
+            name for name, hold in self.ledger.cluster_holds.items() if self._selects(hold, key, labels)
+        ]
+        governing = [policy for policy in cluster if policy.enforces]
+        contenders = [policy for policy in own if policy.enforces or governing]
+        ruling = next((policy for policy in contenders if policy.uid not in barred), None)
+        enforcing = governing + [ruling] if ruling else governing
+        others = [policy for policy in cluster + own if policy not in enforcing]
+        effective = resolve(enforcing, past_holds, others)
+        holds = effective.holds if effective else past_holds
+        return Coverage(
+            enforced=Lane("", effective, enforcing) if effective else None,
+            audits=[
+                Lane(policy.key, resolve_audit([policy] if policy.namespace else [policy, *enforcing], holds), [policy])
+                for policy in others
+                if policy not in contenders
+            ],
+            ruling=ruling,
+            overruled=[policy for policy in contenders if policy is not ruling],
+        )
+
+    def _selects(self, scope: object, key: Key, labels: Mapping[str, str] | None) -> bool:
+        assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
+        if labels is None or not scope.selector.matches(labels):
+            return False
+        namespace = self.namespaces.get(None, key.namespace)
+        known = namespace.labels if namespace else {"kubernetes.io/metadata.name": key.namespace}
+        return scope.namespace_selector is None or scope.namespace_selector.matches(known)
+
+    def remember_hold(self, policy: StoredPolicy) -> None:
+        """Keep a hold past its policy's deletion, which may come before any Job has left a marker."""
+        spec, ledger = policy.spec, self.ledger
+        if isinstance(spec, ClusterLearnPolicySpec):
+            if spec.legal_hold:
+                hold = ClusterHold(selector=spec.selector, namespace_selector=spec.namespace_selector)
+                ledger.cluster_holds[policy.key] = hold
+            elif spec.legal_hold is False:
+                ledger.cluster_holds.pop(policy.key, None)
+        elif spec.legal_hold is not None:
+            names = set(ledger.holds.pop(str(policy.target), ())) - {policy.key}
+            if names := names | {policy.key} if spec.legal_hold else names:
+                ledger.holds[str(policy.target)] = sorted(names)

@@ -1,0 +1,128 @@
+"""Our Jobs. They are the only record of what has run, so a controller that restarts repeats nothing."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from pydantic import ValidationError
+
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
+from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
+from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.workload import Key
+
+Action = Literal["check", "prune", "erase", "restore", "sweep"]
+
+
+class Purpose(Model):
+    """What a Job was made for."""
+
+    action: Action
+    workload: Key | None = None
+    lane: str = ""
+    volume: str = ""
+    claim: str | None = None
+    node: str | None = None
+    sequence: int = 0
+    revision: str = ""
+    holds: list[str] = []
+    releases: list[str] = []
+    requests: list[str] = []
+    """The prune requests that it answers."""
+
+
+@dataclass(frozen=True)
+class Run:
+    namespace: str
+    name: str
+    uid: str
+    owners: frozenset[str]
+    purpose: Purpose
+    created: datetime
+    deleting: bool
+    finished: datetime | None
+    failure: str | None
+    """Why Kubernetes gave the Job up."""
+    output: str | None
+    """Copied from its pods, which may be collected before the Job is."""
+
+    @property
+    def active(self) -> bool:
+        return self.finished is None
+
+    @cached_property
+    def result(self) -> Result | None:
+        return parse_result(self.output)
+
+    @classmethod
+    def parse(cls, body: Json) -> "Run | None":
+        metadata = body["metadata"]
+        annotations = metadata.get("annotations", {})
+        try:
+            purpose = Purpose.model_validate_json(annotations.get(RUN_ANNOTATION, ""))
+        except ValidationError:
+            return None
+        ends = {c["type"]: c for c in body.get("status", {}).get("conditions", ()) if c["status"] == "True"}
+        end = ends.get("Complete") or ends.get("Failed")
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            owners=frozenset(owner["uid"] for owner in metadata.get("ownerReferences", ())),
+            purpose=purpose,
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
+            deleting="deletionTimestamp" in metadata,
+            finished=datetime.fromisoformat(end["lastTransitionTime"]) if end else None,
+            failure=ends["Failed"].get("reason", "Failed") if "Failed" in ends else None,
+            output=annotations.get(RESULT_ANNOTATION),
+        )
+
+
+def parse_result(text: str | None) -> Result | None:
+    try:
+        return Result.model_validate_json(text or "")
+    except ValidationError:
+        return None
+
+
+def add_counts(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for count in counts:
+        total.update(count)
+    return dict(sorted(total.items()))
+
+
+def over_attempts(results: Sequence[Result]) -> Result:
+    """The state that the last attempt left, and the work that all of them did."""
+    if results[-1].dry_run or results[-1].already_done:
+        return results[-1]
+    work: dict[str, object] = {name: sum(getattr(r, name) for r in results) for name in ("shipped", "purged")}
+    return results[-1].model_copy(update=work | {"evicted": add_counts(result.evicted for result in results)})
+
+
+def summarize(runs: Sequence[Run]) -> PruneSummary | None:
+    """Sums finished runs on different volumes."""
+    if not runs:
+        return None
+    results = [run.result or Result(outcome="Failed") for run in runs]
+    outcomes = {result.outcome for result in results}
+    return PruneSummary(
+        time=max(run.finished or run.created for run in runs),
+        jobs=sorted(run.name for run in runs)[:MAX_LISTED],
+        outcome=outcomes.pop() if len(outcomes) == 1 else "PartlyFailed",
+        dry_run=any(result.dry_run for result in results),
+        stores=sum(result.stores for result in results),
+        entries=sum(result.entries for result in results),
+        evicted=add_counts(result.evicted for result in results),
+        archived=sum(result.archived for result in results),
+        shipped=sum(result.shipped for result in results),
+        purged=sum(result.purged for result in results),
+        oldest_entry=min((result.oldest_entry for result in results if result.oldest_entry), default=None),
+        evicted_by_pods=add_counts(result.reports.evicted for result in results),
+        flushes=add_counts(result.reports.flushes for result in results),
+    )

@@ -1,0 +1,142 @@
+"""Finds an agent's data: which directories it is in, and which claims hold those."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from posixpath import normpath
+
+from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.workload import Workload, claim_family, claim_names, digest
+from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective
+
+_DIRECTORY = ".praisonai"
+
+
+@dataclass(frozen=True)
+class Claim:
+    namespace: str
+    name: str
+    bound: bool
+    access_modes: frozenset[str]
+    deleting: bool
+
+    @classmethod
+    def parse(cls, body: Json) -> "Claim":
+        metadata = body["metadata"]
+        return cls(
+            metadata["namespace"],
+            metadata["name"],
+            body.get("status", {}).get("phase") == "Bound",
+            frozenset(body["spec"].get("accessModes", ())),
+            "deletionTimestamp" in metadata,
+        )
+
+
+@dataclass
+class Volume:
+    """What one Job mounts: a claim or a subPath of one. With no claim, the Job works on the bucket alone."""
+
+    claim: Claim | None = None
+    sub_path: str = ""
+    container: str = ""
+    """The agent whose user and groups the Job takes."""
+    paths: list[str] = field(default_factory=list)
+    """Relative to the mount, as are store_paths."""
+    store_paths: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        if self.claim is None:
+            return ""
+        return f"{self.claim.name[:240]}.{digest(self.sub_path)}" if self.sub_path else self.claim.name
+
+    def directories(self) -> set[tuple[str, str]]:
+        """Where the data is, in a form that is the same for every workload that mounts it."""
+        claim = self.claim.name if self.claim else ""
+        return {(claim, normpath(f"./{self.sub_path}/{path}")) for path in self.paths + self.store_paths}
+
+
+@dataclass
+class Storage:
+    volumes: list[Volume] = field(default_factory=list)
+    reached: set[str] = field(default_factory=set)
+    """Directories on a claim, as the agent sees them."""
+    unclaimed: list[str] = field(default_factory=list)
+    """Directories on none."""
+    unreachable: list[str] = field(default_factory=list)
+    """Why directories that surely hold data cannot be mounted by a Job."""
+    awaited: list[str] = field(default_factory=list)
+    """Claims that do not exist or are not bound, and so hold nothing."""
+
+
+def data_paths(container: Json, effective: Effective) -> list[str]:
+    """The data directories, as this container sees them."""
+    listed = effective["storage.paths"] or [DEFAULT_ITEM]
+    paths = [path for item in listed for path in (_default_paths(container) if item == DEFAULT_ITEM else [item])]
+    return list(dict.fromkeys(map(normpath, paths)))
+
+
+def _default_paths(container: Json) -> list[str]:
+    working = PurePosixPath(container.get("workingDir", ""))
+    variables = {variable["name"]: variable.get("value", "") for variable in container.get("env") or ()}
+    home = variables.get("PRAISONAI_HOME", "")
+    # The kubelet or PraisonAI expands these, to a directory that only the pod's report can tell.
+    known = home and "$(" not in home and not home.startswith("~")
+    mounts = [PurePosixPath(mount["mountPath"]) for mount in container.get("volumeMounts") or ()]
+    paths = [working / home] * bool(known) + [working / _DIRECTORY] + [m for m in mounts if m.name == _DIRECTORY]
+    return [str(path) for path in paths if path.is_absolute()]
+
+
+def find_storage(
+    workload: Workload,
+    template: Json,
+    containers: Iterable[Json],
+    effective: Effective,
+    family: Callable[[str], list[Claim]],
+) -> Storage:
+    """`family` gives the namespace's claims of one `claim_family`."""
+    storage = Storage()
+    volumes: dict[tuple[str, str], Volume] = {}
+    store_paths = [normpath(path) for path in effective["storage.storePaths"] or ()]
+    for container in containers:
+        for path, shared in [(p, False) for p in data_paths(container, effective)] + [(p, True) for p in store_paths]:
+            mount = _mount_covering(container, path)
+            named = _claims_behind(mount["name"], workload, template, family) if mount else None
+            if mount is None or named is None:
+                storage.unclaimed.append(path)
+                continue
+            if mount.get("subPathExpr"):
+                storage.unreachable.append(f"{path} is mounted with subPathExpr, which differs from pod to pod")
+                continue
+            storage.reached.add(path)
+            storage.awaited += [name for name, claim in named.items() if not (claim and claim.bound)]
+            inside = str(PurePosixPath(path).relative_to(mount["mountPath"]))
+            for claim in named.values():
+                if claim and claim.bound:
+                    sub_path = mount.get("subPath", "")
+                    volume = volumes.setdefault((claim.name, sub_path), Volume(claim, sub_path, container["name"]))
+                    listed = volume.store_paths if shared else volume.paths
+                    listed += [inside] * (inside not in listed)
+    storage.volumes = [volumes[key] for key in sorted(volumes)]
+    storage.unclaimed = [path for path in dict.fromkeys(storage.unclaimed) if path not in storage.reached]
+    named_paths = {normpath(path) for path in effective["storage.paths"] or ()}.union(store_paths)
+    storage.unreachable += [f"{path} is on no claim" for path in storage.unclaimed if path in named_paths]
+    return storage
+
+
+def _mount_covering(container: Json, path: str) -> Json | None:
+    covering = [m for m in container.get("volumeMounts") or () if PurePosixPath(path).is_relative_to(m["mountPath"])]
+    return max(covering, key=lambda mount: len(PurePosixPath(mount["mountPath"]).parts), default=None)
+
+
+def _claims_behind(
+    volume: str, workload: Workload, template: Json, family: Callable[[str], list[Claim]]
+) -> dict[str, Claim | None] | None:
+    if volume in workload.claim_templates:
+        stem = f"{volume}-{workload.name}"
+        # Every ordinal, so that claims left by a scale-down are still pruned and erased.
+        claims = {claim.name: claim for claim in family(stem) if claim.name != stem and not claim.deleting}
+        return {**claims} or {f"{stem}-0": None}
+    if name := claim_names(template["spec"]).get(volume):
+        return {name: next((claim for claim in family(claim_family(name)) if claim.name == name), None)}
+    return None

@@ -1,0 +1,140 @@
+"""Deployments and StatefulSets, as far as they matter here."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective
+
+# A ReplicaSet's name keeps only this much of its Deployment's, and a pod names only its ReplicaSet.
+_NAME_IN_REPLICA_SET = 242
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+
+
+class Key(NamedTuple):
+    """Names a workload, whether or not it exists."""
+
+    namespace: str
+    kind: str
+    name: str
+
+    @classmethod
+    def of(cls, namespace: str, kind: str, name: str) -> "Key":
+        return cls(namespace, kind, name[:_NAME_IN_REPLICA_SET])
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
+    @property
+    def described(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def slug(self) -> str:
+        return f"{self.kind.lower()}.{self.name}"
+
+
+def workload_of(pod: Json, namespace: str) -> Key | None:
+    metadata = pod["metadata"]
+    for owner in metadata.get("ownerReferences") or ():
+        if not (owner.get("controller") and owner["apiVersion"].startswith("apps/")):
+            continue
+        if owner["kind"] == "StatefulSet":
+            return Key.of(namespace, "StatefulSet", owner["name"])
+        name, _, suffix = owner["name"].rpartition("-")
+        if owner["kind"] == "ReplicaSet" and suffix == (metadata.get("labels") or {}).get("pod-template-hash"):
+            return Key.of(namespace, "Deployment", name)
+    return None
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def claim_names(spec: Json) -> dict[str, str]:
+    """A pod's claims, by volume name."""
+    volumes = [volume for volume in spec.get("volumes") or () if "persistentVolumeClaim" in volume]
+    return {volume["name"]: volume["persistentVolumeClaim"]["claimName"] for volume in volumes}
+
+
+def claim_family(name: str) -> str:
+    """What the claims of one StatefulSet template have in common: all but the ordinal."""
+    stem, _, ordinal = name.rpartition("-")
+    return stem if stem and ordinal.isdigit() else name
+
+
+def agent_containers(pod: Json, effective: Effective) -> tuple[list[Json], list[str]]:
+    """The containers of a pod or template that run an agent, and the names that match none."""
+    by_name = {container["name"]: container for container in pod["spec"]["containers"]}
+    default = (pod["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER)
+    default = default if default in by_name else next(iter(by_name))
+    wanted = effective["containers"] or [DEFAULT_ITEM]
+    names = dict.fromkeys(default if name == DEFAULT_ITEM else name for name in wanted)
+    return [by_name[name] for name in names if name in by_name], [name for name in names if name not in by_name]
+
+
+@dataclass(frozen=True)
+class Workload:
+    key: Key
+    name: str
+    uid: str
+    labels: dict[str, str]
+    """Its pods'."""
+    selector: str
+    desired: int
+    current: int
+    available: int
+    rolling: bool
+    hindrance: str | None
+    """Why a change to the template would not replace its pods."""
+    claim_templates: tuple[str, ...]
+    claim_families: frozenset[str]
+    # Every workload in the cluster is kept, and text takes a tenth of the memory of dicts.
+    template_text: str
+
+    @property
+    def template(self) -> Json:
+        template: Json = json.loads(self.template_text)
+        return template
+
+    @classmethod
+    def parse(cls, body: Json) -> "Workload":
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
+        template = spec["template"]
+        desired, current, updated = spec["replicas"], status.get("replicas", 0), status.get("updatedReplicas", 0)
+        templates = tuple(claim["metadata"]["name"] for claim in spec.get("volumeClaimTemplates") or ())
+        families = [claim_family(claim) for claim in claim_names(template["spec"]).values()]
+        return cls(
+            key=Key.of(metadata["namespace"], body["kind"], metadata["name"]),
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels=template["metadata"].get("labels") or {},
+            selector=_query(spec["selector"]),
+            desired=desired,
+            current=current,
+            available=status.get("availableReplicas", 0),
+            rolling=status.get("observedGeneration", 0) < metadata["generation"] or updated < current,
+            hindrance=_hindrance(spec),
+            claim_templates=templates,
+            claim_families=frozenset(families + [f"{name}-{metadata['name']}" for name in templates]),
+            template_text=json.dumps(template, separators=(",", ":")),
+        )
+
+
+def _hindrance(spec: Json) -> str | None:
+    strategy = spec.get("updateStrategy", {})
+    if spec.get("paused"):
+        return "is paused"
+    if strategy.get("type") == "OnDelete":
+        return "has the OnDelete strategy"
+    return "has a partition" if strategy.get("rollingUpdate", {}).get("partition") else None
+
+
+def _query(selector: Json) -> str:
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    tests = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+    for test in selector.get("matchExpressions", ()):
+        tests.append(forms[test["operator"]].format(test["key"], ",".join(test.get("values", ()))))
+    return ",".join(tests)

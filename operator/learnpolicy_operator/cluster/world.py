@@ -1,0 +1,153 @@
+"""All that is known of the cluster, and what it adds up to for one workload."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from learnpolicy_operator.api.task import Origin
+from learnpolicy_operator.cluster import client
+from learnpolicy_operator.cluster.catalog import Catalog, Coverage, Lane, StoredPolicy
+from learnpolicy_operator.cluster.client import Json, Kube
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.mirror import Mirror
+from learnpolicy_operator.cluster.pod import Pod
+from learnpolicy_operator.cluster.request import StoredRequest
+from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.storage import Claim, Storage, data_paths, find_storage
+from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family
+from learnpolicy_operator.resolve import Effective, resolve_audit
+
+ACTIVE = "active"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A workload, which may be gone, under one lane's settings."""
+
+    key: Key
+    lane: Lane
+    origin: Origin
+    workload: Workload | None
+    template: Json
+    containers: list[Json]
+    missing_containers: list[str]
+    storage: Storage
+
+    @property
+    def effective(self) -> Effective:
+        return self.lane.effective
+
+    @property
+    def container_names(self) -> frozenset[str]:
+        return frozenset(container["name"] for container in self.containers)
+
+    @property
+    def policy_file(self) -> str:
+        return policy_file(self.effective, self.containers)
+
+    def out_of_reach(self, runs: Sequence[Run]) -> list[str]:
+        """Data that no Job visits, going by the spec and by what the pods have reported."""
+        found = list(self.storage.unreachable)
+        for result in filter(None, (run.result for run in runs)):
+            reported = result.reports.directories + result.reports.memory_directories
+            found += [f"{path}, where a pod keeps data" for path in reported if path not in self.storage.reached]
+            found += [f"the {backend} backend" for backend in result.reports.unreachable_backends]
+            found += result.out_of_reach
+        return list(dict.fromkeys(found))
+
+
+def policy_file(effective: Effective, containers: Iterable[Json]) -> str:
+    return effective.policy_file(dict.fromkeys(path for c in containers for path in data_paths(c, effective)))
+
+
+def _workload_groups(workload: Workload) -> list[Any]:
+    namespace = workload.key.namespace
+    return [workload.key, namespace, *((namespace, family) for family in workload.claim_families)]
+
+
+def _run_groups(run: Run) -> list[Any]:
+    return [run.purpose.workload, *run.owners, *([ACTIVE] if run.active else [])]
+
+
+class World(Catalog):
+    def __init__(self, installation: Installation) -> None:
+        super().__init__(installation)
+        self.deployments = Mirror(client.DEPLOYMENTS, Workload.parse, _workload_groups)
+        self.stateful_sets = Mirror(client.STATEFUL_SETS, Workload.parse, _workload_groups)
+        self.claims = Mirror(client.CLAIMS, Claim.parse, lambda claim: [(claim.namespace, claim_family(claim.name))])
+        self.pods = Mirror(client.PODS, Pod.parse, lambda pod: [pod.workload or pod.job_uid])
+        self.runs = Mirror(client.JOBS, Run.parse, _run_groups)
+        self.erasures = Mirror(client.ERASURES, StoredRequest.parse, lambda request: [request.target])
+        self.restores = Mirror(client.RESTORES, StoredRequest.parse, lambda request: [request.target])
+
+    @property
+    def mirrors(self) -> list[Mirror[Any]]:
+        workloads = [self.deployments, self.stateful_sets]
+        return [*super().mirrors, *workloads, self.claims, self.pods, self.runs, self.erasures, self.restores]
+
+    def workloads(self, group: Any = None) -> list[Workload]:
+        """All of them, or those of a key, a namespace, or a namespace and claim family."""
+        if group is None:
+            return [*self.deployments, *self.stateful_sets]
+        return self.deployments.group(group) + self.stateful_sets.group(group)
+
+    def workload(self, key: Key) -> Workload | None:
+        return next(iter(self.workloads(key)), None)
+
+    def neighbours(self, key: Key) -> list[Workload]:
+        """Other workloads that may mount one of this one's claims."""
+        families = workload.claim_families if (workload := self.workload(key)) else ()
+        found = {other.key: other for family in families for other in self.workloads((key.namespace, family))}
+        return [other for other in found.values() if other.key != key]
+
+    def covering(self, key: Key) -> Coverage:
+        workload = self.workload(key)
+        barred = {policy.uid for policy in self.policies.group(key) if self.directory_rival(policy)}
+        return self.coverage(key, workload.labels if workload else None, barred)
+
+    def directory_rival(self, policy: StoredPolicy) -> StoredPolicy | None:
+        """An older LearnPolicy, of another workload, on one of this policy's data directories."""
+        assert policy.target
+        others = [other for w in self.neighbours(policy.target) for other in self.policies.group(w.key)]
+        older = sorted((o for o in others if o.enforces and o.seniority < policy.seniority), key=lambda o: o.seniority)
+        ours = self._directories(policy) if older else set()
+        return next((other for other in older if ours & self._directories(other)), None)
+
+    def _directories(self, policy: StoredPolicy) -> set[tuple[str, str]]:
+        assert policy.target
+        subject = self.subject(policy.target, Lane("", resolve_audit([policy]), [policy]))
+        return {directory for volume in subject.storage.volumes for directory in volume.directories()}
+
+    def subject(self, key: Key, lane: Lane) -> Subject:
+        origin = Origin(cluster=self.installation.cluster_name, namespace=key.namespace, workload=key.slug, volume="")
+        workload = self.workload(key)
+        if workload is None:
+            return Subject(key, lane, origin, None, {"metadata": {}, "spec": {}}, [], [], Storage())
+        template = workload.template
+        containers, missing = agent_containers(template, lane.effective)
+        storage = find_storage(
+            workload, template, containers, lane.effective, lambda family: self.claims.group((key.namespace, family))
+        )
+        return Subject(key, lane, origin, workload, template, containers, missing, storage)
+
+    def history(self, subject: Subject, action: str) -> list[Run]:
+        """The lane's Jobs, oldest first. Only those that one of its policies owns are believed."""
+        owners = {policy.uid for policy in subject.lane.policies}
+        runs = [
+            run
+            for run in self.runs.group(subject.key)
+            if run.namespace == subject.key.namespace
+            and run.owners & owners
+            and (run.purpose.action, run.purpose.lane) == (action, subject.lane.name)
+        ]
+        return sorted(runs, key=lambda run: (run.purpose.sequence, run.created))
+
+    def last_prunes(self, subject: Subject) -> list[Run]:
+        """The latest finished run on each of the volumes that the workload has now."""
+        done = {run.purpose.volume: run for run in self.history(subject, "prune") if run.output is not None}
+        return [done[name] for name in [volume.name for volume in subject.storage.volumes] or [""] if name in done]
+
+    def live_pods(self, kube: Kube, workload: Workload) -> list[Pod]:
+        """Its pods, also those that lack our label and so are not watched."""
+        pods = map(Pod.parse, kube.each(client.PODS, workload.key.namespace, workload.selector))
+        return [pod for pod in pods if pod.workload == workload.key and not pod.finished]
