@@ -19,3 +19,11 @@ $(VENV): requirements/dev.txt pyproject.toml | $(UV)
 	test -x $(PY) || $(UV) venv --quiet --python '>=3.11' .venv
 	$(UV) pip install --quiet --python $(PY) --compile-bytecode -r requirements/dev.txt -e .
 	touch $@
+
+.PHONY: cluster-up cluster-down install
+cluster-up: $(VENV) ## Start a cluster that the tests and the demo reuse
+	@$(PY) -m hack.cluster up
+cluster-down: $(VENV) ## Take it down
+	@$(PY) -m hack.cluster down
+install: $(VENV) ## Build the image from the working tree and install the chart in that cluster
+	@$(PY) -m hack.cluster install

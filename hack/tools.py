@@ -22,11 +22,12 @@ class Group:
 
 GROUPS = {
     "clients": Group(["kubernetes-client=1.34.3", "kubernetes-helm=3.19.0"], ["kubectl", "helm"]),
+    "kind": Group(["kubernetes-kind=0.30.0"], ["kind"]),
     "cluster": Group(
         ["kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "etcd=3.4.16", "coredns=1.8.4"],
         [
             *("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"),
-            *("kubelet", "kubeadm", "etcd", "coredns"),
+            *("kubelet", "etcd", "coredns"),
         ],
         linux_only=True,
     ),

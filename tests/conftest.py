@@ -5,12 +5,20 @@ import os
 import pytest
 
 from hack.environment import isolate
+from hack.paths import ROOT
 
 isolate()
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone, after the others")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(ROOT / "tests/e2e") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(300))
+    items.sort(key=lambda item: bool(item.get_closest_marker("disruptive")))
 
 
 def refuse_skip(report):

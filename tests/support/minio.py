@@ -1,7 +1,6 @@
 """A real S3 server for tests."""
 
 import secrets
-import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import boto3
 import requests
 from botocore.config import Config
 
+from hack.shell import free_port
 from tests.support.tools import tool
 from tests.support.waiting import until
 
@@ -53,8 +53,7 @@ class S3Server:
 
 @contextmanager
 def minio_server(directory: Path) -> Iterator[S3Server]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     server = S3Server(f"http://{address}", "tester", secrets.token_hex(16))
     directory.mkdir(parents=True, exist_ok=True)
     env = {**QUIET, "HOME": str(directory), "MINIO_ROOT_USER": server.access_key}

@@ -1,0 +1,81 @@
+"""An ordinary PraisonAI support agent behind a small HTTP API: POST JSON to /learn, /entries, /search, /chat or /recall."""
+
+import json
+import signal
+import sys
+import traceback
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from praisonaiagents.memory.file_memory import FileMemory
+from praisonaiagents.memory.learn.stores import PersonaStore
+
+
+@cache
+def persona(user):
+    return PersonaStore(user_id=user)
+
+
+@cache
+def agent(user):
+    from praisonaiagents import Agent, ExecutionConfig, MemoryConfig  # Slow, and only a chat needs it.
+
+    return Agent(
+        instructions="You are a support agent. Answer in one sentence.",
+        llm="gpt-4o-mini",
+        # Without a user_id PraisonAI invents a new user at each start, and nothing is ever recalled.
+        memory=MemoryConfig(backend="file", user_id=user),
+        # Small, so that a few turns are enough to see a compaction.
+        execution=ExecutionConfig(context_compaction=True, max_context_tokens=600),
+        output="silent",
+    )
+
+
+def learn(user, contents):
+    """Answers with the number of entries in the store's file after each write."""
+    store, sizes = persona(user), []
+    for content in contents:
+        store.add(content)
+        sizes.append(len(json.loads(Path(store.store_path).read_bytes())))
+    return sizes
+
+
+def entries(user):
+    return [entry.content for entry in persona(user).list_all(limit=100_000)]
+
+
+def search(user, query):
+    return [entry.content for entry in persona(user).search(query)]
+
+
+def chat(user, message):
+    return agent(user).chat(message)
+
+
+def recall(user, query):
+    items = FileMemory(user_id=user).get_long_term()
+    return [item.content for item in items if query.lower() in item.content.lower()]
+
+
+ROUTES = {f"/{route.__name__}": route for route in (learn, entries, search, chat, recall)}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        if self.path not in ROUTES:
+            return self.send_error(404)
+        try:
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, answer = 200, ROUTES[self.path](**request)
+        except Exception as error:
+            traceback.print_exc()
+            status, answer = 500, repr(error)
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        return self.wfile.write(json.dumps(answer).encode())
+
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+ThreadingHTTPServer(("", 8080), Handler).serve_forever()

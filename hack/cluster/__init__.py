@@ -1,0 +1,1 @@
+"""Throwaway Kubernetes clusters: kind where a Docker engine answers, else the real programs run directly."""

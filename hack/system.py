@@ -1,0 +1,64 @@
+"""What this machine can run, and the system packages that the Docker-free cluster needs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from hack.paths import ROOT, STATE
+from hack.shell import locked, run
+
+# Each Debian package, with a file that shows it to be installed.
+PACKAGES = {
+    "buildah": "buildah",
+    "busybox-static": "/usr/share/doc/busybox-static",
+    "conntrack": "conntrack",
+    "containerd": "containerd",
+    "containernetworking-plugins": "/usr/lib/cni/bridge",
+    "iproute2": "ip",
+    "iptables": "iptables",
+    "mmdebstrap": "mmdebstrap",
+    "runc": "runc",
+}
+
+
+@cache
+def has_docker() -> bool:
+    return bool(shutil.which("docker")) and run("docker", "info", check=False).returncode == 0
+
+
+def obstacle() -> str | None:
+    """Why no cluster can run here, if none can."""
+    if has_docker():
+        return None
+    if sys.platform != "linux" or os.geteuid() != 0:
+        reason = "needs root on Linux"
+    elif run("unshare", "--net", "--mount", "--pid", "--fork", "true", check=False).returncode:
+        reason = "needs to create namespaces, which this machine refuses"
+    elif missing() and not shutil.which("apt-get"):
+        reason = f"needs these Debian packages: {' '.join(missing())}"
+    elif any(ROOT.is_relative_to(hidden) for hidden in ("/run", "/var/lib", "/var/log")):
+        reason = "needs a checkout outside /run, /var/lib and /var/log"
+    else:
+        return None
+    return f"no Docker engine answers, and the Docker-free cluster {reason}"
+
+
+def missing() -> list[str]:
+    return [name for name, sign in PACKAGES.items() if not (Path(sign).exists() and "/" in sign or shutil.which(sign))]
+
+
+def install_packages() -> None:
+    with locked(STATE / "packages.lock"):
+        if has_docker() or obstacle() or not missing():
+            return
+        print(f"No Docker engine answers. Installing SYSTEM packages with apt-get: {' '.join(missing())}", flush=True)
+        env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        subprocess.run(["apt-get", "update", "-qq"], env=env, check=False)  # One stale source is no reason to stop.
+        run("apt-get", "install", "--yes", "--no-install-recommends", *missing(), env=env)
+
+
+if __name__ == "__main__":
+    install_packages()

@@ -1,0 +1,93 @@
+"""A PraisonAI program that runs whatever code arrives on its standard input. See tests.support.program."""
+
+import ast
+import asyncio
+import dataclasses
+import json
+import os
+import sys
+import time
+import traceback
+
+FILLER = "The weather here has been mild and there is little else to say about it. " * 8
+
+
+def new_agent(memory=None, *, user="alice", flush=True, compaction=True, **options):
+    from praisonaiagents import Agent, ExecutionConfig, MemoryConfig
+
+    if memory is None:
+        memory = MemoryConfig(user_id=user)
+    execution = ExecutionConfig(
+        context_compaction=compaction, max_context_tokens=600, pre_compaction_memory_flush=flush
+    )
+    options = {"llm": "gpt-4o-mini", "output": "silent", "execution": execution, **options}
+    return Agent(instructions="Help the user.", memory=memory, **options)
+
+
+def converse(agent, *openers, turns=7, asynchronous=False):
+    """Say the openers, and then enough to make the agent compact."""
+    prompts = [*openers, *(f"Turn {turn}. {FILLER}" for turn in range(turns))]
+
+    async def chat():
+        return [await agent.achat(prompt) for prompt in prompts]
+
+    return asyncio.run(chat()) if asynchronous else [agent.chat(prompt) for prompt in prompts]
+
+
+def flush(agent, *statements, asynchronous=False, **options):
+    """Call PraisonAI's flush as its compaction does, with each statement and a reply to it."""
+    from praisonaiagents.compaction import run_pre_compaction_flush, run_pre_compaction_flush_sync
+
+    messages = []
+    for statement in statements:
+        messages += [{"role": "user", "content": statement}, {"role": "assistant", "content": "Noted."}]
+    started = time.monotonic()
+    if asynchronous:
+        result = asyncio.run(run_pre_compaction_flush(agent, messages, options or True))
+    else:
+        result = run_pre_compaction_flush_sync(agent, messages, options or True)
+    return {**dataclasses.asdict(result), "seconds": time.monotonic() - started}
+
+
+def long_term(agent):
+    """Every text in an agent's long-term memory, read from the store itself."""
+    memory = agent._memory_instance
+    if hasattr(memory, "long_term_file"):
+        path = memory.long_term_file
+        return [record["content"] for record in json.loads(path.read_bytes())] if path.exists() else []
+    adapter = memory.memory_adapter
+    if memory.provider == "mem0":
+        found = adapter.mem0_client.get_all(filters={"user_id": memory.cfg["user_id"]}, top_k=1000)
+        return [record["memory"] for record in found["results"]]
+    if memory.provider == "chroma":
+        return adapter.collection.get()["documents"]
+    if memory.provider == "mongodb":
+        return [document["content"] for document in adapter.long_collection.find()]
+    return [row[0] for row in adapter._get_ltm_conn().execute("SELECT content FROM long_term_memory").fetchall()]
+
+
+def facts(agent):
+    """Without the turns that PraisonAI stores verbatim, which hold every fact whether or not a flush ran."""
+    return sorted(text for text in long_term(agent) if not text.startswith("User: "))
+
+
+def serve():
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    scope = dict(globals())
+    for line in sys.stdin:
+        source, values = json.loads(line)
+        scope.update(values)
+        try:
+            tree = ast.parse(source)
+            last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)
+            exec(compile(tree, "<test>", "exec"), scope)
+            value = eval(compile(ast.fix_missing_locations(ast.Expression(last)), "<test>", "eval"), scope)
+            answer = json.dumps({"value": value}, default=repr)
+        except Exception:
+            answer = json.dumps({"error": traceback.format_exc()})
+        print(answer, file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
