@@ -82,7 +82,7 @@ def gather_facts(
 
 
 def _calls(reply: Mapping[str, Any]) -> list[tuple[str, str, Mapping[str, Any]]]:
-    calls = []
+    calls: list[tuple[str, str, Mapping[str, Any]]] = []
     try:
         for call in reply.get("tool_calls") or []:
             name, arguments = call["function"]["name"], call["function"]["arguments"]

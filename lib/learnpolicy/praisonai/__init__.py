@@ -27,6 +27,10 @@ class _Hook(NamedTuple):
 
 
 _HOOKS: tuple[_Hook, ...] = (
+    _Hook("stores", "memory.learn.stores", "stores:attach"),
+    _Hook("stores", "memory.learn.manager", "stores:attach_manager"),
+    _Hook("memory", "memory.file_memory", "file_memory:attach"),
+    _Hook("memory", "memory.adapters.sqlite_adapter", "sqlite_memory:attach"),
     _Hook("flush", "compaction.memory_flush", "flush:attach"),
     _Hook("agents", "agent.agent", "agents:attach"),
 )

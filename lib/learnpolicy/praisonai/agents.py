@@ -22,11 +22,30 @@ def attach(module: ModuleType) -> None:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         stock(self, *args, **kwargs)
         try:
+            _offer_learn(self)
             _observe(self)
         except Exception as error:
             log.debug("learnpolicy could not inspect an agent: %s", type(error).__name__)
 
     module.Agent.__init__ = __init__
+
+
+class _MemorySettings(dict[str, Any]):
+    """`agent.memory` is only the settings, yet PraisonAI's documentation calls `agent.memory.learn().prune()`."""
+
+    instance: Any = None
+
+    def learn(self) -> Any:
+        return self.instance.learn
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _offer_learn(agent: Any) -> None:
+    if type(getattr(agent, "memory", None)) is dict and agent.memory.get("learn"):
+        agent.memory = _MemorySettings(agent.memory)
+        agent.memory.instance = agent._memory_instance
 
 
 def _observe(agent: Any) -> None:

@@ -5,21 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import logging
 import os
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from datetime import datetime, timezone
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from learnpolicy import durable, layout, lock, policy, report
+from learnpolicy import durable, layout, policy, report
 from learnpolicy.praisonai.fit import require
-from learnpolicy.retention import Limits, parse_time, tighter
-from learnpolicy.store.public import Metadata, Store, is_held
-from learnpolicy.store.records import Record
+from learnpolicy.praisonai.on_files import FIELDS, OnFiles, own_limit
+from learnpolicy.retention import Limits, tighter
+from learnpolicy.store.errors import StoreError
+from learnpolicy.store.public import is_held
+from learnpolicy.store.records import created
 
-_SIGNATURES = {
+_REPLACED: dict[str, list[str] | None] = {
     "add": ["content", "metadata"],
     "get": ["entry_id"],
     "search": ["query", "limit"],
@@ -28,34 +29,33 @@ _SIGNATURES = {
     "delete": ["entry_id"],
     "clear": [],
     "prune": ["save", "protect_id"],
+    "_load": None,
     "_save": [],
-    "_default_path": [],
-    "_is_stale": ["entry", "now"],
-    "_archive": ["entries"],
 }
-_FIELDS = ("id", "content", "metadata", "created_at", "updated_at", "use_count", "last_used")
-
-log = logging.getLogger("learnpolicy")
 
 
 def attach(module: ModuleType) -> None:
     """Patch `BaseStore`, and so all seven stores and any subclass, however they are built."""
-    base = module.BaseStore
-    require(base, _SIGNATURES, also=["_load"])
+    base, entry_class, stock_json_store = module.BaseStore, module.LearnEntry, module.BaseJSONStore
+    require(base, {**_REPLACED, "_default_path": [], "_is_stale": ["entry", "now"], "_archive": ["entries"]})
     if not {"backend", "max_entries", "retention_days"} <= set(inspect.signature(base.__init__).parameters):
         raise TypeError("BaseStore takes no backend, max_entries or retention_days")
-    if tuple(inspect.signature(module.LearnEntry).parameters)[: len(_FIELDS)] != _FIELDS:
+    if tuple(inspect.signature(entry_class).parameters)[: len(FIELDS)] != FIELDS:
         raise TypeError("LearnEntry has other fields")
-    stock_json_store = module.BaseJSONStore
 
     def json_store(*, backend: Any = None, **arguments: Any) -> Any:
         build = functools.partial(stock_json_store, backend=backend, **arguments)
         return _Unopened(build) if backend is None else build()
 
-    module.BaseJSONStore = json_store  # type: ignore[attr-defined]
-    for name in ("add", "get", "search", "list_all", "update", "delete", "clear", "prune", "_load", "_save"):
-        setattr(base, name, _by_backend(name, getattr(base, name), module.LearnEntry))
-    base.add_many = _by_backend("add_many", _no_batches, module.LearnEntry)
+    def set_entries(store: Any, entries: dict[str, Any]) -> None:
+        if _on_files(store) and "_store" in vars(store):
+            _files(store, entry_class).take(entries)
+        else:
+            vars(store)["_entries"] = entries
+
+    vars(module)["BaseJSONStore"] = json_store
+    for name in _REPLACED:
+        setattr(base, name, _by_backend(name, getattr(base, name), entry_class))
     base.__init__ = _reporting(base.__init__)
     base._default_path = _default_path
     base._is_stale = _or_too_old(base._is_stale)
@@ -63,9 +63,13 @@ def attach(module: ModuleType) -> None:
     # What has been idle for maxAgeDays is also too old, and stock PraisonAI checks no times unless this is set.
     base.retention_days = _limit("retention_days", lambda p: tighter(p.retention_days, p.max_age_days))
     base._entries = property(
-        lambda store: _files(store, module.LearnEntry).entries() if _on_files(store) else vars(store)["_entries"],
-        lambda store, entries: _set_entries(store, entries, module.LearnEntry),
+        lambda store: _files(store, entry_class).lend() if _on_files(store) else vars(store)["_entries"], set_entries
     )
+
+
+def attach_manager(module: ModuleType) -> None:
+    """PraisonAI's documentation writes `memory.learn()`, though `learn` is a property."""
+    module.LearnManager.__call__ = lambda manager: manager
 
 
 class _Unopened:
@@ -84,15 +88,15 @@ def _on_files(store: Any) -> bool:
     return getattr(store, "_backend", None) is None
 
 
-def _files(store: Any, entry_class: type) -> _OnFiles:
-    adapter: _OnFiles | None = vars(store).get("_learnpolicy")
+def _files(store: Any, entry_class: type) -> OnFiles:
+    adapter: OnFiles | None = vars(store).get("_learnpolicy")
     if adapter is None or adapter.store_path != store.store_path:
-        adapter = vars(store)["_learnpolicy"] = _OnFiles(store, entry_class)
+        adapter = vars(store)["_learnpolicy"] = OnFiles(store, entry_class)
     return adapter
 
 
 def _by_backend(name: str, stock: Callable[..., Any], entry_class: type) -> Callable[..., Any]:
-    on_files = getattr(_OnFiles, name.lstrip("_"))
+    on_files = getattr(OnFiles, name.lstrip("_"))
     prepare = _BEFORE_STOCK.get(name)
 
     @functools.wraps(stock)
@@ -106,25 +110,42 @@ def _by_backend(name: str, stock: Callable[..., Any], entry_class: type) -> Call
     return method
 
 
-def _set_entries(store: Any, entries: dict[str, Any], entry_class: type) -> None:
-    if _on_files(store) and "_store" in vars(store):
-        adapter = _files(store, entry_class)
-        adapter.entries()
-        adapter.lent = entries
-    else:
-        vars(store)["_entries"] = entries
+def _evict_expired(store: Any, *arguments: Any, **keywords: Any) -> None:
+    """Stock PraisonAI would return an expired entry, and so revive it."""
+    now = datetime.now(timezone.utc)
+    if store.retention_days and any(store._is_stale(entry, now) for entry in store._entries.values()):
+        store._load()
+        store.prune()
+
+
+def _archive_if_held(store: Any, entry_id: str | None = None) -> None:
+    if is_held(None):
+        store._load()
+        if not store._archive([entry for key, entry in store._entries.items() if entry_id in (None, key)]):
+            raise StoreError("a legal hold is in force and the archive cannot be written, so nothing was deleted")
+
+
+_BEFORE_STOCK: dict[str, Callable[..., None]] = {
+    **dict.fromkeys(("get", "search", "list_all", "update"), _evict_expired),
+    **dict.fromkeys(("delete", "clear"), _archive_if_held),
+}
+
+
+def _or_too_old(stock: Callable[..., bool]) -> Callable[..., bool]:
+    @functools.wraps(stock)
+    def is_stale(store: Any, entry: Any, now: datetime) -> bool:
+        cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(now.timestamp())
+        return created(vars(entry)) < cutoff or stock(store, entry, now)
+
+    return is_stale
 
 
 def _limit(name: str, of_policy: Callable[[policy.Policy], Any]) -> property:
     """An attribute that keeps what the agent's code sets, and reads as the tighter of that and the policy."""
     return property(
-        lambda store: tighter(_own_limit(vars(store), name), of_policy(policy.current())),
+        lambda store: tighter(own_limit(vars(store), name), of_policy(policy.current())),
         lambda store, value: vars(store).__setitem__(name, value),
     )
-
-
-def _own_limit(attributes: dict[str, Any], name: str) -> Any:
-    return max(attributes.get(name) or 0, 0)  # To stock PraisonAI a negative limit is none.
 
 
 def _data_directory() -> Path:
@@ -157,16 +178,3 @@ def _reporting(stock: Callable[..., None]) -> Callable[..., None]:
             report.note_place("storePath", "file", path.parent)
 
     return initialise
-
-
-class _OnFiles(Store):
-    """Our store behind one of PraisonAI's, taking and returning PraisonAI's types."""
-
-    def __init__(self, store: Any, entry_class: type) -> None:
-        super().__init__(store.store_path)
-        self.store_path = store.store_path
-        self._attributes = vars(store)
-        self._entry_class = entry_class
-        self.lent: dict[str, Any] | None = None
-        """What `_entries` last gave out. Subclasses change it, and then call `_save`."""
-        self._lent_as: dict[str, Record] = {}

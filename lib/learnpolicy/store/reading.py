@@ -39,7 +39,7 @@ def read_if_changed(path: Path, known: Version | None) -> tuple[Version, bytes |
         raise explained("read", path, error) from error
     try:
         status = os.fstat(descriptor)
-        if known is not None and known == (stamp(status), None):
+        if known is not None and known == Version(stamp(status)):
             return known, None
         if not stat.S_ISREG(status.st_mode):
             raise StoreError(f"{path} is not a regular file; move it away")

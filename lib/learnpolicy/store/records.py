@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from learnpolicy.retention import format_time
+from learnpolicy.retention import NEVER, format_time, parse_time
 
 Record = dict[str, Any]
 
@@ -22,6 +22,11 @@ def encode(value: object) -> bytes:
 def as_record(value: object) -> Record:
     """Whatever stands where a record should is kept too."""
     return value if isinstance(value, dict) else {"value": value}
+
+
+def created(value: object) -> float:
+    time = parse_time(as_record(value).get("created_at"))
+    return NEVER if time is None else time
 
 
 def marked(record: Record, reason: str, now: float) -> Record:

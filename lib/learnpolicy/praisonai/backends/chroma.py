@@ -19,7 +19,7 @@ class ChromaBackend(Backend):
 
     @property
     def directory(self) -> str:
-        return os.path.dirname(os.path.abspath(self.memory.cfg.get("rag_db_path") or self.memory.long_db))
+        return os.path.dirname(os.path.abspath(str(self.memory.cfg.get("rag_db_path") or self.memory.long_db)))
 
     def find(self, query: str) -> Iterable[Row]:
         return self._nearest(self._embed([query]))

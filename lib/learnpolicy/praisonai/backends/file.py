@@ -14,6 +14,7 @@ from learnpolicy import durable
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.result import FlushError
 from learnpolicy.praisonai.backends.base import Backend, Row, best_matches, oldest_kept
+from learnpolicy.praisonai.file_memory import data_directory
 
 # Above the 0.8 of the turns that PraisonAI stores verbatim: it recalls the ten most important items, and at its limit
 # drops the least.
@@ -27,8 +28,7 @@ class FileBackend(Backend):
 
     @property
     def directory(self) -> str:
-        base = Path(self.memory.base_path)
-        return str(base.parent if base.name == "memory" else base)
+        return data_directory(self.memory)
 
     def find(self, query: str) -> Iterable[Row]:
         return best_matches(query, self._rows())

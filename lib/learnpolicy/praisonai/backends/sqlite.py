@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from learnpolicy.flush import CommitGuard
@@ -23,8 +24,14 @@ _FACTS = """
 
 class SqliteBackend(Backend):
     @property
+    def name(self) -> str:
+        from learnpolicy.memory.sqlite import is_known  # Not at the top: some builds of Python lack sqlite3.
+
+        return "sqlite" if is_known(Path(self.adapter.long_db)) else "sqlite (custom file name)"
+
+    @property
     def directory(self) -> str:
-        return os.path.dirname(os.path.abspath(self.adapter.long_db))
+        return os.path.dirname(os.path.abspath(str(self.adapter.long_db)))
 
     def find(self, query: str) -> Iterable[Row]:
         return best_matches(query, self._rows())

@@ -1,0 +1,148 @@
+"""File memory: `<data>/memory/<user>/`, with one lock for the whole directory."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from learnpolicy import durable, layout
+from learnpolicy.retention import Limits, to_datetime
+from learnpolicy.store import reading, sidecar
+from learnpolicy.store.errors import StoreError
+from learnpolicy.store.records import Record, as_record, created, marked, unmarked
+from learnpolicy.store.source import Pruned, Restored, Source, count_evictions, seconds
+
+SCOPE = "memory"
+EPISODIC = "episodic"
+NAMES = ("entities", EPISODIC, "long_term", "short_term", "summaries")
+LOCK = "memory"
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY_FILE = re.compile(rf"\.?{_DAY.pattern}\.json(\..+\.(tmp|corrupt))?")
+_DAY_FIELD = "learnpolicy_day"
+
+
+class _Document:
+    """One live file: a list of items or, for entities, an object of them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._version, data = reading.read_if_changed(path, None)
+        self._kind: type = dict if path.stem == "entities" else list
+        content = (data or b"").removeprefix(codecs.BOM_UTF8).strip()
+        try:
+            parsed = json.loads(content) if content else self._kind()
+        except (ValueError, RecursionError):
+            parsed = None
+        self.damaged = not isinstance(parsed, self._kind)
+        pairs = () if self.damaged else parsed.items() if self._kind is dict else enumerate(parsed)
+        self.items: dict[Any, Any] = dict(pairs)
+
+    def serialise(self) -> bytes:
+        document = self.items if self._kind is dict else list(self.items.values())
+        return json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace")
+
+    def check_unchanged(self) -> None:
+        """Stock PraisonAI takes no lock on these files, so it is looked for at the last moment."""
+        if reading.read_if_changed(self.path, self._version)[1] is not None:
+            raise StoreError(f"{self.path} was written meanwhile by a process without learnpolicy; try again")
+
+
+class MemoryFile(Source):
+    """One kind of a user's memory. The episodic kind is a directory, with a file for each day."""
+
+    def __init__(self, directory: Path, name: str) -> None:
+        super().__init__(
+            directory / (name if name == EPISODIC else f"{name}.json"),
+            scope=SCOPE,
+            name=name,
+            user=directory.name,
+            archive=directory / f"{name}.archive.json",
+            lock=directory / LOCK,
+        )
+
+    def _day_files(self) -> list[Path]:
+        entries = [] if self.name != EPISODIC or self.path.is_symlink() else layout.listing(self.path)
+        return [Path(e.path) for e in entries if _DAY_FILE.fullmatch(e.name) and e.is_file(follow_symlinks=False)]
+
+    def _files(self) -> list[Path]:
+        return super()._files() + self._day_files()
+
+    def _live_files(self) -> list[Path]:
+        return [file for file in self._day_files() if file.suffix == ".json"] if self.name == EPISODIC else [self.path]
+
+    def prune(self, limits: Limits, *, now: datetime | None = None, dry_run: bool = False) -> Pruned:
+        moment = seconds(now)
+        outcome = self._expire(limits, moment, write=False)
+        if dry_run or not (outcome.evicted or outcome.damaged or self.needs_repair()):
+            return outcome
+        with self.locked():
+            return self._expire(limits, moment, write=True)
+
+    def _expire(self, limits: Limits, now: float, *, write: bool) -> Pruned:
+        cutoff, expired, damaged = limits.created_before(now), 0, False
+        remaining: list[float] = []
+        for document in map(_Document, self._live_files()):
+            # With no age limit nothing here is ours to change, not even a damaged file.
+            if document.damaged and limits.max_age_days:
+                damaged = True
+                if write:
+                    sidecar.quarantine(document.path)
+            old = [document.items.pop(key) for key, item in list(document.items.items()) if created(item) < cutoff]
+            remaining += map(created, document.items.values())
+            expired += len(old)
+            if old and write:
+                day = {_DAY_FIELD: document.path.stem} if self.name == EPISODIC else {}
+                evicted = [marked({**item, **day}, "age", now) for item in old]
+                self._sidecar.replace(document.path, document.serialise(), evicted, document.check_unchanged)
+                count_evictions(evicted)
+        return Pruned.of(["age"] * expired, remaining, damaged=damaged)
+
+    def records(self) -> Iterator[Record]:
+        for file in self._live_files():
+            yield from map(as_record, self._sound(file).items.values())
+
+    def _sound(self, file: Path) -> _Document:
+        document = _Document(file)
+        if document.damaged:
+            raise StoreError(f"{file} is not valid JSON; mend it or move it away")
+        return document
+
+    def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime | None = None) -> Restored:
+        cutoff = limits.created_before(seconds(now))
+        outcomes = []
+        with self.locked():
+            documents: dict[Path, tuple[_Document, dict[str, Record]]] = {}
+            for record in map(unmarked, records):
+                if created(record) < cutoff:
+                    outcomes.append("too_old")
+                    continue
+                file = self._home_of(record)
+                if file not in documents:
+                    document = self._sound(file)
+                    documents[file] = document, {str(as_record(i).get("id")): i for i in document.items.values()}
+                document, by_id = documents[file]
+                key = str(record.get("id"))
+                if key in by_id:
+                    outcomes.append("present" if created(by_id[key]) == created(record) else "conflict")
+                else:
+                    document.items[key] = by_id[key] = record
+                    outcomes.append("restored")
+            for file, (document, _) in documents.items():
+                durable.make_directories(file.parent)
+                self._sidecar.replace(file, document.serialise(), [], document.check_unchanged)
+        return Restored(outcomes)
+
+    def _home_of(self, record: Record) -> Path:
+        """Also takes the day out of the record: PraisonAI refuses a field that it does not know."""
+        if self.name != EPISODIC:
+            return self.path
+        day = str(record.pop(_DAY_FIELD, ""))
+        if not _DAY.fullmatch(day):
+            day = to_datetime(min(created(record), seconds(None))).date().isoformat()
+        return self.path / f"{day}.json"

@@ -1,0 +1,175 @@
+"""Make FileMemory safe beside a Job, and hold it to the age limit.
+
+FileMemory does all its work under `self._lock`. Ours also keeps other processes out and first brings the cache up to
+date, so that nothing is saved over another's write, and nothing erased or expired is returned or written back.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from learnpolicy import durable, lock, policy, report
+from learnpolicy.memory.files import LOCK, NAMES, MemoryFile
+from learnpolicy.praisonai.fit import require
+from learnpolicy.retention import NEVER, Limits
+from learnpolicy.store.reading import stamp
+from learnpolicy.store.records import created
+
+log = logging.getLogger("learnpolicy")
+
+
+def attach(module: ModuleType) -> None:
+    memory = module.FileMemory
+    require(memory, {"_load_all": [], "_write_json": ["filepath", "data"], "get_episodic": None})
+    stock_init, stock_write, stock_episodic = memory.__init__, memory._write_json, memory.get_episodic
+
+    @functools.wraps(stock_init)
+    def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
+        stock_init(self, *arguments, **keywords)
+        self._lock = _Lock(self)
+        report.note_place("memory", "file", data_directory(self))
+
+    @functools.wraps(stock_write)
+    def _write_json(self: Any, filepath: Path, data: Any) -> Any:
+        if getattr(getattr(self, "_lock", None), "hiding", False):
+            return False  # As when stock cannot write. Saving would drop the hidden items, which are in no archive.
+        with contextlib.suppress(OSError):
+            durable.make_directories(filepath.parent)  # An erasure takes the directory, and the user may come back.
+        return stock_write(self, filepath, data)
+
+    @functools.wraps(stock_episodic)
+    def get_episodic(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        with self._lock:
+            cutoff = _limits().created_before(time.time())
+            return [item for item in stock_episodic(self, *arguments, **keywords) if created(vars(item)) >= cutoff]
+
+    memory.__init__, memory._write_json, memory.get_episodic = __init__, _write_json, get_episodic
+
+
+def data_directory(memory: Any) -> str:
+    base = Path(memory.base_path)
+    return str(base.parent if base.name == "memory" else base)
+
+
+def _limits() -> Limits:
+    return Limits(max_age_days=policy.current().max_age_days)
+
+
+class _Directory:
+    """What the FileMemory objects of one user share in a process."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.mutex = threading.RLock()
+        self.depth = 0
+        self.held = contextlib.ExitStack()
+
+
+_directories: weakref.WeakValueDictionary[Path, _Directory] = weakref.WeakValueDictionary()
+_directories_mutex = threading.Lock()
+
+
+class _Lock:
+    """Re-entrant, like the lock whose place it takes."""
+
+    def __init__(self, memory: Any) -> None:
+        path = Path(os.path.abspath(memory.user_path))
+        with _directories_mutex:
+            self._directory = _directories.setdefault(path, _Directory(path))
+        self._memory = weakref.ref(memory)
+        self._sources = [MemoryFile(path, name) for name in NAMES]
+        self._loaded: object = None
+        self._pruned: object = None
+        self._oldest = NEVER
+        self.hiding = False
+        """Expired items could not be archived, and are only left out of the cache."""
+
+    def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
+        directory, started = self._directory, time.monotonic()
+        if not directory.mutex.acquire(blocking, timeout):
+            return False
+        directory.depth += 1
+        try:
+            if directory.depth == 1:
+                patience = lock.TIMEOUT if timeout < 0 else max(0, timeout - (time.monotonic() - started))
+                directory.held.enter_context(self._entered(patience if blocking else 0))
+        except BaseException as error:
+            self.release()
+            if isinstance(error, lock.LockTimeout) and (timeout >= 0 or not blocking):
+                return False
+            raise
+        return True
+
+    def release(self) -> None:
+        directory = self._directory
+        directory.depth -= 1
+        try:
+            if not directory.depth:
+                directory.held.close()
+        finally:
+            directory.mutex.release()
+
+    __enter__ = acquire
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    @contextlib.contextmanager
+    def _entered(self, patience: float) -> Iterator[None]:
+        was_hiding, limits = self.hiding, _limits()
+        self._expire(limits)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(lock.FileLock(self._directory.path / LOCK, patience))
+            except lock.LockTimeout:
+                raise
+            except OSError:
+                pass  # The directory is gone or cannot be written. Reads still work, and a write reports it.
+            stamps = self._stamps()
+            if stamps != self._loaded or was_hiding or self.hiding:
+                self._reload(limits)
+                self._loaded = stamps
+            yield
+
+    def _stamps(self) -> list[tuple[int, ...]]:
+        stamps = []
+        for source in self._sources:
+            with contextlib.suppress(OSError):
+                stamps.append(stamp(os.stat(source.path)))
+        return stamps
+
+    def _expire(self, limits: Limits) -> None:
+        was_hiding, self.hiding = self.hiding, False
+        if not limits.max_age_days:
+            return
+        stamps = self._stamps()
+        if stamps == self._pruned and self._oldest >= limits.created_before(time.time()):
+            return
+        try:
+            times = [source.prune(limits).oldest for source in self._sources]
+        except OSError as error:
+            self.hiding, self._pruned = True, None
+            if not was_hiding:
+                log.warning("learnpolicy cannot archive expired memory: %s", os.strerror(error.errno or 0))
+        else:
+            self._pruned, self._oldest = stamps, min((oldest.timestamp() for oldest in times if oldest), default=NEVER)
+
+    def _reload(self, limits: Limits) -> None:
+        memory: Any = self._memory()
+        memory._load_all()
+        if self.hiding:
+            cutoff = limits.created_before(time.time())
+            memory._short_term = [item for item in memory._short_term if created(vars(item)) >= cutoff]
+            memory._long_term = [item for item in memory._long_term if created(vars(item)) >= cutoff]
+            memory._entities = {key: item for key, item in memory._entities.items() if created(vars(item)) >= cutoff}
+            memory._summaries = [item for item in memory._summaries if created(item) >= cutoff]
