@@ -44,7 +44,9 @@ class Authority:
             "kind": "Config",
             "current-context": "local",
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
-            "clusters": [{"name": "local", "cluster": {"server": server, "certificate-authority-data": data("ca.crt")}}],
+            "clusters": [
+                {"name": "local", "cluster": {"server": server, "certificate-authority-data": data("ca.crt")}}
+            ],
             "users": [{"name": "local", "user": user}],
         }
         path.touch(mode=0o600)

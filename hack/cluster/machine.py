@@ -1,8 +1,8 @@
 """PID 1 of the Docker-free cluster's private namespaces. No route leads out, and ending it ends everything in it.
 
-    host loopback --relay--> 10.240.0.1   control plane, DNS, kube-proxy
-                               |-- 10.240.0.11   node1, pods in 10.244.1.0/24
-                               `-- 10.240.0.12   node2, pods in 10.244.2.0/24
+host loopback --relay--> 10.240.0.1   control plane, DNS, kube-proxy
+                           |-- 10.240.0.11   node1, pods in 10.244.1.0/24
+                           `-- 10.240.0.12   node2, pods in 10.244.2.0/24
 """
 
 import asyncio
@@ -88,7 +88,9 @@ def start_node(supervisor: Supervisor, authority: Authority, number: int, pause_
     routes = [{"dst": network} for network in (SERVICES, PODS, "10.240.0.0/24")]
     addresses = {"type": "host-local", "ranges": [[{"subnet": pods}]], "routes": routes}
     bridge = {"type": "bridge", "isGateway": True, "ipam": addresses}
-    (directory / "cni/pods.conflist").write_text(json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}))
+    (directory / "cni/pods.conflist").write_text(
+        json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]})
+    )
     (directory / "containerd.toml").write_text(f"""
         version = 2
         disabled_plugins = ["io.containerd.internal.v1.opt"]

@@ -12,7 +12,6 @@ from learnpolicy_operator.api.schedule import DEFAULT_SCHEDULE
 from learnpolicy_operator.api.task import Origin, Request, Task
 
 POLICY_FILE_FORMAT = 1
-NO_LIMITS = json.dumps({"format": POLICY_FILE_FORMAT})
 DEFAULT_ITEM = "(default)"
 """Stands in a list for whatever the list holds when it is not set."""
 _LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
@@ -152,6 +151,16 @@ class Effective:
             dry_run=self.audit,
             request=request,
         )
+
+
+def no_limits(*, held: bool) -> str:
+    """The policy file of a pod that no policy covers any longer."""
+    return json.dumps({"format": POLICY_FILE_FORMAT} | ({"legalHold": True} if held else {}))
+
+
+def resolve_alone(policy: Policy) -> Effective:
+    """One policy's own settings, in its own mode."""
+    return resolve([policy]) or resolve_audit([policy])
 
 
 def resolve(

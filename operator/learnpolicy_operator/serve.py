@@ -42,8 +42,8 @@ def watching(mirrors: Iterable[Mirror[Any]], deliver: Deliver) -> tuple[kopf.Ope
     settings.networking.error_backoffs = itertools.repeat(1)
 
     @kopf.on.login(registry=registry)
-    def login(**_: Any) -> kopf.ConnectionInfo | None:
-        return kopf.login_with_service_account() or kopf.login_with_kubeconfig()
+    def login(**given: Any) -> kopf.ConnectionInfo | None:
+        return kopf.login_with_service_account(**given) or kopf.login_with_kubeconfig(**given)
 
     def watch(mirror: Mirror[Any]) -> None:
         resource = mirror.resource

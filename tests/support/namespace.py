@@ -159,7 +159,9 @@ class Namespace:
             "name": "agent",
             "image": images.agent(),
             "workingDir": "/data",
-            "env": variables({"PRAISONAI_HOME": "/data/.praisonai", "HOME": "/tmp"} | model | NO_TELEMETRY | (env or {})),
+            "env": variables(
+                {"PRAISONAI_HOME": "/data/.praisonai", "HOME": "/tmp"} | model | NO_TELEMETRY | (env or {})
+            ),
             "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5},
             "volumeMounts": [{"name": "data", "mountPath": "/data"}, {"name": "tmp", "mountPath": "/tmp"}],
             "securityContext": {
@@ -183,12 +185,21 @@ class Namespace:
             spec |= {"serviceName": name, "podManagementPolicy": "Parallel"}
         if claim and kind == "StatefulSet":
             container["volumeMounts"][0]["name"] = claim
-            size = {"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}}
+            size = {
+                "accessModes": ["ReadWriteOnce"],
+                "storageClassName": "",
+                "resources": {"requests": {"storage": "1Gi"}},
+            }
             spec["volumeClaimTemplates"] = [{"metadata": {"name": claim}, "spec": size}]
         else:
             source = {"persistentVolumeClaim": {"claimName": claim}} if claim else {"emptyDir": {}}
             pod["volumes"].insert(0, {"name": "data"} | source)
-        return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "labels": {"app": name}}, "spec": spec}
+        return {
+            "apiVersion": "apps/v1",
+            "kind": kind,
+            "metadata": {"name": name, "labels": {"app": name}},
+            "spec": spec,
+        }
 
     def agent(self, pod: dict | str | None = None, app: str = "support") -> Agent:
         pod = pod or until(lambda: next(filter(is_ready, self.pods(app)), None), f"a ready pod of {app}")
@@ -210,4 +221,6 @@ def describe(cluster: Cluster, namespace: str, tail: int = 40) -> str:
         f"logs --selector=!none --all-containers --prefix --ignore-errors --tail={tail}",
     ]
     results = [cluster.run(BIN / "kubectl", "-n", namespace, *command.split(), check=False) for command in commands]
-    return "\n".join(f"$ kubectl -n {namespace} {c}\n{r.stdout}{r.stderr}" for c, r in zip(commands, results, strict=True))
+    return "\n".join(
+        f"$ kubectl -n {namespace} {c}\n{r.stdout}{r.stderr}" for c, r in zip(commands, results, strict=True)
+    )

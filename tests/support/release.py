@@ -23,7 +23,10 @@ class Release:
     def __init__(self, cluster: Cluster, image: str):
         self.cluster, self.image = cluster, image
         repository, tag = image.rsplit(":", 1)
-        self.values = {"image": {"repository": repository, "tag": tag, "pullPolicy": "IfNotPresent"}, "clusterName": "e2e"}
+        self.values = {
+            "image": {"repository": repository, "tag": tag, "pullPolicy": "IfNotPresent"},
+            "clusterName": "e2e",
+        }
         self._stamp = cluster.directory / "installed"
 
     @classmethod

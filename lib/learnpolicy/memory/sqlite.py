@@ -111,7 +111,9 @@ class Database(Source):
                         remaining.append(NEVER if time is None else time)
         if dry_run:
             return Pruned.of(["age"] * sum(map(len, expired.values())), remaining)
-        batches = ((table, rows[at : at + BATCH]) for table, rows in expired.items() for at in range(0, len(rows), BATCH))
+        batches = (
+            (table, rows[at : at + BATCH]) for table, rows in expired.items() for at in range(0, len(rows), BATCH)
+        )
         return Pruned.of(["age"] * sum(self._evict(*batch, cutoff, moment) for batch in batches), remaining)
 
     def _evict(self, table: str, rows: list[int], cutoff: float, now: float) -> int:

@@ -78,3 +78,9 @@ class Result(Model):
     problems: list[Problem] = []
     """The first few."""
     reports: PodReports = PodReports()
+
+    @property
+    def changes(self) -> str:
+        """What a prune did, in a few words. Empty if nothing."""
+        counts = {"evicted": sum(self.evicted.values()), "shipped": self.shipped, "purged": self.purged}
+        return ", ".join(f"{verb} {count}" for verb, count in counts.items() if count)

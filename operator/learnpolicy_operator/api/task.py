@@ -54,5 +54,7 @@ class Task(Model):
     """Policies that hold: each gets a marker, and nothing is destroyed."""
     releases: list[str] = []
     """Policies that say legalHold: false: their markers are removed."""
+    spared: list[str] = []
+    """Workloads that a sweep leaves alone, each as <namespace>/<workload>."""
     dry_run: bool = False
     request: Request | None = None

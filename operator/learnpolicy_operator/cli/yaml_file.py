@@ -35,10 +35,10 @@ def read_documents(file: Path) -> list[Any]:
 
 def _construct(loader: yaml.SafeLoader) -> list[Any]:
     documents = []
-    while loader.check_node():  # type: ignore[no-untyped-call]
+    while loader.check_node():
         if node := loader.get_node():
             _check(node, (), MAX_NODES)
-            documents.append(loader.construct_document(node))  # type: ignore[no-untyped-call]
+            documents.append(loader.construct_document(node))
     return documents
 
 

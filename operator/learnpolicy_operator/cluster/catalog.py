@@ -13,7 +13,7 @@ from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, PO
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.ledger import ClusterHold, Ledger
 from learnpolicy_operator.cluster.mirror import Mirror
-from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.workload import Key, digest
 from learnpolicy_operator.resolve import Effective, Policy, resolve, resolve_audit
 
 DIRECTORY_CONFLICT = "shares a data directory with"
@@ -61,6 +61,11 @@ class StoredPolicy(Policy):
         return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
 
     @property
+    def request_token(self) -> str | None:
+        """Stands for the prune request in a Job's purpose."""
+        return digest(self.uid, self.prune_request) if self.prune_request else None
+
+    @property
     def reports_directory_conflict(self) -> bool:
         conditions = self.status.get("conditions", ())
         return any(c["reason"] == "Conflict" and DIRECTORY_CONFLICT in c["message"] for c in conditions)
@@ -74,7 +79,11 @@ class Lane:
     """Empty for what is enforced."""
     effective: Effective
     policies: list[StoredPolicy]
-    """Those that own its Jobs and whose status describes it."""
+    """Those that own its Jobs and whose status describes it. A LearnPolicy comes last."""
+
+    @property
+    def owners(self) -> list[Json]:
+        return [policy.reference for policy in self.policies]
 
 
 @dataclass(frozen=True)
@@ -120,9 +129,7 @@ class Catalog:
             return Coverage()
         own = sorted(self.policies.group(key), key=lambda policy: policy.seniority)
         cluster = [policy for policy in self.cluster_policies if self._selects(policy.spec, key, labels)]
-        past_holds = self.ledger.holds.get(str(key), []) + [
-            name for name, hold in self.ledger.cluster_holds.items() if self._selects(hold, key, labels)
-        ]
+        past_holds = self.past_holds(key, labels)
         governing = [policy for policy in cluster if policy.enforces]
         contenders = [policy for policy in own if policy.enforces or governing]
         ruling = next((policy for policy in contenders if policy.uid not in barred), None)
@@ -141,6 +148,11 @@ class Catalog:
             overruled=[policy for policy in contenders if policy is not ruling],
         )
 
+    def past_holds(self, key: Key, labels: Mapping[str, str] | None) -> list[str]:
+        """The policies, which may be gone, whose hold on a workload was never lifted."""
+        cluster = [name for name, hold in self.ledger.cluster_holds.items() if self._selects(hold, key, labels)]
+        return self.ledger.holds.get(str(key), []) + cluster
+
     def _selects(self, scope: object, key: Key, labels: Mapping[str, str] | None) -> bool:
         assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
         if labels is None or not scope.selector.matches(labels):
@@ -149,9 +161,10 @@ class Catalog:
         known = namespace.labels if namespace else {"kubernetes.io/metadata.name": key.namespace}
         return scope.namespace_selector is None or scope.namespace_selector.matches(known)
 
-    def remember_hold(self, policy: StoredPolicy) -> None:
-        """Keep a hold past its policy's deletion, which may come before any Job has left a marker."""
+    def remember_hold(self, policy: StoredPolicy) -> bool:
+        """Keep a hold past its policy's deletion, which may come before any Job has left a marker. True if it is news."""
         spec, ledger = policy.spec, self.ledger
+        before = ledger.cluster_holds.get(policy.key), ledger.holds.get(str(policy.target))
         if isinstance(spec, ClusterLearnPolicySpec):
             if spec.legal_hold:
                 hold = ClusterHold(selector=spec.selector, namespace_selector=spec.namespace_selector)
@@ -162,3 +175,4 @@ class Catalog:
             names = set(ledger.holds.pop(str(policy.target), ())) - {policy.key}
             if names := names | {policy.key} if spec.legal_hold else names:
                 ledger.holds[str(policy.target)] = sorted(names)
+        return before != (ledger.cluster_holds.get(policy.key), ledger.holds.get(str(policy.target)))

@@ -106,7 +106,10 @@ class Kube:
         return self._unless_absent("PATCH", resource.path(namespace, name), steps, "application/json-patch+json")
 
     def set_status(self, resource: Resource, namespace: str | None, name: str, uid: str, status: Json) -> Json | None:
-        steps = [{"op": "test", "path": "/metadata/uid", "value": uid}, {"op": "add", "path": "/status", "value": status}]
+        steps = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
         path = f"{resource.path(namespace, name)}/status"
         return self._unless_absent("PATCH", path, steps, "application/json-patch+json")
 

@@ -17,6 +17,7 @@ class Installation(Model):
     namespace: str
     image: str
     pull_policy: str = "IfNotPresent"
+    pull_secrets: list[str] = []
     cluster_name: str = "default"
     excluded_namespaces: list[str] = []
     jobs: JobSettings = JobSettings()

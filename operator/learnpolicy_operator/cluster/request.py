@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 from learnpolicy_operator.api.base import API_VERSION
 from learnpolicy_operator.cluster.client import Json
@@ -22,6 +23,10 @@ class StoredRequest:
     @property
     def reference(self) -> Json:
         return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
+
+    @property
+    def action(self) -> Literal["erase", "restore"]:
+        return "erase" if self.kind == "LearnErasure" else "restore"
 
     @property
     def finished(self) -> datetime | None:

@@ -16,19 +16,21 @@ from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.workload import Key
 
-Action = Literal["check", "prune", "erase", "restore", "sweep"]
+TaskAction = Literal["prune", "erase", "restore", "sweep"]
 
 
 class Purpose(Model):
     """What a Job was made for."""
 
-    action: Action
+    action: Literal["check"] | TaskAction
     workload: Key | None = None
     lane: str = ""
     volume: str = ""
     claim: str | None = None
     node: str | None = None
     sequence: int = 0
+    at: datetime | None = None
+    """By the controller's clock, which the schedule is read against. The API server's may differ."""
     revision: str = ""
     holds: list[str] = []
     releases: list[str] = []
@@ -55,9 +57,21 @@ class Run:
     def active(self) -> bool:
         return self.finished is None
 
+    @property
+    def started(self) -> datetime:
+        return self.purpose.at or self.created
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result is not None and self.result.outcome == "Succeeded"
+
+    @property
+    def may_succeed_later(self) -> bool:
+        return self.result is not None and any(problem.retry for problem in self.result.problems)
+
     @cached_property
     def result(self) -> Result | None:
-        return parse_result(self.output)
+        return None if self.purpose.action == "check" else parse_result(self.output)
 
     @classmethod
     def parse(cls, body: Json) -> "Run | None":

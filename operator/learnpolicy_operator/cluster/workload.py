@@ -68,8 +68,8 @@ def claim_family(name: str) -> str:
 def agent_containers(pod: Json, effective: Effective) -> tuple[list[Json], list[str]]:
     """The containers of a pod or template that run an agent, and the names that match none."""
     by_name = {container["name"]: container for container in pod["spec"]["containers"]}
-    default = (pod["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER)
-    default = default if default in by_name else next(iter(by_name))
+    annotated = (pod["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER, "")
+    default: str = annotated if annotated in by_name else next(iter(by_name))
     wanted = effective["containers"] or [DEFAULT_ITEM]
     names = dict.fromkeys(default if name == DEFAULT_ITEM else name for name in wanted)
     return [by_name[name] for name in names if name in by_name], [name for name in names if name not in by_name]
@@ -98,6 +98,10 @@ class Workload:
     def template(self) -> Json:
         template: Json = json.loads(self.template_text)
         return template
+
+    @property
+    def reference(self) -> Json:
+        return {"apiVersion": "apps/v1", "kind": self.key.kind, "name": self.name, "uid": self.uid}
 
     @classmethod
     def parse(cls, body: Json) -> "Workload":

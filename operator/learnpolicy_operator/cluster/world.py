@@ -91,6 +91,12 @@ class World(Catalog):
             return [*self.deployments, *self.stateful_sets]
         return self.deployments.group(group) + self.stateful_sets.group(group)
 
+    def workloads_of(self, kind: str) -> Mirror[Workload]:
+        return self.deployments if kind == client.DEPLOYMENTS.kind else self.stateful_sets
+
+    def requests_of(self, kind: str) -> Mirror[StoredRequest]:
+        return self.erasures if kind == client.ERASURES.kind else self.restores
+
     def workload(self, key: Key) -> Workload | None:
         return next(iter(self.workloads(key)), None)
 

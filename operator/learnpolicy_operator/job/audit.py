@@ -47,7 +47,8 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
 
 
 def _read(run: Run) -> Audit:
-    runs, unreadable = defaultdict(list), []
+    runs: dict[str, list[Receipt]] = defaultdict(list)
+    unreadable = []
     for name, receipt in receipts.read(run):
         run.progress(f"Reading receipts: {len(runs):,}")
         if receipt:

@@ -9,7 +9,7 @@ MAX_BYTES = 4096
 
 def termination_message(result: Result) -> bytes:
     """Texts and lists are shortened until it fits. Counts stay, and no list that had something becomes empty."""
-    document = result.model_dump(mode="json", exclude_defaults=True) | {"format": result.format}
+    document: dict[str, Any] = result.model_dump(mode="json", exclude_defaults=True) | {"format": result.format}
     # Whether to retry is read from the problems, so those that say so must be the last to go.
     document.get("problems", []).sort(key=lambda problem: not problem.get("retry"))
     for items, letters in ((32, 1024), (8, 300), (4, 200), (2, 120), (1, 60), (1, 24)):

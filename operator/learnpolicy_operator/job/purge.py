@@ -63,9 +63,9 @@ def sweep(run: Run) -> None:
     run.bucket = cluster = run.bucket.at(keys.cluster_prefix(run.task))
     for namespace in cluster.directories():
         for prefix in cluster.directories(namespace):
-            if _claimant(run, prefix) != run.task.purge_policy:
-                continue
             names = [keys.text_of(part) for part in prefix.split("/")]
+            if "/".join(names[:2]) in run.task.spared or _claimant(run, prefix) != run.task.purge_policy:
+                continue
             origin = Origin(cluster=run.task.origin.cluster, namespace=names[0], workload=names[1], volume="")
             part = Run(run.task.model_copy(update={"origin": origin}), run.now, run.progress)
             part.bucket = cluster.at(cluster.prefix + prefix)

@@ -15,8 +15,8 @@ _ADMISSIONS = Counter("learnpolicy_admissions", "Pods reviewed, by what was done
 
 
 def register(registry: kopf.OperatorRegistry, catalog: Catalog) -> None:
-    async def handle(body: kopf.Body, operation: str, param: bool, warnings: list[str], **_: Any) -> None:
-        if operation != "CREATE":
+    async def handle(*, body: kopf.Body, warnings: list[str], param: Any = None, **given: Any) -> None:
+        if given["operation"] != "CREATE":
             return
         try:
             patch = admit(catalog, body["metadata"]["namespace"], dict(body))

@@ -24,7 +24,9 @@ _VOLUMES: list[Json] = [
         "downwardAPI": {"defaultMode": 0o644, "items": [{"path": "policy.json", "fieldRef": _POLICY_SOURCE}]},
     },
 ]
-_MOUNTS: list[Json] = [{"name": name, "mountPath": f"/{name}", "readOnly": True} for name in (LIBRARY_VOLUME, POLICY_VOLUME)]
+_MOUNTS: list[Json] = [
+    {"name": name, "mountPath": f"/{name}", "readOnly": True} for name in (LIBRARY_VOLUME, POLICY_VOLUME)
+]
 
 
 def admit(catalog: Catalog, namespace: str, pod: Json) -> list[Json]:

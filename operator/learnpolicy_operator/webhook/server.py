@@ -59,7 +59,8 @@ class Server:
         async def review(request: web.Request) -> web.Response:
             body = await request.read()
             started = time.perf_counter()
-            PATCH.set(patch := [])
+            patch: list[Json] = []
+            PATCH.set(patch)
             answer: Any = await fn(json.loads(body), webhook=request.match_info["handler"])
             if patch:
                 encoded = base64.b64encode(json.dumps(patch).encode()).decode()

@@ -1,0 +1,96 @@
+{{- define "learnpolicy.labels" -}}
+app.kubernetes.io/name: learnpolicy
+app.kubernetes.io/instance: {{ .Release.Name }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The labels that select one component's pods. */}}
+{{- define "learnpolicy.selector" -}}
+app.kubernetes.io/name: learnpolicy
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "learnpolicy.image" -}}
+{{ required "Set image.repository to where you pushed the image; none is published" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "learnpolicy.installation" -}}
+{{- dict
+  "namespace" .Release.Namespace
+  "image" (include "learnpolicy.image" .)
+  "pullPolicy" .Values.image.pullPolicy
+  "pullSecrets" .Values.imagePullSecrets
+  "clusterName" .Values.clusterName
+  "excludedNamespaces" .Values.excludedNamespaces
+  "jobs" .Values.jobs
+  "maxConcurrentRestarts" .Values.maxConcurrentRestarts
+  "certificateSeconds" (ternary 0 (int64 .Values.certificate.lifetimeSeconds) .Values.certificate.certManager)
+  | toJson }}
+{{- end }}
+
+{{/* The pod of a component. Takes a list: the root context, and "controller" or "webhook". */}}
+{{- define "learnpolicy.pod" -}}
+{{- $component := index . 1 }}
+{{- with index . 0 -}}
+metadata:
+  labels:
+    {{- include "learnpolicy.selector" $component | nindent 4 }}
+spec:
+  serviceAccountName: learnpolicy-{{ $component }}
+  enableServiceLinks: false
+  priorityClassName: {{ .Values.priorityClassName | quote }}
+  nodeSelector: {{ toJson .Values.nodeSelector }}
+  tolerations: {{ toJson .Values.tolerations }}
+  {{- with .Values.imagePullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ quote . }}
+    {{- end }}
+  {{- end }}
+  topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: kubernetes.io/hostname
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          {{- include "learnpolicy.selector" $component | nindent 10 }}
+  securityContext:
+    runAsNonRoot: true
+    seccompProfile: {type: RuntimeDefault}
+  containers:
+    - name: {{ $component }}
+      image: {{ include "learnpolicy.image" . | quote }}
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      command: [python, -m, learnpolicy_operator.{{ $component }}]
+      env:
+        - name: LEARNPOLICY_INSTALLATION
+          value: {{ include "learnpolicy.installation" . | quote }}
+      ports:
+        - {name: metrics, containerPort: 8080}
+        {{- if eq $component "webhook" }}
+        - {name: https, containerPort: 9443}
+        {{- end }}
+      startupProbe:
+        httpGet: {path: /healthz, port: metrics}
+        periodSeconds: 1
+        failureThreshold: 180
+      livenessProbe:
+        httpGet: {path: /healthz, port: metrics}
+        timeoutSeconds: 5
+        failureThreshold: 6
+      readinessProbe:
+        httpGet: {path: /readyz, port: metrics}
+        periodSeconds: 2
+        timeoutSeconds: 5
+      resources: {{ toJson (index .Values $component).resources }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+  volumes:
+    - name: tmp
+      emptyDir: {medium: Memory, sizeLimit: 16Mi}
+{{- end }}
+{{- end }}

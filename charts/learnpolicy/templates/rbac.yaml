@@ -1,0 +1,110 @@
+{{- range $component := list "controller" "webhook" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: learnpolicy-{{ $component }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "learnpolicy.labels" $ | nindent 4 }}
+{{- range $role := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role }}Binding
+metadata:
+  name: learnpolicy-{{ $component }}
+  {{- if eq $role "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+  labels:
+    {{- include "learnpolicy.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: learnpolicy-{{ $component }}}
+subjects:
+  - {kind: ServiceAccount, name: learnpolicy-{{ $component }}, namespace: {{ $.Release.Namespace }}}
+{{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: learnpolicy-controller
+  labels:
+    {{- include "learnpolicy.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnpolicies, clusterlearnpolicies]
+    verbs: [list, watch]
+  # delete: ttlSecondsAfterFinished.
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnerasures, learnrestores]
+    verbs: [list, watch, delete]
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnpolicies/status, clusterlearnpolicies/status, learnerasures/status, learnrestores/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims]
+    verbs: [list, watch]
+  # create: dry runs only. patch: the policy annotation. delete: pods that our init containers keep from starting.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, create, patch, delete]
+  # patch: the restart annotation.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch, patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch, create, patch, delete]
+  # list: why a Job cannot start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  {{- if not .Values.certificate.certManager }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [learnpolicy]
+    verbs: [get, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: learnpolicy-controller
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "learnpolicy.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    resourceNames: [learnpolicy-ledger, learnpolicy-webhook-tls]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: learnpolicy-webhook
+  labels:
+    {{- include "learnpolicy.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnpolicies, clusterlearnpolicies]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: learnpolicy-webhook
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "learnpolicy.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    resourceNames: [learnpolicy-ledger, learnpolicy-webhook-tls]
+    verbs: [get]

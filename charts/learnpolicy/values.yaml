@@ -1,0 +1,55 @@
+image:
+  # No image is published: build the Dockerfile and push it. Agents' pods and Jobs pull it too.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# Names of Secrets in the operator's namespace. Agents' pods and their Jobs use the agent's own pull secrets.
+imagePullSecrets: []
+
+# Part of every object key. Clusters that share a bucket need different names. Changing it hides what was shipped.
+clusterName: default
+# Left alone, as are kube-system and the operator's own.
+excludedNamespaces: []
+# How many workloads are being restarted at once, across the cluster.
+maxConcurrentRestarts: 3
+
+jobs:
+  maxConcurrent: 10
+  deadlineSeconds: 3600
+  # Finished Jobs kept for each volume.
+  history: 3
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {cpu: "1", memory: 512Mi}
+
+controller:
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+webhook:
+  replicas: 2
+  timeoutSeconds: 5
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 256Mi}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+certificate:
+  # The controller makes and renews a self-signed one, which lasts this long.
+  lifetimeSeconds: 7776000
+  # Have cert-manager do it instead.
+  certManager: false
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+crds:
+  install: true

@@ -1,0 +1,27 @@
+"""Runs the controller."""
+
+import asyncio
+import threading
+
+import prometheus_client
+
+from learnpolicy_operator import serve
+from learnpolicy_operator.cluster.client import Kube
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.controller.metrics import Workloads
+from learnpolicy_operator.controller.worker import Worker
+
+
+async def main() -> None:
+    serve.configure_logging()
+    installation = Installation.from_environment()
+    worker = Worker(Kube.connect(), installation)
+    prometheus_client.REGISTRY.register(Workloads(worker.context, lambda: worker.ready and worker.alive))
+    thread = threading.Thread(target=worker.run, name="worker", daemon=True)
+    thread.start()
+    async with serve.probes(installation, alive=lambda: thread.is_alive() and worker.alive, ready=lambda: worker.ready):
+        await serve.operate(*serve.watching(worker.context.world.mirrors, worker.deliver))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

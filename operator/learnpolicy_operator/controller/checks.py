@@ -1,0 +1,76 @@
+"""The check Job: it proves that our image runs in a namespace, and learns which user the agent's image has."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+
+from learnpolicy_operator.cluster.injection import probe_name
+from learnpolicy_operator.cluster.pod import Identity, Pod
+from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.workload import digest
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.controller import manifests, runs
+from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.observation import Verdict
+
+RETRY_SECONDS = 300
+
+
+def fingerprint(context: Context, subject: Subject) -> str:
+    """Of all that decides whether our init containers can run."""
+    spec = subject.template["spec"]
+    containers = [(c["name"], c["image"], c.get("securityContext")) for c in subject.containers]
+    pod = [spec.get(name) for name in ("securityContext", "imagePullSecrets", "serviceAccountName", "nodeSelector")]
+    return digest(context.installation.image, containers, pod)
+
+
+def passed(context: Context, subject: Subject, pods: Sequence[Pod], since: datetime | None = None) -> Run | Verdict:
+    """A check that has succeeded, begun after `since`; or why there is none yet."""
+    history = context.world.history(subject, "check")
+    revision, last = fingerprint(context, subject), history[-1] if history else None
+    runs.remove(context, history[:-1])
+    if last and last.purpose.revision == revision and not (since and last.started < since) and not last.deleting:
+        if last.output is None:
+            verdict = runs.progress(context, last)
+            return verdict._replace(reason="Checking") if verdict.status == "Unknown" else verdict
+        if not last.failure:
+            return last
+        if (waited := context.seconds_since(last.finished or last.created)) < RETRY_SECONDS:
+            context.again_in(RETRY_SECONDS - waited)
+            return Verdict(
+                "False", "InitContainerFailed", f"Job {last.name} failed: {json.loads(last.output)['fault']}"
+            )
+    if not runs.has_place(context):
+        return runs.QUEUED
+    sequence = last.purpose.sequence + 1 if last else 0
+    purpose = Purpose(
+        action="check",
+        workload=subject.key,
+        lane=subject.lane.name,
+        sequence=sequence,
+        revision=revision,
+        at=context.now,
+    )
+    pod = manifests.check_pod(context.installation, subject, pods)
+    job = manifests.job(purpose, subject.lane.owners, pod, manifests.CHECK_SECONDS, retries=0)
+    verdict = runs.start(context, subject.key.namespace, job)
+    return verdict._replace(reason="Checking") if verdict.status == "Unknown" else verdict
+
+
+def identity(context: Context, subject: Subject, container: str, pods: Sequence[Pod]) -> Identity | Verdict:
+    """The user and groups that own the agent's files."""
+    for pod in sorted(pods, key=lambda pod: pod.created, reverse=True):
+        if found := pod.identity(container):
+            return found
+    agent = next(each for each in subject.containers if each["name"] == container)
+    stated = (subject.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
+    if "runAsUser" in stated and "runAsGroup" in stated:
+        groups = [*stated.get("supplementalGroups", ()), *([stated["fsGroup"]] if "fsGroup" in stated else ())]
+        return Identity(stated["runAsUser"], stated["runAsGroup"], tuple(groups))
+    check = passed(context, subject, pods)
+    if isinstance(check, Verdict):
+        return check
+    if found := Identity.parse(json.loads(check.output or "{}").get("messages", {}).get(probe_name(container), "")):
+        return found
+    runs.remove(context, [check])  # Its pod was collected before it could be read.
+    return Verdict("Unknown", "Checking", f"Job {check.name} left no result, and is run again")

@@ -1,0 +1,129 @@
+"""Sums a ClusterLearnPolicy's workloads, and purges the bucket for those that are gone."""
+
+from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
+from learnpolicy_operator.api.task import Origin
+from learnpolicy_operator.cluster.catalog import StoredPolicy
+from learnpolicy_operator.cluster.run import Purpose, Run, summarize
+from learnpolicy_operator.cluster.workload import Key, digest
+from learnpolicy_operator.controller import launch, manifests, prunes, runs, status
+from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.observation import Observation, Verdict
+from learnpolicy_operator.resolve import Effective, resolve_alone
+
+_MESSAGE_LENGTH = 256
+
+
+def reconcile(context: Context, key: Key) -> None:
+    policy = context.world.cluster_policies.get(None, key.name)
+    if policy is None:
+        return
+    covered = [each for all_lanes in context.observations.values() for each in all_lanes if _is_under(each, policy)]
+    covered.sort(key=lambda observation: observation.key)
+    failing = [observation for observation in covered if observation.ready.status == "False"]
+    held = [str(observation.key) for observation in covered if observation.lane.effective.holds]
+    history = _sweeps(context, policy)
+    sweep = _sweep(context, policy, history)
+    document = ClusterLearnPolicyStatus(
+        limits=resolve_alone(policy).limits,
+        covered=len(covered),
+        held=len(held),
+        failing=len(failing),
+        held_workloads=held[:MAX_LISTED],
+        failing_workloads=[
+            Failure(workload=str(each.key), reason=each.ready.reason, message=each.ready.message[:_MESSAGE_LENGTH])
+            for each in failing[:MAX_LISTED]
+        ],
+        last_prune=summarize([run for observation in covered for run in observation.runs]),
+        last_sweep_time=next((run.finished for run in reversed(history) if run.succeeded), None),
+    )
+    verdicts = {"Ready": _ready(policy, covered, failing, sweep)} | ({"Swept": sweep} if sweep else {})
+    status.write(context, context.world.cluster_policies, policy, document, verdicts)
+
+
+def _is_under(observation: Observation, policy: StoredPolicy) -> bool:
+    return any(other.uid == policy.uid for other in observation.lane.policies)
+
+
+def _ready(
+    policy: StoredPolicy, covered: list[Observation], failing: list[Observation], sweep: Verdict | None
+) -> Verdict:
+    if policy.invalid:
+        return Verdict("False", "InvalidSpec", f"{policy.invalid}; nothing changes until it is corrected")
+    if isinstance(schedule := prunes.schedule_of(resolve_alone(policy)), Verdict):
+        return schedule
+    if conflict := next(filter(None, (each.lane.effective.purge_conflict for each in covered)), None):
+        return Verdict("False", "Conflict", conflict)
+    if failing:
+        first = f"{failing[0].key}: {failing[0].ready.message}"
+        return Verdict("False", "WorkloadsFailing", f"{len(failing)} of {len(covered)} workloads are failing. {first}")
+    if sweep and sweep.status == "False":
+        return sweep
+    if not covered:
+        return Verdict("Unknown", "NoWorkloads", "No Deployment or StatefulSet matches the selectors")
+    if waiting := sum(each.ready.status == "Unknown" or policy not in each.lane.policies for each in covered):
+        return Verdict("Unknown", "WorkloadsPending", f"{waiting} of {len(covered)} workloads are not Ready yet")
+    return Verdict("True", "Enforced" if policy.enforces else "Audited", f"All {len(covered)} workloads are Ready")
+
+
+def _sweeps(context: Context, policy: StoredPolicy) -> list[Run]:
+    def own() -> list[Run]:
+        found = context.world.runs.group(policy.uid)
+        return [r for r in found if r.purpose.action == "sweep" and r.namespace == context.installation.namespace]
+
+    runs.collect(context, own())
+    return sorted(own(), key=lambda run: run.purpose.sequence)
+
+
+def _sweep(context: Context, policy: StoredPolicy, history: list[Run]) -> Verdict | None:
+    """The Swept condition, after starting or stopping the Job. None where the policy has no bucket to purge."""
+    ledger, last = context.world.ledger, history[-1] if history else None
+    runs.tidy(context, history, context.installation.jobs.history)
+    effective = resolve_alone(policy)
+    schedule = prunes.schedule_of(effective)
+    purges = policy.enforces and not policy.invalid and effective.s3 and effective["archive.purgeAfterDays"]
+    # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
+    paused = bool(ledger.cluster_holds) or effective["prune.suspend"]
+    revision = digest(effective.revision, sorted(ledger.holds))
+    outdated = not purges or paused or isinstance(schedule, Verdict)
+    runs.remove(context, [run for run in history if run.active and (outdated or run.purpose.revision != revision)])
+    if not purges or isinstance(schedule, Verdict):
+        return None
+    if paused:
+        cause = f"{min(ledger.cluster_holds)} has a legal hold" if ledger.cluster_holds else "prune.suspend is true"
+        return Verdict("Unknown", "Suspended", f"Archives of workloads that are gone are not purged while {cause}")
+
+    requests = [policy.request_token] if policy.request_token else []
+    sequence = last.purpose.sequence + 1 if last else 0
+    wanted = Purpose(action="sweep", sequence=sequence, revision=revision, requests=requests, at=context.now)
+    pending = None
+    if last and last.output is None:
+        pending = runs.progress(context, last)
+    elif (due := prunes.due_time(wanted, last, schedule, policy.key, context.now)) and due > context.now:
+        context.again_at(due)
+    else:
+        pending = _start_sweep(context, policy, effective, wanted)
+    result = next((run.result for run in reversed(history) if run.result), None)
+    if pending and (pending.status == "False" or not result):
+        return pending._replace(message=f"In namespace {context.installation.namespace}: {pending.message}")
+    if result and result.problems:
+        return Verdict("False", result.problems[0].reason, result.problems[0].message)
+    return Verdict("True", "Swept", f"The last sweep of the bucket purged {result.purged if result else 0} entries")
+
+
+def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose) -> Verdict:
+    if not runs.has_place(context):
+        return runs.QUEUED
+    if not launch.policies_are_current(context, None):
+        return launch.OUTDATED
+    world, installation = context.world, context.installation
+    lanes = ((workload.key, world.covering(workload.key).enforced) for workload in world.workloads())
+    others = [key for key, lane in lanes if lane and lane.effective.purge_conflict]
+    held = [Key(*name.split("/")) for name in world.ledger.holds]
+    origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
+    task = effective.task("sweep", origin).model_copy(
+        update={"releases": [], "spared": sorted({f"{key.namespace}/{key.slug}" for key in others + held})}
+    )
+    pod = manifests.bucket_pod(installation, effective, task)
+    pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]
+    job = manifests.job(purpose, [policy.reference], pod, installation.jobs.deadline_seconds)
+    return runs.start(context, installation.namespace, job)

@@ -1,0 +1,174 @@
+"""Turns what was observed of a workload into its conditions. Nothing here calls the API."""
+
+from collections.abc import Iterable, Sequence
+
+from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.cluster.pod import Pod
+from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.controller.observation import Verdict
+
+# A program may take this long to import PraisonAI.
+REPORT_SECONDS = 300
+
+_POINTLESS = {
+    "NeverCompacts": "The agent never compacts; give it ExecutionConfig(context_compaction=True)",
+    "NoMemory": "The agent has no memory to save facts in; give it MemoryConfig(user_id=...)",
+    "GeneratedUserId": "The agent has a new user id at each start, so nothing is recalled; give MemoryConfig a user_id",
+}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
+    return min(verdicts, key=lambda verdict: ("False", "Unknown", "True").index(verdict.status), default=None)
+
+
+def _results(runs: Iterable[Run]) -> list[Result]:
+    return [run.result for run in runs if run.result]
+
+
+def _problems(runs: Iterable[Run], *steps: str) -> list[Problem]:
+    return [problem for result in _results(runs) for problem in result.problems if problem.step in steps]
+
+
+def target_not_found(subject: Subject) -> Verdict:
+    key = subject.key
+    return Verdict(
+        "False",
+        "TargetNotFound",
+        f"{key.described} is not in namespace {key.namespace}; create it or fix spec.targetRef",
+    )
+
+
+def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
+    has = ", ".join(container["name"] for container in subject.template["spec"]["containers"])
+    message = f"{subject.key.described} has no container {', '.join(names)}; set spec.containers to some of: {has}"
+    return Verdict("False", "ContainerNotFound", message)
+
+
+def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[Run]) -> Verdict:
+    """A pod can have the library and still run without it. Only its reports tell."""
+    if verdict.reason != "Injected" or not runs or not subject.storage.volumes:
+        return verdict
+    oldest = min(pod.created for pod in pods)
+    since = [run for run in runs if run.started >= oldest and run.result and run.result.outcome != "Failed"]
+    if failures := [failure for result in _results(since) for failure in result.reports.attach_failures]:
+        return Verdict("False", "AttachFailed", f"Part of PraisonAI runs as stock in the pods ({failures[0]})")
+    late = [run for run in since if (run.started - oldest).total_seconds() > REPORT_SECONDS]
+    if len(late) == len(subject.storage.volumes) and not any(result.reports.processes for result in _results(late)):
+        causes = "the program does not import praisonaiagents, or Python runs with -I, -E or -S, or PYTHONPATH is reset"
+        return Verdict("False", "NoReports", f"No process in the pods has loaded the library: {causes}")
+    return verdict
+
+
+def no_volume(subject: Subject) -> Verdict:
+    storage, target = subject.storage, subject.key.described
+    if subject.workload is None:
+        return target_not_found(subject)
+    if storage.awaited:
+        return Verdict("Unknown", "ClaimNotBound", f"Claim {storage.awaited[0]} does not exist or is not bound yet")
+    if storage.unclaimed:
+        advice = "mount a claim there or set spec.storage.paths"
+        return Verdict("False", "NoVolume", f"{target} has no claim at {storage.unclaimed[0]}; {advice}")
+    if storage.unreachable:
+        return Verdict("False", "NoVolume", f"{storage.unreachable[0]}; use subPath")
+    advice = "mount a claim at /data, and set workingDir: /data and PRAISONAI_HOME=/data/.praisonai"
+    return Verdict("False", "NoVolume", f"{target} has no known data directory; {advice}")
+
+
+def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) -> Verdict | None:
+    """Why there is no verdict on the present settings yet. A scheduled run does not undo the last one's."""
+    if len(runs) == len(subject.storage.volumes) and all(
+        r.purpose.revision == subject.effective.revision for r in runs
+    ):
+        return None
+    if subject.effective["prune.suspend"] and not pending:
+        return Verdict("Unknown", "Suspended", "prune.suspend is true, and no Job has run under these settings")
+    return worst(pending) or Verdict("Unknown", "Queued", "No Job has run under these settings yet")
+
+
+def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) -> Verdict:
+    if (stuck := worst(pending)) and stuck.status == "False":
+        return stuck
+    if not subject.storage.volumes:
+        return no_volume(subject)
+    if awaited := _awaited(subject, pending, runs):
+        return awaited
+    results = _results(runs)
+    if problems := _problems(runs, "prune"):
+        partly = any(result.outcome != "Failed" for result in results)
+        return Verdict("False", "PartlyFailed" if partly else problems[0].reason, problems[0].message)
+    if elsewhere := _elsewhere(subject, results):
+        return Verdict("False", "DataOutOfReach", f"No Job reaches {elsewhere[0]}; mount a claim, or set spec.storage")
+    if subject.effective["prune.suspend"]:
+        return Verdict("Unknown", "Suspended", "prune.suspend is true, so no Job is scheduled")
+    evicted = sum(sum(result.evicted.values()) for result in results)
+    counts = f"{evicted} from {sum(r.stores for r in results)} stores, leaving {sum(r.entries for r in results)}"
+    if subject.effective.audit:
+        return Verdict("True", "Audited", f"Enforcing would evict {counts}")
+    return Verdict("True", "Pruned", f"The last run evicted {counts}")
+
+
+def _elsewhere(subject: Subject, results: Sequence[Result]) -> list[str]:
+    """Data that the policy's limits should apply to, and that no Job visits."""
+    reported = [path for result in results for path in result.reports.directories]
+    backends = []
+    if subject.effective["maxAgeDays"]:
+        reported += [path for result in results for path in result.reports.memory_directories]
+        backends = [f"the {name} backend" for result in results for name in result.reports.unreachable_backends]
+    paths = [f"{path}, where a pod keeps data" for path in reported if path not in subject.storage.reached]
+    return paths + backends + [f"data that it should: {why}" for why in subject.storage.unreachable]
+
+
+def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) -> Verdict:
+    effective, results = subject.effective, _results(runs)
+    if effective.purge_conflict:
+        return Verdict("False", "Conflict", effective.purge_conflict)
+    current = [run for run in runs if run.purpose.revision == effective.revision]
+    if problems := _problems(current, "ship", "purge", "hold"):
+        return Verdict("False", problems[0].reason, problems[0].message)
+    if not subject.storage.volumes:
+        return no_volume(subject)
+    if awaited := _awaited(subject, pending, runs):
+        return awaited._replace(status="Unknown")
+    if any(result.outcome == "Failed" for result in results):
+        return Verdict("Unknown", "JobFailed", "The last run did not get as far as the archive")
+    held = ". A legal hold stops purge and erasure" if any(result.held for result in results) else ""
+    if effective.audit:
+        would = f"ship {sum(r.shipped for r in results)} and purge {sum(r.purged for r in results)} entries"
+        return Verdict("True", "Audited", f"Enforcing would {would}{held}")
+    if effective.s3:
+        shipped = sum(result.shipped for result in results)
+        return Verdict("True", "Shipped", f"The last run shipped {shipped} entries to {effective.s3.bucket}{held}")
+    return Verdict("True", "OnVolume", f"{sum(r.archived for r in results)} entries are archived on the volume{held}")
+
+
+def flushing(subject: Subject, runs: Sequence[Run]) -> Verdict:
+    reports = [result.reports for result in _results(runs)]
+    wanted = subject.effective["flush.enabled"]
+    if wanted is False:
+        return Verdict("False", "Disabled", "The policy turns the flush off")
+    if not any(report.processes or report.flushes or report.pointless for report in reports):
+        return Verdict("Unknown", "NoReports", "No Job has yet brought back a report from a pod")
+    if not (wanted or any(report.flush_enabled for report in reports)):
+        return Verdict("False", "Disabled", "Neither the policy nor the agent turns the flush on; add spec.flush")
+    if pointless := [reason for report in reports for reason in report.pointless]:
+        return Verdict("False", pointless[0], _POINTLESS[pointless[0]])
+    if lost := [
+        path for report in reports for path in report.memory_directories if path not in subject.storage.reached
+    ]:
+        advice = "set the container's workingDir to a directory on a claim"
+        return Verdict("False", "MemoryOffVolume", f"Facts go to {lost[0]}, which no known claim holds; {advice}")
+    if failed := [report for report in reports if report.last_flush in ("error", "timeout")]:
+        detail = f": {failed[0].last_flush_detail}" if failed[0].last_flush_detail else ""
+        return Verdict("False", "Failing", f"The latest flush ended in {failed[0].last_flush}{detail}")
+    if completed := sum(report.flushes.get("completed", 0) for report in reports):
+        return Verdict("True", "Working", f"{completed} flushes have completed")
+    return Verdict("Unknown", "NotYetNeeded", "The flush is on, and no conversation has been compacted yet")
+
+
+def ready(subject: Subject, parts: Sequence[Verdict]) -> Verdict:
+    if (verdict := worst(parts)) and verdict.status != "True":
+        return verdict
+    if subject.effective.audit:
+        return Verdict("True", "Audited", "Nothing is enforced. status.lastPrune says what enforcing would do")
+    return Verdict("True", "Enforced", "The pods have the library, and the last run pruned and archived")

@@ -1,0 +1,100 @@
+"""Starts a task on one volume, once nothing stands in its way."""
+
+from collections.abc import Sequence
+
+from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, POLICIES, Json
+from learnpolicy_operator.cluster.injection import IMAGE_USER
+from learnpolicy_operator.cluster.pod import Identity, Pod
+from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.world import ACTIVE, Subject
+from learnpolicy_operator.controller import checks, manifests, runs
+from learnpolicy_operator.controller.context import RELIST, Context
+from learnpolicy_operator.controller.observation import Verdict
+
+_LOOK_AGAIN_SECONDS = 30
+OUTDATED = Verdict("Unknown", "Queued", "The policies have just changed")
+
+
+def launch(
+    context: Context,
+    subject: Subject,
+    volume: Volume,
+    pods: Sequence[Pod],
+    purpose: Purpose,
+    task: Task,
+    owners: Sequence[Json],
+) -> Verdict:
+    """Says that the Job is running, or why it is not."""
+    claim = volume.claim
+    if rival := _working_on(context, subject.key, volume):
+        context.again_in(_LOOK_AGAIN_SECONDS)
+        return Verdict("Unknown", "Queued", f"Job {rival.name} is working on the same data")
+    holder = None
+    if claim and not claim.access_modes & {"ReadWriteMany"}:
+        holder = holder_of(claim.name, pods) or holder_of(claim.name, _neighbours_pods(context, subject.key))
+        if holder and "ReadWriteOncePod" in claim.access_modes:
+            context.again_in(_LOOK_AGAIN_SECONDS)
+            advice = "no Job can mount it until the workload is scaled to zero; use a ReadWriteOnce claim"
+            return Verdict("False", "VolumeInUse", f"Claim {claim.name} is ReadWriteOncePod and in use, so {advice}")
+    identity = checks.identity(context, subject, volume.container, pods) if claim else Identity(IMAGE_USER, IMAGE_USER)
+    if isinstance(identity, Verdict):
+        return identity
+    if not runs.has_place(context):
+        return runs.QUEUED
+    destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
+    if destroys and not policies_are_current(context, subject.key):
+        return OUTDATED
+    node = holder.node if holder else None
+    pod = manifests.volume_pod(context.installation, subject, volume, identity, task)
+    purpose = purpose.model_copy(update={"claim": claim.name if claim else None, "node": node, "at": context.now})
+    deadline = context.installation.jobs.deadline_seconds
+    job = manifests.job(purpose, owners, pod | manifests.placement(subject, pods, node), deadline)
+    return runs.start(context, subject.key.namespace, job)
+
+
+def holder_of(claim: str, pods: Sequence[Pod]) -> Pod | None:
+    """The pod on whose node the claim is attached. In a rollout that is the one that runs, not the one that waits."""
+    using = [pod for pod in pods if claim in pod.claims and pod.node]
+    return min(using, key=lambda pod: (pod.phase != "Running", pod.terminating, pod.created), default=None)
+
+
+def is_misplaced(context: Context, run: Run, pods: Sequence[Pod]) -> bool:
+    """The volume has gone to another node before the Job could start."""
+    holder = holder_of(run.purpose.claim or "", pods)
+    claim = context.world.claims.get(run.namespace, run.purpose.claim or "")
+    if not (holder and claim) or "ReadWriteMany" in claim.access_modes or holder.node == run.purpose.node:
+        return False
+    own = context.world.pods.group(run.uid)
+    return bool(own) and all(pod.phase == "Pending" and pod.node != holder.node for pod in own)
+
+
+def _working_on(context: Context, key: Key, volume: Volume) -> Run | None:
+    claim = volume.claim.name if volume.claim else None
+    for run in context.world.runs.group(ACTIVE):
+        same = run.namespace == key.namespace and run.purpose.claim == claim and run.purpose.action != "check"
+        if same and (claim or run.purpose.workload == key):
+            return run
+    return None
+
+
+def _neighbours_pods(context: Context, key: Key) -> list[Pod]:
+    return [pod for other in context.world.neighbours(key) for pod in context.world.live_pods(context.kube, other)]
+
+
+def policies_are_current(context: Context, key: Key | None) -> bool:
+    """A gap in the watch may hide a new hold or a deleted policy, so nothing is destroyed on the watch's word."""
+    world, kube = context.world, context.kube
+    live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.cluster_policies)
+    if key:
+        bodies = kube.each(POLICIES, key.namespace, fields=f"spec.targetRef.name={key.name}")
+        live += [body for body in bodies if body["spec"]["targetRef"]["kind"] == key.kind]
+        known += world.policies.group(key)
+    versions = {(body["metadata"]["uid"], body["metadata"]["generation"]) for body in live}
+    if versions == {(policy.uid, policy.generation) for policy in known}:
+        return True
+    context.agenda.add(RELIST, context.now)
+    context.again_in(1)
+    return False

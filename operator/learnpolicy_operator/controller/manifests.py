@@ -1,0 +1,162 @@
+"""Builds Jobs. Nothing here calls the API."""
+
+import re
+from collections.abc import Iterable, Sequence
+from posixpath import normpath
+
+from learnpolicy_operator.api.kinds import ROLE_LABEL, RUN_ANNOTATION
+from learnpolicy_operator.api.task import TASK_VARIABLE, Request, Task
+from learnpolicy_operator.cluster import injection
+from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.injection import IMAGE_USER, LIBRARY_VOLUME, RESTRICTED
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.pod import Identity, Pod
+from learnpolicy_operator.cluster.run import Purpose, TaskAction
+from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.workload import digest
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.resolve import Effective
+
+CONTAINER = "learnpolicy"
+MOUNT = "/volume"
+RETRIES = 2
+CHECK_SECONDS = 600
+
+# A mesh's sidecar would never end, and so neither would the Job.
+_NO_MESH = {"sidecar.istio.io/inject": "false", "kuma.io/sidecar-injection": "disabled"}
+_NO_MESH_ANNOTATIONS = {"linkerd.io/inject": "disabled", "consul.hashicorp.com/connect-inject": "false"}
+_NOBODY = Identity(IMAGE_USER, IMAGE_USER)
+
+
+def job(purpose: Purpose, owners: Sequence[Json], pod: Json, deadline: int, retries: int = RETRIES) -> Json:
+    """The name follows from the purpose, so a controller that forgot a Job cannot make a second."""
+    stem = re.sub("[^a-z0-9]+", "-", (purpose.workload.name if purpose.workload else owners[0]["name"])[:36])
+    uids = sorted(owner["uid"] for owner in owners)
+    suffix = digest(uids, purpose.workload, purpose.volume, purpose.lane, purpose.sequence)
+    return {
+        "metadata": {
+            "name": f"{stem.strip('-')}-{purpose.action}-{suffix}",
+            "labels": {ROLE_LABEL: "job"},
+            "annotations": {RUN_ANNOTATION: purpose.model_dump_json(exclude_defaults=True)},
+            "ownerReferences": list(owners),
+        },
+        "spec": {
+            "backoffLimit": retries,
+            "activeDeadlineSeconds": deadline,
+            "podReplacementPolicy": "Failed",
+            "template": {
+                "metadata": {"labels": {ROLE_LABEL: "job"} | _NO_MESH, "annotations": _NO_MESH_ANNOTATIONS},
+                "spec": pod
+                | {"restartPolicy": "Never", "automountServiceAccountToken": False, "enableServiceLinks": False},
+            },
+        },
+    }
+
+
+def placement(subject: Subject, pods: Iterable[Pod], node: str | None = None) -> Json:
+    """Where the agent may run and what it may pull. Pods have their ServiceAccount's pull secrets too."""
+    spec = subject.template["spec"]
+    placed = {name: spec[name] for name in ("tolerations", "nodeSelector", "runtimeClassName") if name in spec}
+    secrets = [secret["name"] for secret in spec.get("imagePullSecrets") or () if "name" in secret]
+    if names := dict.fromkeys([*secrets, *(name for pod in pods for name in pod.pull_secrets)]):
+        placed["imagePullSecrets"] = [{"name": name} for name in names]
+    if node:
+        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        placed["affinity"] = {"nodeAffinity": required}
+        placed.pop("nodeSelector", None)
+        # A cordoned node still holds the volume.
+        cordon = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
+        placed["tolerations"] = [*placed.get("tolerations", ()), cordon]
+    elif affinity := (spec.get("affinity") or {}).get("nodeAffinity"):
+        placed["affinity"] = {"nodeAffinity": affinity}
+    return placed
+
+
+def check_pod(installation: Installation, subject: Subject, pods: Iterable[Pod]) -> Json:
+    """Runs our init containers as the workload's pods would, with none of its volumes or Secrets."""
+    spec, resources = subject.template["spec"], {"resources": _resources(installation, subject.effective)}
+    bare = [{key: value for key, value in c.items() if key not in ("env", "envFrom")} for c in subject.containers]
+    return (
+        placement(subject, pods)
+        | {name: spec[name] for name in ("securityContext", "serviceAccountName", "hostUsers") if name in spec}
+        | {
+            "initContainers": [injection.installer(installation, spec, bare[0]) | resources],
+            "containers": [injection.probe(container) | resources for container in bare],
+            "volumes": [{"name": LIBRARY_VOLUME, "emptyDir": {}}],
+        }
+    )
+
+
+def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Request | None = None) -> Task:
+    return subject.effective.task(
+        action,
+        subject.origin.model_copy(update={"volume": volume.name}),
+        paths=[normpath(f"{MOUNT}/{path}") for path in volume.paths],
+        store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths],
+        request=request,
+    )
+
+
+def volume_pod(installation: Installation, subject: Subject, volume: Volume, identity: Identity, task: Task) -> Json:
+    """Has the agent's user and groups. It never has an fsGroup, which would make the kubelet change the files."""
+    pod = bucket_pod(installation, subject.effective, task, identity)
+    if volume.claim is None:
+        return pod
+    (container,) = pod["containers"]
+    agent = next(container for container in subject.containers if container["name"] == volume.container)
+    theirs = (subject.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
+    if "seLinuxOptions" in theirs:
+        pod["securityContext"]["seLinuxOptions"] = theirs["seLinuxOptions"]
+    if identity.user == 0 and "ALL" not in (theirs.get("capabilities") or {}).get("drop", ()):
+        powers = {"drop": ["ALL"], "add": ["CHOWN", "DAC_OVERRIDE", "FOWNER"]}
+        container["securityContext"] = RESTRICTED | {"capabilities": powers}
+    mount = {"name": "volume", "mountPath": MOUNT, "subPath": volume.sub_path, "readOnly": task.dry_run}
+    container["volumeMounts"].append(mount)
+    pod["volumes"].append({"name": "volume", "persistentVolumeClaim": {"claimName": volume.claim.name}})
+    return pod
+
+
+def bucket_pod(installation: Installation, effective: Effective, task: Task, identity: Identity = _NOBODY) -> Json:
+    # The kubelet would expand $(NAME) in a user's text, perhaps to a credential.
+    env: list[Json] = [
+        {"name": TASK_VARIABLE, "value": task.model_dump_json(exclude_none=True).replace("$", r"\u0024")}
+    ]
+    volumes: list[Json] = [{"name": "tmp", "emptyDir": {}}]
+    if task.s3 and task.s3.secret_name:
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+            key = {"name": task.s3.secret_name, "key": name, "optional": name == "AWS_SESSION_TOKEN"}
+            env.append({"name": name, "valueFrom": {"secretKeyRef": key}})
+    if task.s3 and not effective["prune.serviceAccountName"]:
+        # Otherwise whoever may write a policy could borrow the node's own cloud identity.
+        env.append({"name": "AWS_EC2_METADATA_DISABLED", "value": "true"})
+    if task.s3 and (bundle := task.s3.ca_bundle):
+        source = {"name": bundle.config_map_name, "items": [{"key": bundle.key or "ca.crt", "path": "ca.crt"}]}
+        volumes.append({"name": "trust", "configMap": source})
+        env.append({"name": "AWS_CA_BUNDLE", "value": "/trust/ca.crt"})
+    container = {
+        "name": CONTAINER,
+        "image": installation.image,
+        "imagePullPolicy": installation.pull_policy,
+        "command": ["python", "-m", "learnpolicy_operator.job"],
+        "env": env,
+        "volumeMounts": [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes],
+        "resources": _resources(installation, effective),
+        "securityContext": RESTRICTED,
+    }
+    return {
+        "containers": [container],
+        "volumes": volumes,
+        "serviceAccountName": effective["prune.serviceAccountName"] or "default",
+        "securityContext": {
+            "runAsUser": identity.user,
+            "runAsGroup": identity.group,
+            "supplementalGroups": sorted(set(identity.groups) - {identity.group}),
+            "runAsNonRoot": identity.user != 0,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+
+
+def _resources(installation: Installation, effective: Effective) -> Json:
+    return effective.resources.wire() if effective.resources else installation.jobs.resources

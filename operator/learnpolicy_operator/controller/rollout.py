@@ -1,0 +1,195 @@
+"""Gets the library into a workload's pods, and keeps it from ever taking the workload down."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
+from learnpolicy_operator.cluster.client import BY_KIND, PODS, ApiError
+from learnpolicy_operator.cluster.ledger import Block, Rollout
+from learnpolicy_operator.cluster.pod import Fault, Pod
+from learnpolicy_operator.cluster.workload import Key, Workload
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.controller import checks, rehearsal
+from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.observation import Verdict
+
+MAX_RESTARTS = 3
+STALLED_SECONDS = 600
+# Each webhook replica reads the ledger every two seconds. A pod deleted sooner would be replaced by another like it.
+_BLOCK_SPREADS_SECONDS = 5
+
+
+def _backoff(attempts: int) -> timedelta:
+    return timedelta(seconds=min(60 * 2 ** min(max(attempts - 1, 0), 6), 3600))
+
+
+def hand_policy_to(context: Context, pods: Sequence[Pod], policy_file: str) -> list[Pod]:
+    """Returns the pods that had another."""
+    stale = [pod for pod in pods if pod.injected and pod.policy_file != policy_file]
+    for pod in stale:
+        patch = {"metadata": {"uid": pod.uid, "annotations": {POLICY_ANNOTATION: policy_file}}}
+        patched = context.kube.merge(PODS, pod.namespace, pod.name, patch)
+        context.world.pods.put(patched if pod.watched else None)
+    return stale
+
+
+def forget(context: Context, key: Key) -> None:
+    if context.world.ledger.rollouts.pop(str(key), None):
+        context.save_ledger()
+
+
+def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[Pod]) -> Verdict:
+    """The Injected condition, after doing whatever is due towards it."""
+    hand_policy_to(context, pods, subject.policy_file)
+    pods = [pod for pod in pods if not pod.terminating]
+    lacking = [pod for pod in pods if not subject.container_names <= pod.injected]
+    fingerprint = checks.fingerprint(context, subject)
+    state = context.world.ledger.rollouts.get(str(subject.key))
+    if state is None or state.fingerprint != fingerprint:
+        forget(context, subject.key)
+        state = Rollout(fingerprint=fingerprint)
+
+    faulty = [pod for pod in pods if pod.our_fault]
+    if faulty and not state.block:
+        assert faulty[0].our_fault
+        _block(context, subject, state, faulty[0].our_fault)
+    elif len(pods) < workload.desired and not state.block:
+        context.again_in(30)
+        if refusal := rehearsal.rehearse(context, subject, workload).refusal:
+            _block(context, subject, state, refusal)
+    if state.block and (verdict := _while_blocked(context, subject, workload, state, pods, faulty)):
+        return verdict
+
+    if lacking:
+        return _replace(context, subject, workload, state, pods, lacking)
+    if waiting := [pod for pod in pods if not pod.installed]:
+        return _under_way(context, workload, pods, f"Pod {waiting[0].name} has yet to run its init containers")
+    if workload.desired and not pods:
+        return Verdict("Unknown", "RollingOut", f"{workload.key.described} has no pod yet")
+    if not workload.rolling:
+        forget(context, subject.key)
+    if not pods:
+        return Verdict("True", "NoPods", f"{workload.key.described} is scaled to zero, so no pod lacks the library")
+    return Verdict("True", "Injected", "Every pod has the library")
+
+
+def _remember(context: Context, subject: Subject, state: Rollout) -> None:
+    context.world.ledger.rollouts[str(subject.key)] = state
+    context.save_ledger()
+
+
+def _announce(context: Context, subject: Subject, reason: str, message: str, *, warning: bool) -> None:
+    policy = subject.lane.policies[-1]
+    context.event(policy.reference, policy.namespace, reason, message, warning=warning)
+
+
+def _block(context: Context, subject: Subject, state: Rollout, fault: Fault) -> None:
+    state.block, state.failures = (
+        Block(reason=fault.reason, message=fault.message, since=context.now),
+        state.failures + 1,
+    )
+    _remember(context, subject, state)
+    _announce(context, subject, "InjectionStopped", f"{subject.key} gets no library: {fault.message}", warning=True)
+
+
+def _while_blocked(
+    context: Context, subject: Subject, workload: Workload, state: Rollout, pods: Sequence[Pod], faulty: Sequence[Pod]
+) -> Verdict | None:
+    """None once the block has been lifted."""
+    block = state.block
+    assert block
+    for pod in faulty:
+        if context.seconds_since(max(block.since, pod.created)) >= _BLOCK_SPREADS_SECONDS:
+            context.kube.delete(PODS, pod.namespace, pod.name, pod.uid)
+        else:
+            context.again_in(1)
+    retry_at = block.since + _backoff(state.failures)
+    if state.restarts >= MAX_RESTARTS:
+        outlook = "until its image or security settings, or the operator's image, change"
+    elif context.now < retry_at or faulty:
+        context.again_at(max(retry_at, context.now + timedelta(seconds=1)))
+        outlook = "until a check Job succeeds"
+    elif isinstance(checks.passed(context, subject, pods, since=block.since), Verdict):
+        outlook = "until a check Job succeeds"
+    else:
+        state.block = None
+        _remember(context, subject, state)
+        context.again_in(_BLOCK_SPREADS_SECONDS)
+        return Verdict("Unknown", "Checking", "The check Job has succeeded, so injection is tried again")
+    message = f"{block.message}. New pods of {workload.key.described} run without the library {outlook}"
+    return Verdict("False", block.reason, message)
+
+
+def _replace(
+    context: Context, subject: Subject, workload: Workload, state: Rollout, pods: Sequence[Pod], lacking: Sequence[Pod]
+) -> Verdict:
+    target = workload.key.described
+    missing = f"{len(lacking)} of {len(pods)} pods lack the library, such as {min(pod.name for pod in lacking)}"
+    by_hand = f"kubectl rollout restart -n {workload.key.namespace} {workload.key.kind.lower()}/{workload.name}"
+    context.again_in(60)  # Such pods do not have our label, so no event tells of them.
+    if subject.effective["rollout"] != "Auto":
+        return Verdict("False", "RestartNeeded", f"{missing}; set rollout: Auto, or run `{by_hand}`")
+    if workload.hindrance:
+        return Verdict("False", "RestartNeeded", f"{missing}, and {target} {workload.hindrance}; replace them by hand")
+    if workload.rolling:
+        return _under_way(context, workload, pods, f"{missing}, and {target} is rolling out")
+    if state.restarts >= MAX_RESTARTS:
+        return Verdict("False", "RestartsExhausted", f"{missing} after {MAX_RESTARTS} restarts; see the webhook's log")
+    if state.restarted_at and context.now < (due := state.restarted_at + _backoff(state.restarts)):
+        context.again_at(due)
+        return Verdict("False", "PodsNotInjected", f"{missing} even after a restart, which will be tried again")
+    if _restarts_under_way(context) >= context.installation.max_concurrent_restarts:
+        context.again_in(5 + min(len(context.observations) / 20, 55))
+        return Verdict("Unknown", "Queued", f"{missing}; the restart waits for those of other workloads")
+
+    check = checks.passed(context, subject, pods)
+    if isinstance(check, Verdict):
+        return check._replace(message=f"{missing}. Nothing is restarted until our image has run here. {check.message}")
+    trial = rehearsal.rehearse(context, subject, workload)
+    if trial.refusal:
+        _block(context, subject, state, trial.refusal)
+        context.again_in(0)
+        return Verdict("False", *trial.refusal)
+    if trial.obstacle:
+        context.again_in(5)
+        return Verdict("False", trial.obstacle.reason, f"{missing}. Nothing is restarted: {trial.obstacle.message}")
+    return _restart(context, subject, workload, state, missing)
+
+
+def _restart(context: Context, subject: Subject, workload: Workload, state: Rollout, missing: str) -> Verdict:
+    # Counted first: a controller that died in between would otherwise restart for ever.
+    state.restarts, state.restarted_at = state.restarts + 1, context.now
+    _remember(context, subject, state)
+    annotations = {RESTART_ANNOTATION: context.now.isoformat(timespec="seconds")}
+    patch = {"metadata": {"uid": workload.uid}, "spec": {"template": {"metadata": {"annotations": annotations}}}}
+    key = workload.key
+    try:
+        context.world.workloads_of(key.kind).put(
+            context.kube.merge(BY_KIND[key.kind], key.namespace, workload.name, patch)
+        )
+    except ApiError as error:
+        if not error.is_refusal:
+            raise
+        return Verdict("False", "RestartNeeded", f"{missing}, and the restart was refused: {error}")
+    _announce(context, subject, "Restarted", f"Restarted {key}: {missing}", warning=False)
+    return Verdict("Unknown", "RollingOut", f"{missing}, and {key.described} is rolling out")
+
+
+def _under_way(context: Context, workload: Workload, pods: Sequence[Pod], message: str) -> Verdict:
+    waited = context.seconds_since(max(pod.created for pod in pods))
+    restart = context.world.ledger.rollouts.get(str(workload.key))
+    if restart and restart.restarted_at:
+        waited = min(waited, context.seconds_since(restart.restarted_at))
+    if waited < STALLED_SECONDS:
+        context.again_in(STALLED_SECONDS - waited)
+        return Verdict("Unknown", "RollingOut", message)
+    return Verdict("False", "RolloutStalled", f"{message}; see `kubectl describe` on its newest pod")
+
+
+def _restarts_under_way(context: Context) -> int:
+    count = 0
+    for name, state in context.world.ledger.rollouts.items():
+        if state.restarted_at and context.seconds_since(state.restarted_at) < STALLED_SECONDS:
+            workload = context.world.workload(Key(*name.split("/")))
+            count += bool(workload and (workload.rolling or workload.available < workload.desired))
+    return count

@@ -1,0 +1,134 @@
+"""Starts, watches, stops and tidies Jobs, whatever they are for."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from learnpolicy_operator.api.kinds import RESULT_ANNOTATION
+from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.cluster.client import EVENTS, JOBS, PODS, ApiError, Json
+from learnpolicy_operator.cluster.pod import Fault, Pod
+from learnpolicy_operator.cluster.run import Run, over_attempts, parse_result
+from learnpolicy_operator.cluster.world import ACTIVE
+from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.manifests import CONTAINER
+from learnpolicy_operator.controller.observation import Verdict
+
+QUEUED = Verdict(
+    "Unknown", "Queued", "The Job waits for others to end; the chart's jobs.maxConcurrent sets how many run"
+)
+# How long a Job may take to get a running pod before its Events are looked at, and before it gives up its place.
+_SUSPECT_SECONDS, _STUCK_SECONDS = 5, 120
+_REFUSED_SECONDS = 30
+
+
+def free_places(context: Context) -> int:
+    """Jobs that cannot start do not count, or a few missing Secrets would stop every other team's runs."""
+    busy = 0
+    for run in context.world.runs.group(ACTIVE):
+        pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
+        stuck = any(pod.obstacle for pod in pods) or context.seconds_since(run.created) > _STUCK_SECONDS
+        busy += any(pod.phase == "Running" for pod in pods) or not stuck
+    return context.installation.jobs.max_concurrent - busy
+
+
+def has_place(context: Context) -> bool:
+    if free_places(context) > 0:
+        return True
+    context.waiting[context.key] = None
+    return False
+
+
+def start(context: Context, namespace: str, job: Json) -> Verdict:
+    name = job["metadata"]["name"]
+    try:
+        context.world.runs.put(context.kube.create(JOBS, namespace, job))
+    except ApiError as error:
+        if not (error.is_refusal or error.status == 409):
+            raise
+        # 409: it is ours, made just before a restart or a lost answer, and the watch will bring it.
+        context.again_in(_REFUSED_SECONDS)
+        return Verdict("False", "JobCannotStart", f"Job {name} was refused: {error}")
+    context.again_in(_SUSPECT_SECONDS)
+    return Verdict("Unknown", "Running", f"Job {name} is running")
+
+
+def progress(context: Context, run: Run) -> Verdict:
+    """Of an active Job: False if something keeps it from starting."""
+    pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
+    fault = None
+    if not run.deleting and not any(pod.phase == "Running" for pod in pods):
+        age = context.seconds_since(max([run.created, *(pod.created for pod in pods)]))
+        context.again_in(min(max(age, _SUSPECT_SECONDS), 60))
+        fault = next((pod.our_fault or pod.obstacle for pod in pods), None)
+        if not fault and age >= _SUSPECT_SECONDS:
+            fault = _warned_of(context, run.namespace, pods[0].uid if pods else run.uid)
+    if fault:
+        return Verdict("False", fault.reason, f"Job {run.name} cannot start: {fault.message}")
+    return Verdict("Unknown", "Running", f"Job {run.name} is running")
+
+
+def _warned_of(context: Context, namespace: str, uid: str) -> Fault | None:
+    """A quota, Pod Security or a failed mount shows only in Events."""
+    events = list(context.kube.each(EVENTS, namespace, fields=f"involvedObject.uid={uid},type=Warning"))
+    if not events:
+        return None
+    message = max(events, key=lambda event: event["metadata"]["creationTimestamp"]).get("message", "")
+    # Each refused pod has a new name, and each new message would be a write.
+    return Fault("JobCannotStart", re.sub(r'\(combined from similar events\): |pods "[^"]*" is ', "", message))
+
+
+def collect(context: Context, runs: Iterable[Run]) -> list[Run]:
+    """Copies each finished Job's result from its pods to the Job itself. Returns the Jobs that were new."""
+    collected = []
+    for run in runs:
+        if run.active or run.output is not None:
+            continue
+        # Listed, since the Job's last event may come before its pod's.
+        bodies = context.kube.each(PODS, run.namespace, f"batch.kubernetes.io/controller-uid={run.uid}")
+        pods = sorted((pod for pod in map(Pod.parse, bodies) if pod.job_uid == run.uid), key=lambda pod: pod.created)
+        output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)
+        patch = {"metadata": {"uid": run.uid, "annotations": {RESULT_ANNOTATION: output}}}
+        context.world.runs.put(context.kube.merge(JOBS, run.namespace, run.name, patch))
+        if done := context.world.runs.get(run.namespace, run.name):
+            collected.append(done)
+            if done.purpose.workload and done.result and not done.result.dry_run:
+                context.evicted_by_jobs.setdefault(done.purpose.workload, Counter()).update(done.result.evicted)
+    return collected
+
+
+def _check_output(run: Run, pods: Sequence[Pod]) -> str:
+    fault = next((pod.our_fault for pod in pods if pod.our_fault), None)
+    return json.dumps({"messages": pods[-1].messages if pods else {}, "fault": fault.message if fault else run.failure})
+
+
+def _task_output(run: Run, pods: Sequence[Pod]) -> str:
+    results = [parse_result(pod.messages.get(CONTAINER)) for pod in pods]
+    if results and results[-1]:
+        return over_attempts(list(filter(None, results))).model_dump_json(exclude_defaults=True)
+    if run.failure == "DeadlineExceeded":
+        reason, cause = run.failure, "ran out of time or never started; see its Events, or raise jobs.deadlineSeconds"
+    else:
+        ending = pods[-1].ending if pods and pods[-1].ending else run.failure or "no pod"
+        reason, cause = "JobFailed", f"left no result: {ending}; if it ran out of memory, raise prune.resources"
+    problem = Problem(step="prune", reason=reason, message=f"Job {run.name} {cause}", retry=True)
+    return Result(outcome="Failed", problems=[problem]).model_dump_json(exclude_defaults=True)
+
+
+def remove(context: Context, runs: Iterable[Run]) -> None:
+    """An active Job stays until its pod has ended, so that the next cannot overlap it."""
+    for run in runs:
+        if not run.deleting:
+            context.kube.delete(JOBS, run.namespace, run.name, run.uid, foreground=run.active)
+
+
+def tidy(context: Context, history: Sequence[Run], keep: int) -> None:
+    """Keeps each volume's latest finished runs, and its latest success."""
+    by_volume: dict[str, list[Run]] = {}
+    for run in history:
+        if run.output is not None:
+            by_volume.setdefault(run.purpose.volume, []).append(run)
+    for finished in by_volume.values():
+        success = next((run for run in reversed(finished) if run.succeeded), None)
+        remove(context, [run for run in finished[:-keep] if run is not success])

@@ -1,0 +1,80 @@
+"""Which reconciles each change in the cluster calls for."""
+
+from learnpolicy_operator.cluster.catalog import Namespace, StoredPolicy
+from learnpolicy_operator.cluster.pod import Pod
+from learnpolicy_operator.cluster.request import StoredRequest
+from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.storage import Claim
+from learnpolicy_operator.cluster.workload import Key, claim_family
+from learnpolicy_operator.cluster.world import ACTIVE
+from learnpolicy_operator.controller.context import Context
+
+
+class Triggers:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._world = world = context.world
+        world.policies.on_change = world.cluster_policies.on_change = self._policy
+        world.deployments.on_change = world.stateful_sets.on_change = lambda workload: self._around(workload.key)
+        world.erasures.on_change = world.restores.on_change = self._request
+        world.namespaces.on_change = self._namespace
+        world.claims.on_change = self._claim
+        world.pods.on_change = self._pod
+        world.runs.on_change = self._run
+
+    def remember_hold(self, policy: StoredPolicy) -> None:
+        if self._world.remember_hold(policy):
+            self._context.ledger_changed = True
+            self._cluster_policies()
+
+    def _add(self, key: Key) -> None:
+        self._context.agenda.add(key, self._context.now)
+
+    def _workload(self, key: Key) -> None:
+        self._add(key)
+        for request in self._world.erasures.group(key) + self._world.restores.group(key):
+            if not request.finished:
+                self._request(request)
+
+    def _around(self, key: Key) -> None:
+        self._workload(key)
+        for neighbour in self._world.neighbours(key):
+            self._workload(neighbour.key)
+
+    def _cluster_policies(self) -> None:
+        for policy in self._world.cluster_policies:
+            self._add(Key("", policy.kind, policy.name))
+
+    def _policy(self, policy: StoredPolicy) -> None:
+        self.remember_hold(policy)
+        if policy.target:
+            self._around(policy.target)
+            return
+        for workload in self._world.workloads():
+            self._workload(workload.key)
+        self._cluster_policies()  # Last, as each sums up its workloads.
+
+    def _request(self, request: StoredRequest) -> None:
+        self._add(Key(request.namespace, request.kind, request.name))
+
+    def _namespace(self, namespace: Namespace) -> None:
+        for workload in self._world.workloads(namespace.name):
+            self._workload(workload.key)
+
+    def _claim(self, claim: Claim) -> None:
+        for workload in self._world.workloads((claim.namespace, claim_family(claim.name))):
+            self._workload(workload.key)
+
+    def _pod(self, pod: Pod) -> None:
+        if pod.workload:
+            self._workload(pod.workload)
+        elif pod.job_uid:
+            for run in self._world.runs.group(ACTIVE):
+                if run.uid == pod.job_uid:
+                    self._run(run)
+
+    def _run(self, run: Run) -> None:
+        if run.purpose.workload:
+            self._around(run.purpose.workload)
+        else:
+            self._cluster_policies()

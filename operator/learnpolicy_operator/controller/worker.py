@@ -1,0 +1,135 @@
+"""The one thread that reconciles. kopf's watches only hand it events, so no two reconciles ever race."""
+
+import queue
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+
+from learnpolicy_operator.cluster.catalog import StoredPolicy
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, ERASURES, POLICIES, RESTORES, ApiError, Json, Kube
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.ledger import Ledger
+from learnpolicy_operator.cluster.mirror import Mirror
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.controller import cluster_policies, requests, runs, workloads
+from learnpolicy_operator.controller.certificates import Certificates
+from learnpolicy_operator.controller.context import CERTIFICATE, RELIST, Context, log
+from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
+from learnpolicy_operator.controller.triggers import Triggers
+from learnpolicy_operator.serve import RELIST_SECONDS
+
+STUCK_SECONDS = 180
+MAX_RETRY_SECONDS = 30
+
+
+class Worker:
+    def __init__(self, kube: Kube, installation: Installation) -> None:
+        self.context = Context(kube, World(installation), datetime.now(UTC))
+        self.ready = False
+        self._triggers = Triggers(self.context)
+        self._certificates = Certificates()
+        self._events: queue.SimpleQueue[tuple[Mirror[Any], Json, bool]] = queue.SimpleQueue()
+        self._failures: Counter[Key] = Counter()
+        self._heartbeat = time.monotonic()
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() - self._heartbeat < STUCK_SECONDS
+
+    def deliver(self, mirror: Mirror[Any], body: Json, deleted: bool) -> None:
+        self._events.put((mirror, body, deleted))
+
+    def run(self) -> NoReturn:
+        while not self.ready:
+            try:
+                self._start()
+            except ApiError as error:
+                log.warning("Waiting for the API server: %s", error)
+                self._heartbeat = time.monotonic()
+                time.sleep(2)
+        while True:
+            self.step()
+
+    def _start(self) -> None:
+        """Nothing is decided on a partial view: a missing Job would be run twice, and a missing hold ignored."""
+        context = self.context
+        if context.installation.certificate_seconds:
+            context.key = CERTIFICATE
+            self._certificates.reconcile(context)
+        context.world.ledger = Ledger.load(context.kube, context.installation.namespace)
+        context.key = RELIST
+        self._relist()
+        for policy in (*context.world.policies, *context.world.cluster_policies):
+            self._triggers.remember_hold(policy)
+        for name in context.world.ledger.rollouts:
+            context.agenda.add(Key(*name.split("/")), context.now)
+        self.ready = True
+
+    def step(self) -> None:
+        """Takes in the events that have come, waiting up to a second for one, and then does one thing that is due."""
+        context = self.context
+        self._heartbeat = time.monotonic()
+        due = context.agenda.next_due
+        self._take_events(min(1, (due - datetime.now(UTC)).total_seconds()) if due else 1)
+        context.now = datetime.now(UTC)
+        if context.waiting and runs.free_places(context) > 0:
+            key = next(iter(context.waiting))
+            del context.waiting[key]
+        elif taken := context.agenda.take(context.now):
+            key = taken
+        else:
+            return
+        context.key = key
+        try:
+            if context.ledger_changed:
+                context.save_ledger()
+            self._reconcile(key)
+        except Exception as error:
+            self._failures[key] += 1
+            context.again_in(min(2 ** min(self._failures[key], 10) / 4, MAX_RETRY_SECONDS))
+            RECONCILE_ERRORS.inc()
+            log.warning("Could not reconcile %s: %s", key, _safe(error), exc_info=not isinstance(error, ApiError))
+        else:
+            self._failures.pop(key, None)
+
+    def _take_events(self, wait: float) -> None:
+        try:
+            event = self._events.get(timeout=wait) if wait > 0 else self._events.get_nowait()
+        except queue.Empty:
+            return
+        self.context.now = datetime.now(UTC)
+        for mirror, body, deleted in [event, *(self._events.get() for _ in range(self._events.qsize()))]:
+            try:
+                if deleted and mirror.resource in (POLICIES, CLUSTER_POLICIES):
+                    self._triggers.remember_hold(StoredPolicy.parse(body))
+                mirror.put(body, deleted=deleted)
+            except Exception:
+                RECONCILE_ERRORS.inc()
+                log.exception("Could not read a %s", mirror.resource.kind)
+
+    def _reconcile(self, key: Key) -> None:
+        if key == RELIST:
+            self._relist()
+        elif key == CERTIFICATE:
+            self._certificates.reconcile(self.context)
+        elif key.kind == CLUSTER_POLICIES.kind:
+            cluster_policies.reconcile(self.context, key)
+        elif key.kind in (ERASURES.kind, RESTORES.kind):
+            requests.reconcile(self.context, key)
+        else:
+            workloads.reconcile(self.context, key)
+
+    def _relist(self) -> None:
+        for mirror in self.context.world.mirrors:
+            self._heartbeat = time.monotonic()
+            mirror.replace(mirror.fetch(self.context.kube))
+        self.context.again_in(RELIST_SECONDS)
+
+
+def _safe(error: Exception) -> str:
+    """The API server quotes the values that it refuses, and a Job's orders may hold a user id."""
+    return (
+        f"the API server answered {error.status}" if isinstance(error, ApiError) and error.status == 422 else str(error)
+    )

@@ -1,0 +1,153 @@
+"""Reconciles one workload with every policy that covers it."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from learnpolicy_operator.api.status import MAX_LISTED, LearnPolicyStatus, Setting
+from learnpolicy_operator.cluster.catalog import DIRECTORY_CONFLICT, Coverage, StoredPolicy
+from learnpolicy_operator.cluster.pod import Pod
+from learnpolicy_operator.cluster.run import summarize
+from learnpolicy_operator.cluster.workload import Key, Workload
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.controller import conditions, prunes, rollout, runs, status
+from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.observation import Observation, Verdict
+from learnpolicy_operator.resolve import no_limits
+
+# A cluster policy's status waits this long, so that a burst of workloads makes one write.
+_SUMMING_DELAY = timedelta(seconds=1)
+
+
+def reconcile(context: Context, key: Key) -> None:
+    world = context.world
+    namespace = world.namespaces.get(None, key.namespace)
+    leaving = namespace is not None and namespace.terminating
+    coverage = Coverage() if leaving else world.covering(key)
+    workload = world.workload(key)
+    _collect(context, key, coverage)
+    pods = _pods(context, workload) if workload and coverage.lanes else []
+    if not (coverage.enforced or leaving):
+        _release(context, key, workload)
+    elif workload is None or leaving:
+        rollout.forget(context, key)
+
+    observations = [_observe(context, world.subject(key, lane), pods) for lane in coverage.lanes]
+    _publish(context, key, observations)
+    for policy in () if leaving else world.policies.group(key):
+        _write_status(context, policy, coverage, observations)
+
+
+def _collect(context: Context, key: Key, coverage: Coverage) -> None:
+    """Reads the Jobs that have finished, and stops those of policies that no longer cover the workload."""
+    own = [r for r in context.world.runs.group(key) if r.purpose.action in ("check", "prune") and r.namespace == key[0]]
+    owners = {lane.name: {policy.uid: policy for policy in lane.policies} for lane in coverage.lanes}
+    believed = [run for run in own if run.owners & owners.get(run.purpose.lane, {}).keys()]
+    known = {policy.uid for policy in (*context.world.policies.group(key), *context.world.cluster_policies)}
+    runs.remove(context, [run for run in own if run not in believed and run.owners & known])
+    for run in runs.collect(context, believed):
+        result, policy = run.result, [*owners[run.purpose.lane].values()][-1]
+        if run.purpose.action == "prune" and result and not result.dry_run and result.changes:
+            context.event(policy.reference, policy.namespace, "Pruned", f"{key}: Job {run.name} {result.changes}")
+
+
+def _pods(context: Context, workload: Workload) -> list[Pod]:
+    """Only pods with our label are watched. The others are listed when the workload's own count betrays them."""
+    watched = [pod for pod in context.world.pods.group(workload.key) if not pod.finished]
+    if max(workload.current, workload.desired) > sum(not pod.terminating for pod in watched):
+        return context.world.live_pods(context.kube, workload)
+    return watched
+
+
+def _release(context: Context, key: Key, workload: Workload | None) -> None:
+    pods = [pod for pod in context.world.pods.group(key) if not (pod.finished or pod.terminating)]
+    held = context.world.past_holds(key, workload.labels if workload else None)
+    if rollout.hand_policy_to(context, pods, no_limits(held=bool(held))) and workload:
+        message = "No policy enforces limits on it any longer. Its pods keep the library until they are replaced"
+        context.event(workload.reference, key.namespace, "NoLongerCovered", message)
+    rollout.forget(context, key)
+
+
+def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observation:
+    if invalid := next((policy for policy in subject.lane.policies if policy.invalid), None):
+        message = f"{invalid.key} cannot be read ({invalid.invalid}); nothing changes until it is corrected"
+        return Observation(subject.key, subject.lane, {"Ready": Verdict("False", "InvalidSpec", message)})
+
+    injected = _injected(context, subject, pods)
+    pruning = prunes.tend(context, subject, pods, wait_for_pods=injected.status == "Unknown" and bool(pods))
+    last = context.world.last_prunes(subject)
+    present = [pod for pod in pods if not pod.terminating]
+    parts = {
+        "Injected": conditions.attached(injected, subject, present, last),
+        "Pruned": conditions.pruned(subject, pruning.pending, last),
+        "Archived": conditions.archived(subject, pruning.pending, last),
+    }
+    counted = [verdict for name, verdict in parts.items() if not (subject.effective.audit and name == "Injected")]
+    successes = {r.purpose.volume: r.finished for r in context.world.history(subject, "prune") if r.succeeded}
+    times = [successes.get(run.purpose.volume) for run in last]
+    return Observation(
+        subject.key,
+        subject.lane,
+        {"Ready": conditions.ready(subject, counted), **parts, "Flushing": conditions.flushing(subject, last)},
+        pods=len(present),
+        injected=sum(bool(pod.injected) and subject.container_names <= pod.injected for pod in present),
+        runs=last,
+        last_success=min(filter(None, times), default=None) if all(times) else None,
+        next_prune=pruning.next_time,
+        unanswered=pruning.unanswered,
+        out_of_reach=subject.out_of_reach(last),
+    )
+
+
+def _injected(context: Context, subject: Subject, pods: Sequence[Pod]) -> Verdict:
+    if subject.workload is None:
+        return conditions.target_not_found(subject)
+    if not subject.containers:
+        return conditions.container_not_found(subject, subject.missing_containers)
+    if subject.effective.audit:
+        return Verdict("False", "Audited", "mode: Audit changes no pod")
+    verdict = rollout.tend(context, subject, subject.workload, pods)
+    # A cluster policy may list the names that different teams use. A team's own list is meant for this workload.
+    named = {name for policy in subject.lane.policies if policy.namespace for name in policy.spec.containers or ()}
+    if verdict.status == "True" and (missing := [name for name in subject.missing_containers if name in named]):
+        return conditions.container_not_found(subject, missing)
+    return verdict
+
+
+def _publish(context: Context, key: Key, observations: list[Observation]) -> None:
+    before = context.observations.pop(key, [])
+    if observations:
+        context.observations[key] = observations
+    else:
+        context.evicted_by_jobs.pop(key, None)
+    for policy in (policy for observation in before + observations for policy in observation.lane.policies):
+        if not policy.namespace:
+            context.agenda.add(Key("", policy.kind, policy.name), context.now + _SUMMING_DELAY)
+
+
+def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, observations: list[Observation]) -> None:
+    document = LearnPolicyStatus(observed_prune_request=policy.prune_request)
+    seen = next((each for each in observations if any(p.uid == policy.uid for p in each.lane.policies)), None)
+    if seen is None:
+        verdicts = {"Ready": _not_in_force(context, policy, coverage)}
+    else:
+        effective, verdicts = seen.lane.effective, seen.conditions
+        explained = effective.explained()
+        document.effective = {path: Setting(value=value, source=source) for path, (value, source) in explained.items()}
+        document.revision, document.limits = effective.revision, effective.limits
+        document.pods = f"{seen.injected}/{seen.pods}"
+        document.last_prune, document.next_prune_time = summarize(seen.runs), seen.next_prune
+        document.out_of_reach = seen.out_of_reach[:MAX_LISTED] or None
+        if policy.request_token in seen.unanswered:
+            document.observed_prune_request = policy.status.get("observedPruneRequest")
+    status.write(context, context.world.policies, policy, document, verdicts)
+
+
+def _not_in_force(context: Context, policy: StoredPolicy, coverage: Coverage) -> Verdict:
+    assert policy.target
+    if context.installation.excludes(policy.target.namespace):
+        return Verdict("False", "NamespaceExcluded", "The operator leaves this namespace alone; move the workload")
+    if rival := context.world.directory_rival(policy):
+        cause = f"{policy.target.described} {DIRECTORY_CONFLICT} the target of the older LearnPolicy {rival.name}"
+        return Verdict("False", "Conflict", f"{cause}; give each workload a directory of its own")
+    ruler = coverage.ruling.name if coverage.ruling else "another"
+    return Verdict("False", "Conflict", f"The older LearnPolicy {ruler} rules {policy.target.described}; delete one")
