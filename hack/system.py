@@ -47,7 +47,7 @@ def obstacle() -> str | None:
 
 
 def missing() -> list[str]:
-    return [name for name, sign in PACKAGES.items() if not ((Path(sign).exists() and "/" in sign) or shutil.which(sign))]
+    return [name for name, sign in PACKAGES.items() if not (Path(sign).exists() if "/" in sign else shutil.which(sign))]
 
 
 def install_packages() -> None:

@@ -67,9 +67,8 @@ def start_services(supervisor: Supervisor, authority: Authority) -> None:
         *("--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"),
     )
     corefile = supervisor.directory / "Corefile"
-    corefile.write_text(
-        f'.:53 {{\n bind {API}\n kubernetes cluster.local {{\n  kubeconfig "{authority.directory}/admin" local\n }}\n}}\n'
-    )
+    source = f'kubernetes cluster.local {{\n  kubeconfig "{authority.directory}/admin" local\n }}'
+    corefile.write_text(f".:53 {{\n bind {API}\n {source}\n}}\n")
     supervisor.start("dns", BIN / "coredns", "-conf", corefile)
 
 

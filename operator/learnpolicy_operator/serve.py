@@ -61,7 +61,9 @@ def watching(mirrors: Iterable[Mirror[Any]], deliver: Deliver) -> tuple[kopf.Ope
 
 
 async def operate(registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
-    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
+    # Left to kopf, the identity would be looked up in /etc/passwd, which does not have our user.
+    identity: Any = "learnpolicy"
+    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, identity=identity)
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""An ordinary PraisonAI support agent behind a small HTTP API: POST JSON to /learn, /entries, /search, /chat or /recall."""
+"""An ordinary PraisonAI agent behind a small HTTP API: POST JSON to /learn, /entries, /search, /chat or /recall."""
 
 import json
 import signal

@@ -36,12 +36,11 @@ class _Document:
         self._kind: type = dict if path.stem == "entities" else list
         content = (data or b"").removeprefix(codecs.BOM_UTF8).strip()
         try:
-            parsed = json.loads(content) if content else self._kind()
+            parsed: Any = json.loads(content) if content else self._kind()
         except (ValueError, RecursionError):
             parsed = None
         self.damaged = not isinstance(parsed, self._kind)
-        pairs = () if self.damaged else parsed.items() if self._kind is dict else enumerate(parsed)
-        self.items: dict[Any, Any] = dict(pairs)
+        self.items: dict[Any, Any] = {} if self.damaged else parsed if self._kind is dict else dict(enumerate(parsed))
 
     def serialise(self) -> bytes:
         document = self.items if self._kind is dict else list(self.items.values())

@@ -88,7 +88,7 @@ class OnFiles:
         with self._store._file().change() as change:
             limits = self._store._limits()
             change.expire(limits)
-            change.cap(limits, {protect_id})
+            change.cap(limits, [protect_id] if protect_id else [])
         self._done(bool(change.evicted))
         return len(change.evicted)
 

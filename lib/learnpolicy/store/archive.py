@@ -52,9 +52,8 @@ def ends_as_we_left_it(descriptor: int, end: int) -> bool:
 
 def addition(descriptor: int | None, end: int, records: Iterable[Record]) -> bytes:
     """The bytes that, written at the end, add these records."""
-    if descriptor is None or end == 0:
-        lead = b"[\n"
-    else:
+    lead = b"[\n"
+    if descriptor is not None and end:
         lead = b"\n" if os.pread(descriptor, 1, end - 1) == b"[" else b",\n"
     return lead + b",\n".join(map(encode, records)) + CLOSING
 

@@ -88,6 +88,8 @@ class LearnPolicyStatus(Status):
     """Each setting in force, after cluster policies and defaults, with its source."""
     revision: str | None = None
     """Changes whenever a setting does. Reports and receipts carry it."""
+    cluster: str | None = None
+    """The chart's clusterName, which is part of every object key."""
     limits: str | None = None
     """The limits in force, in a few words."""
     pods: str | None = None

@@ -28,10 +28,8 @@ def audit(task: Task, *, verify: bool, as_json: bool) -> int:
 
 
 def _lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
-    rows = [_HEADINGS, *map(_row, found.receipts)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     if found.receipts:
-        yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        yield from output.table([_HEADINGS, *map(_row, found.receipts)])
     else:
         yield "There are no receipts."
     yield from (f"Unreadable receipt: {name}" for name in found.unreadable)

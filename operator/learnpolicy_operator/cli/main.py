@@ -121,7 +121,7 @@ def prune(
         name = _in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import cluster
 
-        raise typer.Exit(cluster.prune(name, where, as_json=as_json))
+        raise typer.Exit(cluster.prune(name, where, yes=yes, as_json=as_json))
     local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 

@@ -133,7 +133,7 @@ class Catalog:
         governing = [policy for policy in cluster if policy.enforces]
         contenders = [policy for policy in own if policy.enforces or governing]
         ruling = next((policy for policy in contenders if policy.uid not in barred), None)
-        enforcing = governing + [ruling] if ruling else governing
+        enforcing = [*governing, ruling] if ruling else governing
         others = [policy for policy in cluster + own if policy not in enforcing]
         effective = resolve(enforcing, past_holds, others)
         holds = effective.holds if effective else past_holds
@@ -162,7 +162,7 @@ class Catalog:
         return scope.namespace_selector is None or scope.namespace_selector.matches(known)
 
     def remember_hold(self, policy: StoredPolicy) -> bool:
-        """Keep a hold past its policy's deletion, which may come before any Job has left a marker. True if it is news."""
+        """Keep a hold past its policy's deletion, which may come before a Job has left a marker. True if news."""
         spec, ledger = policy.spec, self.ledger
         before = ledger.cluster_holds.get(policy.key), ledger.holds.get(str(policy.target))
         if isinstance(spec, ClusterLearnPolicySpec):

@@ -45,6 +45,9 @@ class Subject:
     def policy_file(self) -> str:
         return policy_file(self.effective, self.containers)
 
+    def has_library(self, pod: Pod) -> bool:
+        return bool(pod.injected) and self.container_names <= pod.injected
+
     def out_of_reach(self, runs: Sequence[Run]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
         found = list(self.storage.unreachable)
@@ -152,6 +155,13 @@ class World(Catalog):
         """The latest finished run on each of the volumes that the workload has now."""
         done = {run.purpose.volume: run for run in self.history(subject, "prune") if run.output is not None}
         return [done[name] for name in [volume.name for volume in subject.storage.volumes] or [""] if name in done]
+
+    def current_pods(self, kube: Kube, workload: Workload) -> list[Pod]:
+        """Only pods with our label are watched. The others are listed when the workload's own count betrays them."""
+        watched = [pod for pod in self.pods.group(workload.key) if not pod.finished]
+        if max(workload.current, workload.desired) > sum(not pod.terminating for pod in watched):
+            return self.live_pods(kube, workload)
+        return watched
 
     def live_pods(self, kube: Kube, workload: Workload) -> list[Pod]:
         """Its pods, also those that lack our label and so are not watched."""

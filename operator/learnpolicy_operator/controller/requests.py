@@ -86,7 +86,7 @@ def _obstacle(context: Context, request: StoredRequest, subject: Subject, pods: 
     if request.action == "erase" and (holds := subject.effective.holds):
         return Verdict("False", "LegalHold", f"The erasure waits until {holds[0]} says legalHold: false")
     # Also those that are shutting down: stock PraisonAI saves from its cache, over whatever the Job has done.
-    if lacking := [pod.name for pod in pods if not (pod.injected and subject.container_names <= pod.injected)]:
+    if lacking := [pod.name for pod in pods if not subject.has_library(pod)]:
         context.again_in(5)
         message = f"Pod {min(lacking)} lacks the library and could undo this from its cache; restart the workload"
         return Verdict("False", "PodsNotInjected", message)

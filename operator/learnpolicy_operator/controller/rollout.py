@@ -42,7 +42,7 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     """The Injected condition, after doing whatever is due towards it."""
     hand_policy_to(context, pods, subject.policy_file)
     pods = [pod for pod in pods if not pod.terminating]
-    lacking = [pod for pod in pods if not subject.container_names <= pod.injected]
+    lacking = [pod for pod in pods if not subject.has_library(pod)]
     fingerprint = checks.fingerprint(context, subject)
     state = context.world.ledger.rollouts.get(str(subject.key))
     if state is None or state.fingerprint != fingerprint:

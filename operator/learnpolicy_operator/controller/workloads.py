@@ -25,7 +25,7 @@ def reconcile(context: Context, key: Key) -> None:
     coverage = Coverage() if leaving else world.covering(key)
     workload = world.workload(key)
     _collect(context, key, coverage)
-    pods = _pods(context, workload) if workload and coverage.lanes else []
+    pods = world.current_pods(context.kube, workload) if workload and coverage.lanes else []
     if not (coverage.enforced or leaving):
         _release(context, key, workload)
     elif workload is None or leaving:
@@ -48,14 +48,6 @@ def _collect(context: Context, key: Key, coverage: Coverage) -> None:
         result, policy = run.result, [*owners[run.purpose.lane].values()][-1]
         if run.purpose.action == "prune" and result and not result.dry_run and result.changes:
             context.event(policy.reference, policy.namespace, "Pruned", f"{key}: Job {run.name} {result.changes}")
-
-
-def _pods(context: Context, workload: Workload) -> list[Pod]:
-    """Only pods with our label are watched. The others are listed when the workload's own count betrays them."""
-    watched = [pod for pod in context.world.pods.group(workload.key) if not pod.finished]
-    if max(workload.current, workload.desired) > sum(not pod.terminating for pod in watched):
-        return context.world.live_pods(context.kube, workload)
-    return watched
 
 
 def _release(context: Context, key: Key, workload: Workload | None) -> None:
@@ -89,7 +81,7 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         subject.lane,
         {"Ready": conditions.ready(subject, counted), **parts, "Flushing": conditions.flushing(subject, last)},
         pods=len(present),
-        injected=sum(bool(pod.injected) and subject.container_names <= pod.injected for pod in present),
+        injected=sum(map(subject.has_library, present)),
         runs=last,
         last_success=min(filter(None, times), default=None) if all(times) else None,
         next_prune=pruning.next_time,
@@ -134,6 +126,7 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
         explained = effective.explained()
         document.effective = {path: Setting(value=value, source=source) for path, (value, source) in explained.items()}
         document.revision, document.limits = effective.revision, effective.limits
+        document.cluster = context.installation.cluster_name
         document.pods = f"{seen.injected}/{seen.pods}"
         document.last_prune, document.next_prune_time = summarize(seen.runs), seen.next_prune
         document.out_of_reach = seen.out_of_reach[:MAX_LISTED] or None

@@ -299,7 +299,8 @@ def test_mem0_a_failure_at_the_last_fact_deletes_the_earlier_ones(program, use):
         f"""
         from unittest import mock
         store = agent._memory_instance.mem0_client.vector_store
-        with mock.patch.object(store, "insert", wraps=store.insert, side_effect=[mock.DEFAULT] * 2 + [OSError]) as insert:
+        outcomes = [mock.DEFAULT, mock.DEFAULT, OSError]
+        with mock.patch.object(store, "insert", wraps=store.insert, side_effect=outcomes) as insert:
             result = {TELL}
         result, insert.call_count
         """,

@@ -304,6 +304,9 @@ spec:
           status:
             description: What was observed of the workload.
             properties:
+              cluster:
+                description: The chart's clusterName, which is part of every object key.
+                type: string
               conditions:
                 description: Ready, and what it sums up.
                 items:

@@ -1,0 +1,27 @@
+"""`learnpolicy report`: what the policies enforce and what they do not, for someone who does not use kubectl."""
+
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from learnpolicy_operator.cli.connection import connected
+from learnpolicy_operator.cli.errors import DONE, CommandError
+from learnpolicy_operator.cli.report import findings, page
+from learnpolicy_operator.cli.where import Where
+
+
+def report(where: Where, *, output: Path | None, as_json: bool) -> int:
+    """Covers every namespace, unless -n names one."""
+    with connected(where) as (kube, _):
+        found = findings.gather(kube, where.namespace, datetime.now(UTC).replace(microsecond=0))
+    text = found.model_dump_json(indent=2, exclude_none=True) + "\n" if as_json else page.render(found)
+    if output is None and (as_json or not sys.stdout.isatty()):
+        sys.stdout.buffer.write(text.encode())
+        return DONE
+    output = output or Path("learnpolicy-report.html")
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise CommandError(f"cannot write {output}: {error.strerror}") from None
+    print(f"Wrote {output}", file=sys.stderr)
+    return DONE

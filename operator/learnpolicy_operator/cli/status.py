@@ -1,0 +1,86 @@
+"""`learnpolicy status`: the policies in a cluster, with an explanation of whatever is not Ready."""
+
+from collections.abc import Iterator
+
+from learnpolicy_operator.cli import output
+from learnpolicy_operator.cli.connection import connected, learn_policy, ready_of
+from learnpolicy_operator.cli.errors import DONE, FAILED, UsageError
+from learnpolicy_operator.cli.where import Where
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, POLICIES, ApiError, Json, Kube
+
+_HEADINGS = ("NAMESPACE", "NAME", "TARGET", "LIMITS", "PODS", "LAST PRUNE", "READY")
+
+
+def status(name: str | None, where: Where, *, all_namespaces: bool, as_json: bool) -> int:
+    """Exits 1 if a policy's Ready is False."""
+    if name and all_namespaces:
+        raise UsageError("give a NAME or -A, not both")
+    with connected(where) as (kube, namespace):
+        if name:
+            policies = [learn_policy(kube, namespace, name)]
+        elif all_namespaces:
+            policies = [*_cluster_policies(kube), *kube.each(POLICIES, None)]
+        else:
+            policies = list(kube.each(POLICIES, namespace))
+    if as_json:
+        output.print_json([_document(policy) for policy in policies])
+    elif not policies:
+        print("There is no policy." if all_namespaces else f"There is no LearnPolicy in namespace {namespace}; try -A.")
+    else:
+        lines = [*output.table([_HEADINGS, *map(_row, policies)])]
+        lines += [line for policy in policies for line in _explained(policy, in_full=bool(name))]
+        print(*map(output.plain, lines), sep="\n")
+    return FAILED if any(ready_of(policy)["status"] == "False" for policy in policies) else DONE
+
+
+def _cluster_policies(kube: Kube) -> list[Json]:
+    try:
+        return list(kube.each(CLUSTER_POLICIES, None))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        output.warn("you may not list ClusterLearnPolicies, so they are left out")
+        return []
+
+
+def _document(policy: Json) -> Json:
+    metadata = policy["metadata"]
+    names = {"kind": policy["kind"], "namespace": metadata.get("namespace"), "name": metadata["name"]}
+    return names | {"ready": ready_of(policy), "status": policy.get("status", {})}
+
+
+def _row(policy: Json) -> tuple[str, ...]:
+    metadata, status, ready = policy["metadata"], policy.get("status", {}), ready_of(policy)
+    target = policy["spec"].get("targetRef")
+    return (
+        metadata.get("namespace", "(cluster)"),
+        metadata["name"],
+        f"{target['kind']}/{target['name']}" if target else f"{status.get('covered', 0)} workloads",
+        status.get("limits", "-"),
+        status.get("pods", "-"),
+        status.get("lastPrune", {}).get("time", "never"),
+        f"{ready['status']} ({ready['reason']})",
+    )
+
+
+def _explained(policy: Json, *, in_full: bool) -> Iterator[str]:
+    metadata, status, ready = policy["metadata"], policy.get("status", {}), ready_of(policy)
+    parts = [c for c in status.get("conditions", ()) if c["type"] != "Ready" and ready["reason"] != "NotObserved"]
+    if all(part["message"] != ready["message"] for part in parts):
+        parts.insert(0, ready)
+    shown = [part for part in parts if in_full or _needs_attention(part)]
+    lines = [f"{part['type']}={part['status']} ({part['reason']}): {part['message']}" for part in shown]
+    lines += [f"{failing['workload']}: {failing['message']}" for failing in status.get("failingWorkloads", ())]
+    lines += [f"Out of reach: {what}" for what in status.get("outOfReach", ())]
+    if in_full:
+        settings = sorted(status.get("effective", {}).items())
+        lines += [f"{path}: {setting['value']} (from {setting['source']})" for path, setting in settings]
+    if lines:
+        yield from ("", f"{policy['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}")
+        yield from (f"  {line}" for line in lines)
+
+
+def _needs_attention(condition: Json) -> bool:
+    if condition["type"] == "Flushing":
+        return bool(condition["status"] == "False" and condition["reason"] != "Disabled")
+    return bool(condition["status"] != "True")
