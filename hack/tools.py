@@ -34,6 +34,7 @@ GROUPS = {
     "minio": Group(["minio-server=2025.01.20.14.49.07"], ["minio"]),
     "seaweedfs": Group(["seaweedfs=4.18"], ["weed"]),
     "mongodb": Group(["mongodb=8.0.23"], ["mongod"]),
+    "redis": Group(["redis-server=8.8.0"], ["redis-server"]),
     "actionlint": Group(["actionlint=1.7.12"], ["actionlint"]),
     **{
         f"python{minor}": Group([f"python={minor}.{patch}"], [f"python{minor}"])

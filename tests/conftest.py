@@ -1,5 +1,6 @@
 """Rules for every test: nothing ambient is used, and under CI=true nothing is skipped."""
 
+import json
 import os
 
 import pytest
@@ -10,14 +11,25 @@ from hack.paths import ROOT
 isolate()
 
 
+@pytest.fixture
+def set_policy(tmp_path, monkeypatch):
+    path = tmp_path / "policy.json"
+    monkeypatch.setenv("LEARNPOLICY_FILE", str(path))
+    return lambda **settings: path.write_text(json.dumps({"format": 1, **settings}))
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone, after the others")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(ROOT / "tests/e2e") and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(300))
+        # These share a process that is slow to start, so each file stays with one worker.
+        if "program" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
     items.sort(key=lambda item: bool(item.get_closest_marker("disruptive")))
 
 

@@ -92,9 +92,7 @@ def tell(ns, s3, say):
     assert sorted(shipped) == sorted(evicted + forgotten)
     assert sorted(shipped + on_volume) == sorted(facts + forgotten)
     say(f"Job {run['jobs'][0]} evicted {run['evicted']} and shipped {run['shipped']}.")
-    say(
-        f"Each of the 28 entries is in one place: {len(on_volume)} in the store, {len(shipped)} in the bucket."
-    )
+    say(f"Each of the 28 entries is in one place: {len(on_volume)} in the store, {len(shipped)} in the bucket.")
     say(f"An object: {next(key for key in bucket.keys('v1/') if key.endswith('.gz'))}")
 
     say("\n6. Status")

@@ -101,6 +101,17 @@ class Namespace:
 
         return until(probe, f"{kind} {name} to have {type}={status} {reason or ''}", timeout)
 
+    def ready(self, name: str = "support") -> dict:
+        """Wait for a LearnPolicy to be Ready, and give its status."""
+        self.condition("LearnPolicy", name, "Ready", timeout=150)
+        return self.get("LearnPolicy", name)["status"]
+
+    def jobs(self, action: str = "prune") -> "list[dict]":
+        return [job for job in self.list("Job") if f"-{action}-" in name_of(job)]
+
+    def scale(self, replicas: int, name: str = "support", kind: str = "Deployment") -> None:
+        self.patch(kind, name, {"spec": {"replicas": replicas}})
+
     def pods(self, app: str = "support") -> list[dict]:
         return [pod for pod in self.list("Pod", f"app={app}") if "deletionTimestamp" not in pod["metadata"]]
 
@@ -224,3 +235,20 @@ def describe(cluster: Cluster, namespace: str, tail: int = 40) -> str:
     return "\n".join(
         f"$ kubectl -n {namespace} {c}\n{r.stdout}{r.stderr}" for c, r in zip(commands, results, strict=True)
     )
+
+
+def pod_spec(workload: dict) -> dict:
+    return workload["spec"]["template"]["spec"]
+
+
+def idle(workload: dict) -> dict:
+    """The same workload with a container that only sleeps, for tests that need no agent."""
+    (container,) = pod_spec(workload)["containers"]
+    container |= {"image": images.busybox(), "command": ["sleep", "86400"]}
+    del container["readinessProbe"]
+    pod_spec(workload)["terminationGracePeriodSeconds"] = 0
+    return workload
+
+
+def has_library(pod: dict) -> bool:
+    return any(container["name"] == "learnpolicy-install" for container in pod["spec"].get("initContainers", ()))

@@ -2,43 +2,22 @@
 
 import contextlib
 import json
-import socket
 import sqlite3
-import subprocess
 import time
 import uuid
 
 import pytest
 
+from tests.support.databases import mongod
 from tests.support.environments import environment
 from tests.support.model_server import Reply
 from tests.support.program import Program
-from tests.support.tools import tool
 from tests.support.waiting import until
 
 BACKENDS = ["file", "sqlite", "learn", "chroma", "mongodb", "mongodb-replicated", "mem0"]
 TELL = "flush(agent, 'My customer id is C-99. My city is Oslo. My plan is gold.', **options)"
 FACTS = ["The user's city is Oslo", "The user's customer id is C-99", "The user's plan is gold"]
 SETTLE = "import threading; [thread.join(30) for thread in threading.enumerate() if thread.name == 'flush']"
-
-
-@contextlib.contextmanager
-def mongod(directory, *options):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [tool("mongod"), "--dbpath", directory, "--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket"]
-    command += ["--setParameter", "enableTestCommands=1", "--wiredTigerCacheSizeGB", "0.25", *options]
-
-    def listening():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        try:
-            until(listening, "mongod to start")
-            yield f"mongodb://127.0.0.1:{port}/?directConnection=true"
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from learnpolicy.flush import Flusher
@@ -19,10 +17,3 @@ def memory():
 @pytest.fixture
 def flusher(model, memory):
     return Flusher(model, memory)
-
-
-@pytest.fixture
-def set_policy(tmp_path, monkeypatch):
-    path = tmp_path / "policy.json"
-    monkeypatch.setenv("LEARNPOLICY_FILE", str(path))
-    return lambda **settings: path.write_text(json.dumps({"format": 1, **settings}))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.model_server import ModelServer
@@ -10,7 +12,7 @@ def model():
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def shared_program(tmp_path_factory):
     with Program(tmp_path_factory.mktemp("program")) as program:
         yield program
@@ -20,3 +22,14 @@ def shared_program(tmp_path_factory):
 def program(shared_program, tmp_path, model):
     """The newest PraisonAI, with litellm and the library."""
     return shared_program.begin(tmp_path, model.url)
+
+
+@pytest.fixture
+def under_policy(program, tmp_path):
+    """Puts the program under a policy, or changes it."""
+
+    def write(**settings):
+        (tmp_path / "policy.json").write_text(json.dumps({"format": 1, **settings}))
+        program.run("os.environ['LEARNPOLICY_FILE'] = path", path=str(tmp_path / "policy.json"))
+
+    return write

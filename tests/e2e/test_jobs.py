@@ -1,0 +1,175 @@
+import json
+
+from tests.stories.compliance import request
+from tests.support.command import learnpolicy
+from tests.support.namespace import idle, name_of, pod_spec
+from tests.support.records import PERSONA, numbered
+from tests.support.waiting import stays, until
+
+NEVER = {"schedule": "0 0 29 2 *"}
+
+
+def planted(ns, path=PERSONA, **options):
+    volume = ns.volume(**options)
+    volume.write(path, numbered(5), 0o640)
+    return volume
+
+
+def command(ns, *arguments):
+    return learnpolicy(*arguments, "-n", ns.name, env=ns.cluster.env)
+
+
+def test_a_job_follows_its_volume_with_the_agents_user_tolerations_and_pull_secrets(ns):
+    node = ns.cluster.nodes[1]
+    volume = planted(ns, f"team/{PERSONA}", node=node, pinned=False, owner=65535)
+    workload = idle(ns.workload())
+    spec = pod_spec(workload)
+    del spec["securityContext"]  # Only the image says who the agent is.
+    spec["containers"][0]["volumeMounts"][0]["subPath"] = "team"
+    spec |= {
+        "nodeName": node,
+        "tolerations": [{"key": "gpu", "operator": "Exists"}],
+        "imagePullSecrets": [{"name": "p"}],
+    }
+    ns.apply(workload)
+    ns.policy(maxEntries=2, prune=NEVER)
+
+    assert ns.ready()["lastPrune"]["evicted"] == {"cap": 3}
+    assert len(volume.json(f"team/{PERSONA}")) == 2
+    for file in (PERSONA, PERSONA.replace(".json", ".archive.json")):
+        assert volume.stat(f"team/{file}") == (65535, 65535, 0o640)
+    (pod,) = ns.list("Pod", f"job-name={name_of(ns.jobs()[0])}")
+    assert (pod["spec"]["nodeName"], pod["spec"]["imagePullSecrets"]) == (node, [{"name": "p"}])
+    assert {"key": "gpu", "operator": "Exists"} in pod["spec"]["tolerations"]
+    assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["tmp", "volume"]
+
+
+def test_a_workload_with_a_long_name_and_no_pods_is_pruned_on_request_with_bounded_history(ns):
+    volume, name = planted(ns, access="ReadWriteMany", owner=65535), "a" * 60 + ".b" * 90
+    workload = idle(ns.workload(replicas=0))
+    workload["metadata"]["name"] = name
+    del pod_spec(workload)["securityContext"]
+    ns.apply(workload)
+    ns.policy(name, maxEntries=4, prune=NEVER)
+    assert ns.ready(name)["lastPrune"]["evicted"] == {"cap": 1}
+
+    for count in (5, 6, 7):
+        volume.write(PERSONA, numbered(count, f"round {count}"))
+        done = command(ns, "prune", name, "--json")
+        assert json.loads(done.stdout)["lastPrune"]["evicted"] == {"cap": count - 4}
+    until(lambda: len(ns.jobs()) == 3, "the oldest Job to go")
+
+
+def test_each_claim_of_a_statefulset_is_pruned_and_erased_even_after_a_scale_down(ns):
+    volumes = [planted(ns, name=f"data-support-{n}", node=ns.cluster.nodes[n % 2]) for n in range(3)]
+    target = {"kind": "StatefulSet", "name": "support"}
+    ns.apply(idle(ns.workload(kind="StatefulSet", replicas=2)))
+    ns.rolled_out(kind="StatefulSet")
+    ns.policy(targetRef=target, maxEntries=3, prune=NEVER)
+    status = ns.ready()
+    assert (status["pods"], status["lastPrune"]["entries"], len(status["lastPrune"]["jobs"])) == ("2/2", 9, 3)
+
+    request(ns, "LearnErasure", "gone", target, userId="alice", ttlSecondsAfterFinished=10)
+    assert ns.condition("LearnErasure", "gone", "Ready", reason="Completed")["message"] == "Erased 15 entries"
+    assert [file for volume in volumes for file in volume.files() if "alice" in file] == []
+    until(lambda: not ns.get("LearnErasure", "gone") and not ns.jobs("erase"), "the request and its Jobs to go")
+
+
+def test_a_readwriteoncepod_claim_is_explained_and_pruned_once_it_is_free(ns):
+    planted(ns, access="ReadWriteOncePod")
+    ns.policy(maxEntries=2, prune=NEVER)
+    ns.condition("LearnPolicy", "support", "Ready", "False", "TargetNotFound")
+    ns.apply(idle(ns.workload()))
+    assert "ReadWriteOncePod" in ns.condition("LearnPolicy", "support", "Pruned", "False", "VolumeInUse")["message"]
+    ns.scale(0)
+    assert ns.ready()["lastPrune"]["entries"] == 2
+
+
+def test_a_job_that_cannot_start_says_why_and_runs_when_it_can(ns, s3):
+    planted(ns)
+    bucket = ns.bucket(s3, "later")
+    ns.delete("Secret", "later")
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
+    ns.apply(quota, idle(ns.workload(replicas=0)))
+    until(lambda: ns.get("ResourceQuota", "none").get("status", {}).get("hard"), "the quota to apply")
+
+    def blames(reason, words):
+        until(lambda: words in ns.condition("LearnPolicy", "support", "Ready", "False", reason)["message"], words)
+
+    ns.policy(maxEntries=2, prune=NEVER)
+    blames("JobCannotStart", "exceeded quota")
+    ns.delete("ResourceQuota", "none")
+    ns.policy(maxEntries=2, prune=NEVER | {"resources": {"requests": {"cpu": "1000"}}})
+    blames("Unschedulable", "Insufficient cpu")
+    ns.policy(maxEntries=2, prune=NEVER, archive={"s3": bucket.spec})
+    blames("JobCannotStart", 'secret "later" not found')
+    shown = command(ns, "status")
+    assert (shown.returncode, 'secret "later" not found' in shown.stdout) == (1, True)
+    ns.bucket(s3, "later", bucket.name)
+    assert ns.ready()["lastPrune"]["shipped"] == len(bucket.records()) == 3
+
+
+def test_a_bad_store_fails_a_run_in_part_and_a_forged_job_cannot_hide_it(ns, operator):
+    volume = planted(ns)
+    volume.write(PERSONA.replace("alice", "bob"), numbered(5, "private words"), 0o000)
+    ns.apply(idle(ns.workload(replicas=0)))
+    ns.policy(maxEntries=2, prune=NEVER)
+    condition = ns.condition("LearnPolicy", "support", "Pruned", "False", "PartlyFailed")
+    assert "Permission denied" in condition["message"]
+    assert len(volume.json(PERSONA)) == 2
+
+    real = ns.jobs()[0]
+    annotations = real["metadata"]["annotations"]
+    purpose = json.loads(annotations["learnpolicy.dev/run"]) | {"sequence": 99}
+    forged = {"learnpolicy.dev/run": json.dumps(purpose), "learnpolicy.dev/result": '{"entries": 12345}'}
+    metadata = {"name": "forged", "labels": {"learnpolicy.dev/role": "job"}, "annotations": forged}
+    container = {"name": "a", "image": pod_spec(ns.get("Deployment", "support"))["containers"][0]["image"]}
+    pod = {"restartPolicy": "Never", "containers": [container | {"command": ["true"]}]}
+    ns.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": {"spec": pod}}})
+    ns.condition("Job", "forged", "Complete")
+    stays(lambda: ns.get("LearnPolicy", "support")["status"]["lastPrune"]["entries"] == 2, "the true count", 2)
+
+    (controller,) = operator.pods("controller")
+    log = ns.cluster.kubectl("logs", f"--namespace={operator.namespace}", name_of(controller))
+    log += ns.kubectl("logs", f"job/{name_of(real)}")
+    assert all("message" in json.loads(line) for line in log.splitlines())
+    published = log + json.dumps([ns.list("Event"), ns.list("LearnPolicy")])
+    assert [word for word in ("bob", "private words") if word in published] == []
+
+    metrics = ns.cluster.http(operator.namespace, f"pods/{name_of(controller)}:8080", "/metrics").text
+    labels = f'workload="deployment.support",workload_namespace="{ns.name}"'
+    for line in (f"learnpolicy_entries{{{labels}}} 2.0", f"learnpolicy_ready{{{labels}}} 0.0"):
+        assert line in metrics.splitlines()
+    assert f'learnpolicy_evictions_total{{by="job",reason="cap",{labels}}} 3.0' in metrics.splitlines()
+
+
+def test_audit_mode_changes_no_byte_and_no_pod(ns):
+    volume = planted(ns)
+    ns.apply(idle(ns.workload()))
+    (pod,) = ns.rolled_out()
+    listing = "find . -printf '%p %T@ %s\\n' | sort"
+    before = volume.sh(listing)
+    ns.policy(maxEntries=2, mode="Audit", prune=NEVER)
+    last = ns.ready()["lastPrune"]
+    assert (last["dryRun"], last["evicted"]) == (True, {"cap": 3})
+    assert volume.sh(listing) == before
+    assert ns.pods()[0]["metadata"] == pod["metadata"]
+
+
+def test_mistakes_become_conditions_that_say_what_to_do(ns):
+    planted(ns)
+    ns.apply(idle(ns.workload(replicas=0)), idle(ns.workload("twin", replicas=0)))
+    ns.policy(prune={"schedule": "every hour"})
+    assert "five fields" in ns.condition("LearnPolicy", "support", "Ready", "False", "InvalidSchedule")["message"]
+    ns.policy(containers=["agnet"], prune={"suspend": True})
+    assert "some of: agent" in ns.condition("LearnPolicy", "support", "Ready", "False", "ContainerNotFound")["message"]
+    ns.policy(prune={"suspend": True})
+    ns.policy("typo")
+    ns.policy("twin")
+    ns.policy("the-second", targetRef={"kind": "Deployment", "name": "support"})
+    assert "fix spec.targetRef" in ns.condition("LearnPolicy", "typo", "Ready", "False", "TargetNotFound")["message"]
+    assert "shares a data directory" in ns.condition("LearnPolicy", "twin", "Ready", "False", "Conflict")["message"]
+    assert "support rules" in ns.condition("LearnPolicy", "the-second", "Ready", "False", "Conflict")["message"]
+    assert ns.jobs() == []
+    ns.delete("LearnPolicy", "support")
+    ns.ready("the-second")

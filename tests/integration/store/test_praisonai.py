@@ -1,0 +1,136 @@
+"""The stores through PraisonAI's own interface, with the library attached."""
+
+import json
+
+import pytest
+
+from learnpolicy.layout import STORE_NAMES
+from tests.support.program import Program
+from tests.support.records import PERSONA, ago, contents, numbered, record, store, write
+
+ARCHIVE = PERSONA.replace(".json", ".archive.json")
+IMPORTS = """
+    from praisonaiagents import Agent, LearnConfig, MemoryConfig
+    from praisonaiagents.memory.learn import LearnManager, stores
+"""
+# Run with the library and without it. Ids and times differ, and nothing else may.
+EVERY_METHOD = """
+    def shown(value):
+        if isinstance(value, list):
+            return [shown(each) for each in value]
+        return [type(value).__name__, value.content, value.metadata, value.use_count] if hasattr(value, "id") else value
+
+    seen, persona = [], stores.PersonaStore(user_id="alice")
+    first = persona.add_preference("Likes tea")
+    for call in (
+        lambda: persona.add("likes TEA ", {"more": 1}), lambda: persona.add("Likes tea"), lambda: persona.add_profile("Chef"),
+        lambda: persona.get(first.id), lambda: persona.get("absent"), lambda: persona.search("TEA"),
+        lambda: persona.search("absent"), lambda: persona.list_all(limit=1), lambda: persona.update(first.id, "Coffee", {"a": 2}),
+        lambda: persona.update("absent", "x"), lambda: persona.list_all(), lambda: len(persona._entries), persona.prune,
+        lambda: persona.delete(first.id), lambda: persona.delete(first.id), persona.clear, persona.list_all,
+    ):
+        persona.reset_updated()
+        seen.append([shown(call()), persona.was_updated])
+    seen
+"""
+
+
+@pytest.fixture(autouse=True)
+def imported(program):
+    program.run(IMPORTS)
+
+
+def test_every_method_answers_as_stock_does(program, tmp_path):
+    with Program(tmp_path / "stock", attached=False) as stock:
+        stock.run(IMPORTS)
+        assert program.run(EVERY_METHOD) == stock.run(EVERY_METHOD)
+    assert (tmp_path / PERSONA).stat().st_mode == (tmp_path / "stock" / PERSONA).stat().st_mode
+
+
+@pytest.mark.parametrize("store_path", [None, "shared"])
+def test_all_seven_stores_of_a_manager_are_capped_by_the_policy(program, under_policy, tmp_path, store_path):
+    under_policy(maxEntries=2)
+    stats = program.run(
+        """
+        flags = dict.fromkeys(("persona", "insights", "thread", "patterns", "decisions", "feedback", "improvements"), True)
+        manager = LearnManager(LearnConfig(**flags, max_entries=100, store_path=store_path), user_id="alice")
+        for each in manager._stores.values():
+            for number in range(3):
+                each.add(f"fact {number}")
+        manager.get_stats()
+        """,
+        store_path=store_path,
+    )
+    assert stats == dict.fromkeys(STORE_NAMES, 2)
+    directory = tmp_path / store_path if store_path else (tmp_path / PERSONA).parent
+    assert [contents(directory / f"{name}.archive.json") for name in STORE_NAMES] == [["fact 0"]] * 7
+
+
+@pytest.mark.parametrize("arguments", ["learn=config", "memory=MemoryConfig(user_id='alice', learn=config)"])
+def test_the_documented_prune_call_works(program, arguments):
+    counts = program.run(f"""
+        config = LearnConfig(max_entries=2)
+        agent = Agent(instructions="Help.", {arguments})
+        uncapped = stores.PersonaStore(store_path=agent._memory_instance.learn._stores["persona"].store_path)
+        for number in range(5):
+            uncapped.add(str(number))
+        agent.memory.learn().prune()
+    """)
+    assert counts["persona"] == 3
+
+
+def test_a_chat_turn_neither_shows_nor_revives_an_expired_entry(program, model, tmp_path):
+    write(tmp_path / PERSONA, store(record("Stale fact", 40), record("Fresh fact")))
+    program.run("""
+        agent = new_agent(MemoryConfig(user_id="alice", learn=LearnConfig(retention_days=30)))
+        agent.chat("Hello")
+        agent.memory.learn().prune()
+    """)
+    prompt = model.exchanges[0][0].text()
+    assert ("Fresh fact" in prompt, "Stale fact" in prompt) == (True, False)
+    assert contents(tmp_path / ARCHIVE) == ["Stale fact"]
+
+
+def test_a_reader_and_a_prune_with_an_old_view_lose_no_other_writers_entry(program, tmp_path):
+    path = write(tmp_path / PERSONA, store(record("stale", 40), "a"))
+    program.run("old = stores.PersonaStore(user_id='alice', retention_days=30); len(old._entries)")
+    write(path, json.loads(path.read_bytes()) | store("theirs"))
+    assert program.run("old.prune(), len(old.search('a')), old.add('ours').content") == [1, 1, "ours"]
+    assert contents(path) == ["a", "theirs", "ours"]
+
+
+def test_a_subclass_that_edits_its_entries_saves_only_its_own_changes(program, tmp_path):
+    path = write(tmp_path / PERSONA, store(record("a", colour="red"), "b", "erased"))
+    program.run("persona = stores.PersonaStore(user_id='alice'); held = persona._entries")
+    write(path, store(record("a", colour="red"), "b", "theirs"))
+    program.run("held['a'].last_used = when; del held['b']; held['erased'].use_count = 1; persona._save()", when=ago(1))
+    saved = json.loads(path.read_bytes())
+    assert (list(saved), saved["a"]["colour"], saved["a"]["last_used"][:10]) == (["a", "theirs"], "red", ago(1)[:10])
+
+
+def test_one_null_content_a_bom_and_a_torn_archive_do_not_stop_the_cap(program, tmp_path):
+    path = write(tmp_path / PERSONA, {})
+    path.write_bytes(json.dumps(numbered(2) | {"bad": record("x") | {"content": None}}).encode("utf-8-sig"))
+    (tmp_path / ARCHIVE).write_text('[{"id": "tor')
+    program.run("stores.PersonaStore(user_id='alice', max_entries=2).add('new')")
+    assert (contents(path), contents(tmp_path / ARCHIVE)) == (["fact 1", "new"], [None, "fact 0"])
+    assert [file.read_text() for file in path.parent.glob("*.corrupt")] == ['[{"id": "tor']
+
+
+def test_a_user_id_cannot_read_another_users_store(program, tmp_path):
+    write(tmp_path / PERSONA, numbered(1))
+    (tmp_path / PERSONA).parents[1].joinpath("bob").mkdir()
+    assert program.run("[len(stores.PersonaStore(user_id=user).list_all()) for user in ('alice', 'bob/../alice')]") == [
+        1,
+        0,
+    ]
+
+
+def test_uses_are_written_at_exit(tmp_path):
+    path = write(tmp_path / "own" / PERSONA, numbered(1))
+    with Program(tmp_path / "own") as brief:
+        brief.run(
+            "from praisonaiagents.memory.learn import stores; stores.PersonaStore(user_id='alice').search('fact')"
+        )
+        assert brief.finish() == 0
+    assert json.loads(path.read_bytes())["fact 0"]["use_count"] == 1
