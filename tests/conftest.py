@@ -9,6 +9,7 @@ from hack.environment import isolate
 from hack.paths import ROOT
 
 isolate()
+pytest.register_assert_rewrite("tests.stories")
 
 
 @pytest.fixture

@@ -26,8 +26,8 @@ def agent(user):
         llm="gpt-4o-mini",
         # Without a user_id PraisonAI invents a new user at each start, and nothing is ever recalled.
         memory=MemoryConfig(backend="file", user_id=user),
-        # Small, so that a few turns are enough to see a compaction.
-        execution=ExecutionConfig(context_compaction=True, max_context_tokens=600),
+        # Small, so that a dozen turns compact. If the prompt alone is larger, PraisonAI drops the question.
+        execution=ExecutionConfig(context_compaction=True, max_context_tokens=3000),
         output="silent",
     )
 

@@ -23,9 +23,11 @@ EVERY_METHOD = """
     seen, persona = [], stores.PersonaStore(user_id="alice")
     first = persona.add_preference("Likes tea")
     for call in (
-        lambda: persona.add("likes TEA ", {"more": 1}), lambda: persona.add("Likes tea"), lambda: persona.add_profile("Chef"),
-        lambda: persona.get(first.id), lambda: persona.get("absent"), lambda: persona.search("TEA"),
-        lambda: persona.search("absent"), lambda: persona.list_all(limit=1), lambda: persona.update(first.id, "Coffee", {"a": 2}),
+        lambda: persona.add("likes TEA ", {"more": 1}), lambda: persona.add("Likes tea"),
+        lambda: persona.add_profile("Chef"), lambda: persona.get(first.id),
+        lambda: persona.get("absent"), lambda: persona.search("TEA"),
+        lambda: persona.search("absent"), lambda: persona.list_all(limit=1),
+        lambda: persona.update(first.id, "Coffee", {"a": 2}),
         lambda: persona.update("absent", "x"), lambda: persona.list_all(), lambda: len(persona._entries), persona.prune,
         lambda: persona.delete(first.id), lambda: persona.delete(first.id), persona.clear, persona.list_all,
     ):
@@ -52,7 +54,8 @@ def test_all_seven_stores_of_a_manager_are_capped_by_the_policy(program, under_p
     under_policy(maxEntries=2)
     stats = program.run(
         """
-        flags = dict.fromkeys(("persona", "insights", "thread", "patterns", "decisions", "feedback", "improvements"), True)
+        names = ("persona", "insights", "thread", "patterns", "decisions", "feedback", "improvements")
+        flags = dict.fromkeys(names, True)
         manager = LearnManager(LearnConfig(**flags, max_entries=100, store_path=store_path), user_id="alice")
         for each in manager._stores.values():
             for number in range(3):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from learnpolicy.durable import remove_file
 from learnpolicy.layout import directory_name
 from learnpolicy.memory.walk import find_memory
 from learnpolicy.store.errors import DamagedArchive
@@ -34,8 +35,12 @@ def find(run: Run, data: Path, user: str) -> Iterator[Holding]:
     for source in sources:
         yield Holding(label(source), source.path, partial(contents, source), source.remove)
     if _has_memory(user):
-        for file in _saved_files(data, user):
-            yield whole_file("A saved session, checkpoint or setting of file memory", file)
+        for file in volume.files(data, "memory", user):
+            if file.name.lstrip(".").startswith("config.json"):
+                yield Holding("The settings of file memory", file, tuple, partial(remove_file, file))
+        for file in (file for name in _SAVED for file in volume.files(data, "memory", user, name)):
+            if file.suffix in (".json", ".tmp"):
+                yield whole_file("A saved session or checkpoint of file memory", file)
 
 
 def contents(source: Source) -> Iterator[tuple[str, Record]]:
@@ -58,12 +63,6 @@ def contents(source: Source) -> Iterator[tuple[str, Record]]:
 
 def _has_memory(user: str) -> bool:
     return user == user.strip() and directory_name(user) == user
-
-
-def _saved_files(data: Path, user: str) -> list[Path]:
-    settings = [file for file in volume.files(data, "memory", user) if file.name.lstrip(".").startswith("config.json")]
-    saved = [file for name in _SAVED for file in volume.files(data, "memory", user, name)]
-    return settings + [file for file in saved if file.suffix in (".json", ".tmp")]
 
 
 def directories(data: Path, user: str) -> Iterator[tuple[str, ...]]:

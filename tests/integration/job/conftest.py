@@ -1,0 +1,58 @@
+import pytest
+
+from learnpolicy_operator.api.policy import S3
+from learnpolicy_operator.api.task import Origin, Request, Task
+from learnpolicy_operator.job.execute import execute
+from tests.support.minio import minio_server
+from tests.support.seaweedfs import seaweedfs_server
+from tests.support.services import Bucket
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with minio_server(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    with seaweedfs_server(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture
+def server(request, monkeypatch):
+    """MinIO, unless a test is parametrized with the names of servers."""
+    chosen = request.getfixturevalue(getattr(request, "param", "minio"))
+    for name, value in (chosen.env | {"AWS_MAX_ATTEMPTS": "1"}).items():
+        monkeypatch.setenv(name, value)
+    return chosen
+
+
+@pytest.fixture
+def bucket(server):
+    made = Bucket(server, server.bucket(), "")
+    made.client.put_bucket_versioning(Bucket=made.name, VersioningConfiguration={"Status": "Enabled"})
+    return made
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / ".praisonai").mkdir()
+    return tmp_path / ".praisonai"
+
+
+@pytest.fixture
+def task(data):
+    def task(action="prune", bucket=None, *, endpoint=None, namespace="team", request=None, **settings):
+        s3 = bucket and S3.model_validate({"bucket": bucket.name, "endpoint": endpoint or bucket.server.endpoint})
+        origin = Origin(cluster="c", namespace=namespace, workload="deployment.support", volume="data")
+        given = {"paths": [str(data)], "request": None if request is None else Request(**{"name": "one"} | request)}
+        return Task(action=action, origin=origin, policies=["P"], revision="r", s3=s3, **given | settings)
+
+    return task
+
+
+@pytest.fixture
+def run(task):
+    return lambda *arguments, now=None, **settings: execute(task(*arguments, **settings), now=now)

@@ -1,0 +1,109 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from hack.paths import ROOT
+from hack.shell import run
+from tests.support.command import LEARNPOLICY, learnpolicy
+from tests.support.records import PERSONA, ago, contents, numbered, record, snapshot, write
+from tests.support.tools import tool
+
+HEAD = "apiVersion: learnpolicy.dev/v1alpha1\nkind: LearnPolicy\nmetadata: {name: support}\n"
+LEARN = """
+from praisonaiagents.memory.learn.stores import PersonaStore
+for number in range(5):
+    PersonaStore(user_id="alice").add(f"fact {number}")
+raise SystemExit(7)
+"""
+
+
+@pytest.fixture
+def local(tmp_path):
+    """Writes a policy, and gives the options that name it and the data."""
+
+    def local(spec):
+        (tmp_path / "policy.yaml").write_text(f"{HEAD}spec: {spec}\n")
+        return "--policy", tmp_path / "policy.yaml", "--data", tmp_path / ".praisonai"
+
+    return local
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_run_and_prune_work_when_installed_outside_the_checkout(local, tmp_path, source):
+    uv, environment = tool("uv"), tmp_path / "environment"
+    package = f"learnpolicy @ git+file://{ROOT}"
+    if source == "wheel":
+        run(uv, "build", "--out-dir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    run(uv, "venv", "--no-project", "--python", sys.executable, environment)
+    run(uv, "pip", "install", "--python", environment, "-c", ROOT / "requirements/dev.txt", package, "praisonaiagents")
+    command, python = environment / "bin/learnpolicy", environment / "bin/python"
+    done = run(command, "run", *local("{maxEntries: 3}"), "--", python, "-c", LEARN, cwd=tmp_path, check=False)
+    assert (done.returncode, contents(tmp_path / PERSONA)) == (7, ["fact 2", "fact 3", "fact 4"])
+    result = json.loads(run(command, "prune", *local("{max_entries: 1}"), "--json", cwd=tmp_path).stdout)
+    assert (result["evicted"], result["archived"], result["reports"]["evicted"]) == ({"cap": 2}, 4, {"cap": 2})
+    plugin = run(
+        tool("kubectl"), "learnpolicy", "validate", "policy.yaml", cwd=tmp_path, env={"PATH": str(command.parent)}
+    )
+    assert "is valid" in plugin.stdout
+    assert list(environment.glob("lib/*/site-packages/learnpolicy_operator/cli/report/page.html"))
+
+
+def test_the_library_installs_alone(tmp_path):
+    run(tool("uv"), "pip", "install", "--python", tool("python3.10"), "--target", tmp_path / "site", ROOT / "lib")
+    script = "import learnpolicy; print(learnpolicy.Store('persona.json').add('tea')['content'])"
+    assert run(tool("python3.10"), "-c", script, cwd=tmp_path, env={"PYTHONPATH": "site"}).stdout == "tea\n"
+    assert [path.name for path in (tmp_path / "site").glob("[a-z]*") if "-" not in path.name] == ["learnpolicy"]
+
+
+@pytest.mark.parametrize(("command", "shown"), [(["prune"], "1 entry"), (["erase", "--user", "alice"], "3 entries")])
+def test_a_destructive_command_shows_what_it_will_destroy_and_asks(local, tmp_path, command, shown):
+    write(tmp_path / PERSONA, numbered(2))
+    archive = write(tmp_path / PERSONA.replace(".json", ".archive.json"), [record("due", evicted_at=ago(9))])
+    command = [*command, *local("{archive: {purgeAfterDays: 1}}")]
+    before = snapshot(tmp_path)
+    declined = learnpolicy(*command, input="n\n")
+    assert (declined.returncode, shown in declined.stderr) == (1, True)
+    assert [learnpolicy(*command).returncode, learnpolicy(*command, "--dry-run").returncode] == [2, 0]
+    assert snapshot(tmp_path) == before
+    assert (learnpolicy(*command, input="y\n").returncode, archive.exists()) == (0, False)
+
+
+def test_export_restore_a_hold_and_audit_work_with_no_cluster(local, tmp_path):
+    write(tmp_path / PERSONA, numbered(3))
+    assert learnpolicy("prune", *local("{maxEntries: 1, legalHold: true}")).returncode == 0
+    rows = map(json.loads, learnpolicy("export", *local("{}"), "--user", "alice").stdout.splitlines())
+    assert [row["state"] for row in rows] == ["live", "archived", "archived"]
+    held = learnpolicy("erase", *local("{}"), "--user", "alice", "--yes")
+    assert (held.returncode, "legal hold" in held.stdout) == (1, True)
+    assert learnpolicy("restore", *local("{}"), "--id", "fact 0").returncode == 0
+    assert contents(tmp_path / PERSONA) == ["fact 2", "fact 0"]
+    receipts = json.loads(learnpolicy("audit", *local("{}"), "--json").stdout)["receipts"]
+    assert [receipt["action"] for receipt in receipts] == ["prune", "restore"]
+
+
+@pytest.mark.parametrize("user", ["", "..", "bob/../alice"])
+def test_an_id_that_would_leave_its_directory_is_refused(local, tmp_path, user):
+    write(tmp_path / PERSONA, numbered(1))
+    assert learnpolicy("erase", *local("{}"), "--user", user, "--yes").returncode == 2
+    assert contents(tmp_path / PERSONA) == ["fact 0"]
+
+
+def test_progress_is_shown_on_a_terminal_only(local, tmp_path):
+    write(tmp_path / PERSONA, numbered(1))
+    assert learnpolicy("prune", *local("{}")).stderr == ""
+    screen, terminal = pty.openpty()
+    subprocess.run(
+        [LEARNPOLICY, "prune", *local("{}")], stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True
+    )
+    assert b"Pruning" in os.read(screen, 1 << 16)
+
+
+def test_a_cluster_command_with_no_cluster_says_so():
+    done = learnpolicy("status")
+    assert (done.returncode, done.stderr.startswith("error: no usable kubeconfig")) == (2, True)

@@ -1,0 +1,107 @@
+"""From a Deployment and what its Jobs brought back, to its conditions."""
+
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from learnpolicy_operator.api.result import PodReports, Result
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.controller import conditions, manifests
+from learnpolicy_operator.controller.observation import Verdict
+from learnpolicy_operator.job.message import MAX_BYTES, termination_message
+
+NOW = datetime(2026, 3, 1, tzinfo=UTC)
+INSTALLATION = Installation(namespace="operator", image="ours")
+HOME = "/data/.praisonai"
+
+
+def subject_of(container=None, **spec):
+    def body(kind, name, spec, **rest):
+        times = {"creationTimestamp": "2026-01-01T00:00:00Z", "resourceVersion": "1", "generation": 1}
+        return {"kind": kind, "metadata": {"namespace": "ns", "name": name, "uid": kind} | times, "spec": spec, **rest}
+
+    agent = {"name": "agent", "workingDir": "/data", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    template = {"metadata": {}, "spec": {"containers": [agent | (container or {})], "volumes": volumes}}
+    world, key = World(INSTALLATION), Key("ns", "Deployment", "support")
+    world.deployments.put(body("Deployment", "support", {"replicas": 1, "selector": {}, "template": template}))
+    world.claims.put(body("PersistentVolumeClaim", "data", {}, status={"phase": "Bound"}))
+    world.policies.put(body("LearnPolicy", "p", {"targetRef": {"kind": "Deployment", "name": "support"}} | spec))
+    return world.subject(key, world.covering(key).enforced)
+
+
+def runs_of(subject, **reports):
+    purpose = Purpose(action="prune", revision=subject.effective.revision)
+    output = Result(reports=PodReports(**{"processes": 1} | reports)).model_dump_json()
+    return [Run("ns", "job", "1", frozenset(), purpose, NOW, False, NOW, None, output)]
+
+
+@pytest.mark.parametrize(
+    ("reports", "expected"),
+    [
+        ({"processes": 0}, ("Unknown", "NoReports")),
+        ({}, ("Unknown", "NotYetNeeded")),
+        ({"flushes": {"completed": 2}, "last_flush": "completed", "memory_directories": [HOME]}, ("True", "Working")),
+        ({"flushes": {"completed": 2}, "last_flush": "timeout"}, ("False", "Failing")),
+        ({"pointless": ["NeverCompacts"]}, ("False", "NeverCompacts")),
+        ({"pointless": ["NoMemory"]}, ("False", "NoMemory")),
+        ({"pointless": ["GeneratedUserId"]}, ("False", "GeneratedUserId")),
+        ({"flushes": {"completed": 2}, "memory_directories": ["/app/.praisonai"]}, ("False", "MemoryOffVolume")),
+    ],
+)
+def test_flushing_tells_what_the_pods_reported(reports, expected):
+    subject = subject_of(flush={})
+    assert conditions.flushing(subject, runs_of(subject, **reports))[:2] == expected
+
+
+def test_a_run_under_other_settings_makes_nothing_green():
+    old = runs_of(subject_of(maxEntries=1))
+    assert conditions.pruned(subject_of(maxEntries=1), [], old).status == "True"
+    assert conditions.pruned(subject_of(maxEntries=2), [], old).status == "Unknown"
+    assert conditions.archived(subject_of(maxEntries=2), [], old).status == "Unknown"
+
+
+def test_data_that_no_job_reaches_is_named():
+    subject = subject_of(maxAgeDays=9)
+    for reports, name in (
+        ({"directories": ["/root/.praisonai"]}, "/root"),
+        ({"unreachable_backends": ["redis"]}, "redis"),
+    ):
+        verdict = conditions.pruned(subject, [], runs_of(subject, **reports))
+        assert (verdict.reason, name in verdict.message) == ("DataOutOfReach", True)
+
+
+def test_a_pod_that_has_the_library_and_does_not_load_it_is_not_injected():
+    subject, injected = subject_of(), Verdict("True", "Injected", "")
+
+    def reason(minutes, **reports):
+        pods = [SimpleNamespace(created=NOW - timedelta(minutes=minutes))]
+        return conditions.attached(injected, subject, pods, runs_of(subject, **reports)).reason
+
+    assert [reason(1, processes=0), reason(9, processes=0), reason(9)] == ["Injected", "NoReports", "Injected"]
+    assert reason(1, attach_failures=["stores: no"]) == "AttachFailed"
+
+
+def test_the_data_is_found_by_home_working_directory_and_mount():
+    mounts = [{"name": "data", "mountPath": "/data"}, {"name": "data", "mountPath": "/x/.praisonai", "subPath": "x"}]
+    subject = subject_of({"env": [{"name": "PRAISONAI_HOME", "value": "/data/home/"}], "volumeMounts": mounts})
+    tasks = [manifests.task_on(subject, volume, "prune") for volume in subject.storage.volumes]
+    assert [task.paths for task in tasks] == [["/volume/home", "/volume/.praisonai"], ["/volume"]]
+
+
+def test_a_jobs_orders_cannot_expand_a_secret():
+    subject = subject_of(archive={"s3": {"bucket": "abc", "prefix": "$(AWS_SECRET_ACCESS_KEY)", "secretName": "s3"}})
+    task = manifests.task_on(subject, subject.storage.volumes[0], "prune")
+    orders = manifests.bucket_pod(INSTALLATION, subject.effective, task)["containers"][0]["env"][0]["value"]
+    assert ("$" in orders, type(task).model_validate_json(orders)) == (False, task)
+
+
+def test_any_result_fits_a_termination_message():
+    texts = ["\U0001f600" * 2000] * 99
+    message = termination_message(Result(entries=7, out_of_reach=texts, reports=PodReports(directories=texts)))
+    assert len(message) <= MAX_BYTES
+    assert Result.model_validate_json(message).entries == 7

@@ -1,0 +1,88 @@
+"""One test for each rule of resolving."""
+
+import itertools
+
+from learnpolicy import policy as policy_file
+from learnpolicy_operator.api.policy import Settings
+from learnpolicy_operator.resolve import DEFAULT_ITEM, Policy, resolve
+
+AGES = itertools.count()
+
+
+def cluster(name="c", **spec):
+    return Policy(name, None, Settings.model_validate(spec), f"{next(AGES):09}")
+
+
+def team(**spec):
+    return Policy("t", "ns", Settings.model_validate(spec), "0")
+
+
+def test_the_smallest_limit_that_is_not_zero_wins():
+    effective = resolve(
+        [cluster(maxEntries=10, retentionDays=5, maxAgeDays=7), team(maxEntries=3, retentionDays=0, maxAgeDays=99)]
+    )
+    assert [effective.explained()[path] for path in ("maxEntries", "retentionDays", "maxAgeDays")] == [
+        (3, "LearnPolicy/ns/t"),
+        (5, "ClusterLearnPolicy/c"),
+        (7, "ClusterLearnPolicy/c"),
+    ]
+
+
+def test_the_oldest_cluster_policy_that_sets_a_setting_wins():
+    older, newer = cluster("z", flush={"timeoutSeconds": 1}), cluster("a", flush={"timeoutSeconds": 2, "llm": "theirs"})
+    effective = resolve([team(flush={"enabled": False, "llm": "ours", "minTurnsToFlush": 9}), newer, older])
+    assert policy_file.parse(effective.policy_file().encode()).flush == {
+        "enabled": True,
+        "timeout_seconds": 1,
+        "llm": "theirs",
+        "min_turns_to_flush": 9,
+    }
+
+
+def test_a_bucket_is_taken_whole():
+    effective = resolve(
+        [cluster(archive={"s3": {"bucket": "theirs"}}), team(archive={"s3": {"bucket": "ours", "prefix": "p"}})]
+    )
+    assert effective["archive.s3"] == {"bucket": "theirs"}
+
+
+def test_a_team_cannot_set_the_purge_time_of_a_cluster_policys_archive():
+    ours = team(archive={"purgeAfterDays": 1})
+    archives = ({"purgeAfterDays": 30}, {"purgeAfterDays": 0}, {"s3": {"bucket": "theirs"}}, {})
+    assert [resolve([cluster(archive=each), ours])["archive.purgeAfterDays"] for each in archives] == [30, 0, 0, 1]
+
+
+def test_cluster_policies_that_disagree_purge_nothing():
+    effective = resolve([cluster(name, archive={"purgeAfterDays": days}) for name, days in (("a", 30), ("b", 60))])
+    assert (effective["archive.purgeAfterDays"], "a says 30, b says 60" in effective.purge_conflict) == (0, True)
+
+
+def test_under_a_cluster_policy_a_teams_schedule_suspension_and_mode_are_ignored():
+    effective = resolve([cluster(), team(mode="Audit", maxEntries=3, prune={"schedule": "@yearly", "suspend": True})])
+    assert [effective[path] for path in ("prune.schedule", "prune.suspend", "maxEntries")] == ["@hourly", False, 3]
+    assert not effective.audit
+
+
+def test_under_a_cluster_policy_a_teams_containers_and_paths_only_add():
+    decoy = team(containers=["decoy"], storage={"paths": ["/decoy"]})
+    effective = resolve([cluster(containers=["agent"]), decoy])
+    assert (effective["containers"], effective["storage.paths"]) == (["agent", "decoy"], [DEFAULT_ITEM, "/decoy"])
+    assert resolve([decoy])["storage.paths"] == ["/decoy"]
+
+
+def test_a_policy_in_audit_takes_no_part():
+    assert resolve([team(mode="Audit")]) is None
+    effective = resolve([cluster(mode="Audit", maxEntries=1), team(maxEntries=5, prune={"suspend": True})])
+    assert (effective["maxEntries"], effective["prune.suspend"]) == (5, True)
+
+
+def test_any_hold_holds_until_its_own_policy_says_false():
+    assert resolve([cluster(legalHold=False), team(legalHold=True)]).holds == ["LearnPolicy/ns/t"]
+    past = ["ClusterLearnPolicy/c"]
+    assert resolve([cluster(), team(legalHold=False)], past).holds == past
+    assert resolve([cluster(legalHold=False)], past).holds == []
+
+
+def test_only_a_learnpolicy_restarts_pods_by_default():
+    cases = ([team()], [cluster()], [cluster(rollout="Manual"), team(rollout="Auto")])
+    assert [resolve(policies)["rollout"] for policies in cases] == ["Auto", "Manual", "Manual"]
