@@ -45,7 +45,7 @@ def memory_of(tmp_path, request):
 
     def memory_of(backend, user="alice"):
         if backend == "learn":
-            return f"MemoryConfig(user_id={user!r}, learn=True, backend='sqlite')"
+            return f"MemoryConfig(user_id={user!r}, learn=True)"
         if backend.startswith("mongodb"):
             config = {"connection_string": request.getfixturevalue("mongo_urls")[backend], "database": database}
             return f"MemoryConfig(user_id={user!r}, backend='mongodb', config={{'config': {config}}})"
@@ -66,7 +66,7 @@ def use(program, memory_of):
     def use(backend, user="alice"):
         program.run(f"from praisonaiagents import MemoryConfig; agent = new_agent({memory_of(backend, user)})")
         provider = program.run("getattr(agent._memory_instance, 'provider', 'file')")
-        assert provider == {"learn": "sqlite"}.get(backend, backend.split("-")[0])
+        assert provider == {"learn": "chroma"}.get(backend, backend.split("-")[0])
         assert program.run("flush(agent, 'Hello.')")["completed"]
 
     return use
@@ -106,7 +106,8 @@ def test_the_agents_memory_stays_open_and_finds_the_facts(program, use, backend)
     use(backend)
     program.run(f"{TELL}; import gc; gc.collect()", options={})
     program.run("memory = agent._memory_instance; memory.store_long_term('Written afterwards', {'by': 'agent'})")
-    assert "Oslo" in program.run("memory.search_long_term('city is Oslo', user_id='alice')[0]['text']")
+    # Through the adapter: on chroma, PraisonAI's own search also reads a table that it never made.
+    assert "Oslo" in program.run("str(memory.memory_adapter.search_long_term('city is Oslo', user_id='alice'))")
     assert "Written afterwards" in program.run("facts(agent)")
 
 
@@ -292,8 +293,8 @@ def test_a_memory_that_stores_in_its_own_way_is_not_gone_around(program):
     program.run("""
         from praisonaiagents.memory.file_memory import FileMemory
         class Shouting(FileMemory):
-            def add_long_term(self, content, **options):
-                return super().add_long_term(content.upper(), **options)
+            def add_long_term(self, content, *arguments):
+                return super().add_long_term(content.upper(), *arguments)
         agent = new_agent()
         agent._memory_instance = Shouting(user_id="alice")
     """)

@@ -81,7 +81,7 @@ def test_no_write_is_lost_beside_a_prune(program, tmp_path, backend):
     program.run(
         """
         import threading
-        memory = new_agent({"provider": backend, "user_id": "alice"})._memory_instance
+        memory = new_agent({"backend": backend, "user_id": "alice"})._memory_instance
         writer = threading.Thread(target=lambda: [memory.store_long_term(f"fact {n}") for n in range(150)])
         writer.start()
         """,
@@ -97,7 +97,7 @@ def test_no_write_is_lost_beside_a_prune(program, tmp_path, backend):
 
 def test_expired_sqlite_rows_are_not_returned_and_leave_no_bytes_behind(program, under_policy, tmp_path):
     program.run("""
-        memory = new_agent({"provider": "sqlite", "user_id": "alice"})._memory_instance
+        memory = new_agent({"backend": "sqlite", "user_id": "alice"})._memory_instance
         for age in ("old", "new"):
             memory.store_long_term(f"{age} fact", metadata={"user_id": "alice"})
     """)

@@ -12,7 +12,7 @@ from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.facts import MAX_FACT_CHARACTERS
 from learnpolicy.praisonai.backends.base import CANDIDATES, SOURCE, Backend, Row
 
-_TRANSACTIONAL = ("ReplicaSetWithPrimary", "Sharded", "LoadBalanced")
+_TRANSACTIONAL = {"RSPrimary", "Mongos", "LoadBalancer"}
 
 
 class MongoBackend(Backend):
@@ -39,7 +39,8 @@ class MongoBackend(Backend):
         guard.check()
         # Before the write, as one whose reply is lost may still have been made.
         guard.undo_with(lambda: collection.delete_many({"_id": {"$in": [document["_id"] for document in documents]}}))
-        if client.topology_description.topology_type_name not in _TRANSACTIONAL:
+        servers = client.topology_description.server_descriptions().values()
+        if _TRANSACTIONAL.isdisjoint(server.server_type_name for server in servers):
             collection.with_options(write_concern=concern).insert_many(documents)
             return
         with client.start_session() as session, session.start_transaction(write_concern=concern):
