@@ -1,0 +1,9 @@
+# With no cluster: learnpolicy run --policy examples/policy.yaml --data ./data -- python agent.py
+apiVersion: learnpolicy.dev/v1alpha1
+kind: LearnPolicy
+metadata: {name: support, namespace: agents}
+spec:
+  targetRef: {kind: Deployment, name: support}
+  maxEntries: 1000
+  retentionDays: 90
+  flush: {enabled: true}
