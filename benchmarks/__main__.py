@@ -1,0 +1,31 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import edits, figures, jobs, library, scale
+from hack.environment import isolate
+
+PARTS = {
+    "stores": library.stores,
+    "overhead": library.overhead,
+    "jobs": jobs.measure,
+    "scale": scale.measure,
+    "edits": edits.measure,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(PARTS)}; default: all")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"there is no part called {min(unknown)}")
+    isolate()
+    for part in parts:
+        print(f"Measuring {part}", flush=True)
+        # Not /tmp, which may be in memory, where a sync costs nothing.
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+            figures.publish(part, list(PARTS[part](Path(directory))))
+
+
+main()
