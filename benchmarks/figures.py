@@ -36,7 +36,9 @@ def within(what: str, ours: float, theirs: float, target: float) -> Figure:
 
 
 def memory(what: str, kibibytes: int, target: int) -> Figure:
-    return Figure(what, "peak resident", f"{kibibytes / 1024:.0f} MiB", f"under {target} MiB", kibibytes < target * 1024)
+    return Figure(
+        what, "peak resident", f"{kibibytes / 1024:.0f} MiB", f"under {target} MiB", kibibytes < target * 1024
+    )
 
 
 def none(what: str, measured: str, count: int) -> Figure:
