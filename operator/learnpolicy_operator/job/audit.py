@@ -83,7 +83,8 @@ def _verify(run: Run, history: list[Receipt]) -> Verification:
 
     shipped = {key for receipt in history for key in receipt.added}
     absent = shipped - _removed(history)
-    for key, intact in bucket.each(check, filter(None, map(ObjectKey.parse, bucket.keys()))):
+    # What should be there is asked for by name: after a large delete, SeaweedFS's listings briefly leave objects out.
+    for key, intact in bucket.each(check, filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys()))))):
         if intact is None:
             continue
         absent.discard(key)

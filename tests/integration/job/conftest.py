@@ -23,8 +23,9 @@ def seaweedfs(tmp_path_factory):
 @pytest.fixture
 def server(request, monkeypatch):
     """MinIO, unless a test is parametrized with the names of servers."""
-    chosen = request.getfixturevalue(getattr(request, "param", "minio"))
-    for name, value in (chosen.env | {"AWS_MAX_ATTEMPTS": "1"}).items():
+    chosen = request.getfixturevalue(kind := getattr(request, "param", "minio"))
+    # Retries only slow the tests of failures, but a busy SeaweedFS answers 500 now and then.
+    for name, value in (chosen.env | {"AWS_MAX_ATTEMPTS": "1" if kind == "minio" else "3"}).items():
         monkeypatch.setenv(name, value)
     return chosen
 

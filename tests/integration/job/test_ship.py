@@ -113,6 +113,7 @@ def test_an_agent_writes_while_an_upload_hangs_and_the_next_run_finishes(run, bu
         goes_silent(bucket.server, lambda: agent.add_many([("meanwhile", None)], timeout=0)) as endpoint,
     ):
         brief.setattr(s3, "READ_SECONDS", 2)
+        brief.setenv("AWS_MAX_ATTEMPTS", "1")
         result = run("prune", bucket, endpoint=endpoint, max_entries=1)
     assert [(problem.reason, problem.retry) for problem in result.problems] == [("BucketUnreachable", True)]
     assert contents(tmp_path / PERSONA) == ["meanwhile"]
