@@ -91,7 +91,7 @@ def python_base() -> str:
 def busybox() -> str:
     """A shell and little else. Its default command makes it the Docker-free cluster's pause image too."""
     if has_docker():
-        return build("busybox", {"Dockerfile": b"FROM busybox:1.37-musl\n"})
+        return build("busybox", {"Dockerfile": b"FROM busybox:1.37-musl\nUSER 65535:65535\n"})
     dockerfile = b"""FROM scratch
 COPY bin /bin
 RUN ["/bin/busybox", "--install", "-s", "/bin"]

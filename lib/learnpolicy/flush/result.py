@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from learnpolicy import report
+from learnpolicy.store.errors import StoreError
 
 log = logging.getLogger("learnpolicy.flush")
 
@@ -43,6 +45,8 @@ def describe(error: BaseException) -> str:
     name = type(error).__name__
     if status := http_status(error):
         return f"{name} (HTTP {status})"
+    if isinstance(error, StoreError):
+        return f"{name} ({os.strerror(error.errno)})" if error.errno else name
     cause = error.strerror if isinstance(error, OSError) else getattr(error, "sqlite_errorname", None)
     return f"{name} ({cause})" if cause else name
 

@@ -1,6 +1,7 @@
 """Failures, in words that are safe to publish: no entry content, no user id, no credential."""
 
 import errno
+import os
 
 from learnpolicy.lock import LockTimeout
 
@@ -35,8 +36,8 @@ def explain(error: Exception, subject: str) -> Failure:
         return Failure("StoreBusy", f"{subject} stayed locked by another process; run again", retry=True)
     if not isinstance(error, OSError):
         return Failure("InternalError", f"{subject}: unexpected {type(error).__name__}; please report this")
+    cause = os.strerror(error.errno) if error.errno else type(error).__name__
     if error.errno in _BY_ERRNO:
         reason, advice = _BY_ERRNO[error.errno]
-        return Failure(reason, f"{subject}: {error.strerror}; {advice}")
-    cause = error.strerror if error.errno else type(error).__name__
+        return Failure(reason, f"{subject}: {cause}; {advice}")
     return Failure("StoreFailed", f"{subject} could not be read or written ({cause}); check the file", retry=True)
