@@ -71,6 +71,8 @@ def stores(directory: Path) -> Iterator[Figure]:
                 if operation == "add":
                     content = (directory / "ours" / name / "persona.json").read_bytes()
                     samples["bare", name, "add"] += [bare_write(directory / "bare", content) for _ in range(40)]
+        os.sync()
+        in_turns = ours.run("[[next(timed(n, 'add', 1)) for n in names] for _ in range(200)]", names=[archived, small])
     took = {key: median(values) for key, values in samples.items()}
     plot(cases, took)
     targets = {(small, "add"): 12, (large, "add"): 25, (archived, "add"): 300}
@@ -79,7 +81,7 @@ def stores(directory: Path) -> Iterator[Figure]:
     for name in (small, large):
         yield within(f"`add` at {name}, against a bare write", took["ours", name, "add"], took["bare", name, "add"], 3)
     what = "`add` with 100,000 archived, against ours with none"
-    yield within(what, took["ours", archived, "add"], took["ours", small, "add"], 1.2)
+    yield within(what, median(pair[0] for pair in in_turns), median(pair[1] for pair in in_turns), 1.2)
 
 
 def plot(cases: list[tuple[str, str]], took: dict[tuple[str, str, str], float]) -> None:
