@@ -49,4 +49,4 @@ def publish(part: str, figures: Iterable[Figure]) -> None:
     table = "\n".join(["| What | Measured | Result | Target |", "|---|---|---|---|", *map(str, figures)])
     print(table, flush=True)
     between = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(between.sub(lambda _: f"\n{table}\n\n", PAGE.read_text()))
+    PAGE.write_text(between.sub(lambda _: f"\n{table}\n\n", PAGE.read_text(), count=1))
