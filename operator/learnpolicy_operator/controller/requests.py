@@ -151,7 +151,7 @@ def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Resu
     entries = sum(result.erased if erasing else result.restored for result in results)
     refused = sum(result.refused for result in results)
     document = RequestStatus(entries=entries, refused=refused or None, out_of_reach=out_of_reach[:MAX_LISTED] or None)
-    did = f"{'Erased' if erasing else 'Restored'} {entries} entries"
+    did = f"{'Erased' if erasing else 'Restored'} {entries} {'entry' if entries == 1 else 'entries'}"
     if all(result.already_done for result in results):
         did = f"A request of this name has run before, and nothing was done now. Its receipt says: {did.lower()}"
     if out_of_reach or refused:
