@@ -93,9 +93,9 @@ def parse_time(value: object) -> float | None:
             except ValueError:
                 return None
         value = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LATEST:
-        return float(value)
-    return None
+    elif value is None or isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if 0 <= value < _LATEST else None
 
 
 def _plain_iso(text: str) -> str:

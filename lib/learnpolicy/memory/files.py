@@ -69,8 +69,8 @@ class MemoryFile(Source):
         entries = [] if self.name != EPISODIC or self.path.is_symlink() else layout.listing(self.path)
         return [Path(e.path) for e in entries if _DAY_FILE.fullmatch(e.name) and e.is_file(follow_symlinks=False)]
 
-    def _files(self) -> list[Path]:
-        return super()._files() + self._day_files()
+    def _files(self, suffix: str = "") -> list[Path]:
+        return super()._files(suffix) + [file for file in self._day_files() if file.name.endswith(suffix)]
 
     def _live_files(self) -> list[Path]:
         return [file for file in self._day_files() if file.suffix == ".json"] if self.name == EPISODIC else [self.path]

@@ -178,23 +178,25 @@ class Source(ABC):
 
     def sealed(self) -> list[Path]:
         """Oldest first."""
-        return sorted((file for file in self._files() if file.suffix == ".sealed"), key=_seal_number)
+        return sorted(self._files(".sealed"), key=_seal_number)
 
     def quarantined(self) -> list[Path]:
-        return [file for file in self._files() if file.suffix == ".corrupt"]
+        return self._files(".corrupt")
 
     def leftovers(self) -> list[Path]:
         """Temporary files, ours and stock PraisonAI's. A young one may be in use."""
-        return [file for file in self._files() if file.suffix == ".tmp"]
+        return self._files(".tmp")
 
-    def _files(self) -> list[Path]:
-        """Every file of this source."""
+    def _files(self, suffix: str = "") -> list[Path]:
+        """The files of this source whose names end in `suffix`."""
         # PraisonAI's own temporary files do not say which store in the directory they were for.
         stem = self.archive.name.removesuffix(".archive.json")
         return [
             Path(entry.path)
             for entry in layout.listing(self.archive.parent)
-            if entry.is_file(follow_symlinks=False) and (stem_of(entry.name) == stem or is_stock_temporary(entry.name))
+            if entry.name.endswith(suffix)
+            and entry.is_file(follow_symlinks=False)
+            and (stem_of(entry.name) == stem or is_stock_temporary(entry.name))
         ]
 
     def quarantine(self, file: Path | None = None) -> Path:

@@ -22,7 +22,9 @@ class Entry:
     def __init__(self, key: str, value: Any, line: bytes | None = None) -> None:
         record = as_record(value)
         content = record.get("content")
-        created, updated, used = (parse_time(record.get(name)) for name in ("created_at", "updated_at", "last_used"))
+        created = parse_time(record.get("created_at"))
+        updated = parse_time(record.get("updated_at"))
+        used = parse_time(record.get("last_used"))
         self.key = key
         self.line = line or encode({key: value})[1:-1]
         # A record without text is never returned, but is kept, counted and archived like any other.
@@ -31,7 +33,7 @@ class Entry:
         self.normal = self.lowered.strip() if self.readable else None
         self.created = _first(created, updated, NEVER)
         self.updated = _first(updated, created, -math.inf)
-        self.active = max((time for time in (created, updated, used) if time is not None), default=NEVER)
+        self.active = NEVER if created is updated is used is None else max(created or 0.0, updated or 0.0, used or 0.0)
         self.rank: tuple[float, float] = (use_count(record) if self.readable else -1, _first(created, None, -math.inf))
 
     def record(self) -> Record:
