@@ -24,13 +24,21 @@ def read_documents(file: Path) -> list[Any]:
         return _construct(yaml.SafeLoader(content))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{file}{line}: {', '.join(filter(None, (error.context, error.problem)))}") from None
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise UsageError(f"{file}{line}: {problem}{_invisible_cause(content)}") from None
     except yaml.YAMLError:
         raise UsageError(f"{file}: it is not UTF-8 text, or has control characters; save it as UTF-8") from None
     except RecursionError:
         raise UsageError(f"{file}: it is nested more than {MAX_DEPTH} deep") from None
     except ValueError as error:
         raise UsageError(f"{file}: a date or number in it is not valid ({error})") from None
+
+
+def _invisible_cause(content: bytes) -> str:
+    """Text copied from a web page brings spaces that YAML does not take for spaces."""
+    before, found, _ = content.partition("\N{NO-BREAK SPACE}".encode())
+    line = before.count(b"\n") + 1
+    return f"; line {line} has a no-break space, where a plain one may be meant" if found else ""
 
 
 def _construct(loader: yaml.SafeLoader) -> list[Any]:

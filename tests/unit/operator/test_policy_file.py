@@ -37,6 +37,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, content):
         ("  prune: {schedule: daily}", "write five fields"),
         ("  prune: {timeZone: CEST}", "IANA"),
         ("\tmaxEntries: 5", "line 5"),
+        ("  maxEntries:\xa05\n  retentionDays: 1", "line 5 has a no-break space"),
         ("  a: " + "[" * 5000, "nested"),
     ],
 )
