@@ -47,7 +47,7 @@ PREPARE_NODE = f"""
 mount --make-rshared /
 mount -t tmpfs tmpfs /run
 mount --bind "$1/lib" /var/lib; mount --bind "$1/log" /var/log
-mkdir -p {SHARED_VOLUMES}; mount --bind "$1/../shared" {SHARED_VOLUMES}
+mkdir -p {SHARED_VOLUMES}; mount --bind "$1/../common-volumes" {SHARED_VOLUMES}
 ip link set lo up; ip address add $2/24 dev eth0; ip link set eth0 up
 ip route add {PODS} via {API}; ip route add {SERVICES} via {API}
 """
@@ -75,7 +75,7 @@ def start_services(supervisor: Supervisor, authority: Authority) -> None:
 def start_node(supervisor: Supervisor, authority: Authority, number: int, pause_image: str) -> None:
     name, address, pods = NODES[number - 1], f"10.240.0.1{number}", f"10.244.{number}.0/24"
     directory = supervisor.directory / name
-    for part in ("lib", "log", "cni", "../shared"):
+    for part in ("lib", "log", "cni", "../common-volumes"):
         (directory / part).mkdir(parents=True, exist_ok=True)
     holder = supervisor.start(name, "unshare", "--net", "--mount", "sleep", "infinity")
     until(lambda: Path(f"/proc/{holder}/comm").read_text() == "sleep\n", f"the namespaces of {name}")
