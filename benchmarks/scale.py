@@ -15,14 +15,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import quantiles
 
-import requests
-
 from benchmarks.figures import Figure, memory, none, within
 from hack.cluster.base import Cluster
 from hack.cluster.control_plane import control_plane
 from hack.paths import ROOT
 from hack.shell import free_port
-from hack.waiting import until
+from hack.waiting import answers, until
 from learnpolicy_operator.cluster.client import BY_KIND, PODS, POLICIES, Json, Kube
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET
 from learnpolicy_operator.controller.certificates import issue
@@ -71,13 +69,6 @@ def component(cluster: Cluster, name: str) -> Iterator[tuple[subprocess.Popen, i
     with process(cluster, f"learnpolicy_operator.{name}", LEARNPOLICY_INSTALLATION=installation) as started:
         until(lambda: answers(f"http://127.0.0.1:{ports['healthPort']}/readyz"), f"the {name}")
         yield started, ports["webhookPort"]
-
-
-def answers(url: str) -> bool:
-    try:
-        return requests.get(url, timeout=2).ok
-    except requests.RequestException:
-        return False
 
 
 def settle(kube: Kube, namespace: str, count: int) -> float:

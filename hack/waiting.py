@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+import requests
+
 T = TypeVar("T")
 
 
@@ -21,3 +23,10 @@ def until(probe: Callable[[], T | None], what: str, timeout: float = 90) -> T:
             raise AssertionError(f"Waited {timeout:g} s for {what}. Last seen: {seen}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.4)
+
+
+def answers(url: str) -> bool:
+    try:
+        return requests.get(url, timeout=2).ok
+    except requests.RequestException:
+        return False

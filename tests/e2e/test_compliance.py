@@ -5,13 +5,10 @@ import pytest
 
 from tests.stories.compliance import cluster_policy, request
 from tests.support.command import learnpolicy
-from tests.support.namespace import has_library, idle
-from tests.support.records import PERSONA, ago, numbered, record
+from tests.support.namespace import NEVER, has_library, idle
+from tests.support.records import ARCHIVE, PERSONA, ago, numbered, record
 from tests.support.release import Release
 from tests.support.waiting import stays, until
-
-ARCHIVE = PERSONA.replace(".json", ".archive.json")
-NEVER = {"schedule": "0 0 29 2 *"}
 
 
 @pytest.fixture

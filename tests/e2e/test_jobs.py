@@ -2,11 +2,9 @@ import json
 
 from tests.stories.compliance import request
 from tests.support.command import learnpolicy
-from tests.support.namespace import idle, name_of, pod_spec
-from tests.support.records import PERSONA, numbered
+from tests.support.namespace import NEVER, idle, name_of, pod_spec
+from tests.support.records import ARCHIVE, PERSONA, numbered
 from tests.support.waiting import stays, until
-
-NEVER = {"schedule": "0 0 29 2 *"}
 
 
 def planted(ns, path=PERSONA, **options):
@@ -38,7 +36,7 @@ def test_a_job_follows_its_volume_with_the_agents_user_tolerations_and_pull_secr
 
     assert ns.ready()["lastPrune"]["evicted"] == {"cap": 3}
     assert len(volume.json(f"team/{PERSONA}")) == 2
-    for file in (PERSONA, PERSONA.replace(".json", ".archive.json")):
+    for file in (PERSONA, ARCHIVE):
         assert volume.stat(f"team/{file}") == (65535, group, 0o640)
     (pod,) = ns.list("Pod", f"job-name={name_of(ns.jobs()[0])}")
     assert (pod["spec"]["nodeName"], pod["spec"]["imagePullSecrets"]) == (node, [{"name": "p"}])

@@ -6,13 +6,11 @@ from contextlib import contextmanager
 import pytest
 
 from tests.stories.compliance import cluster_policy
-from tests.support.namespace import has_library, idle, name_of, pod_spec
+from tests.support.namespace import NEVER, has_library, idle, name_of, pod_spec
 from tests.support.records import PERSONA, numbered
 from tests.support.waiting import stays, until
 
 pytestmark = [pytest.mark.disruptive, pytest.mark.xdist_group("disruptive")]
-
-NEVER = {"schedule": "0 0 29 2 *"}
 
 
 def admit(cluster, namespace):

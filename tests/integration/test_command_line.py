@@ -9,7 +9,7 @@ import pytest
 from hack.paths import ROOT
 from hack.shell import run
 from tests.support.command import LEARNPOLICY, learnpolicy
-from tests.support.records import PERSONA, ago, contents, numbered, record, snapshot, write
+from tests.support.records import ARCHIVE, PERSONA, ago, contents, numbered, record, snapshot, write
 from tests.support.tools import tool
 
 HEAD = "apiVersion: learnpolicy.dev/v1alpha1\nkind: LearnPolicy\nmetadata: {name: support}\n"
@@ -64,7 +64,7 @@ def test_the_library_installs_alone(tmp_path):
 @pytest.mark.parametrize(("command", "shown"), [(["prune"], "1 entry"), (["erase", "--user", "alice"], "3 entries")])
 def test_a_destructive_command_shows_what_it_will_destroy_and_asks(local, tmp_path, command, shown):
     write(tmp_path / PERSONA, numbered(2))
-    archive = write(tmp_path / PERSONA.replace(".json", ".archive.json"), [record("due", evicted_at=ago(9))])
+    archive = write(tmp_path / ARCHIVE, [record("due", evicted_at=ago(9))])
     command = [*command, *local("{archive: {purgeAfterDays: 1}}")]
     before = snapshot(tmp_path)
     declined = learnpolicy(*command, input="n\n")

@@ -1,12 +1,12 @@
 """The manual's programs run, and its links lead somewhere."""
 
 import re
-import subprocess
 import sys
 
 import pytest
 
 from hack.paths import ROOT
+from hack.shell import run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize("page", ["stores.md", "flush.md"])
 def test_the_program_on_a_page_runs(page, tmp_path):
     (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False)
+    ran = run(sys.executable, "-c", program, cwd=tmp_path, check=False)
     assert (ran.returncode, ran.stderr) == (0, "")
 
 

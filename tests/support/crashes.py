@@ -4,10 +4,17 @@ import itertools
 import os
 import traceback
 
+from botocore.client import BaseClient
+
 FILE_OPERATIONS = [
     (os, name) for name in ("open", "write", "fsync", "replace", "unlink", "ftruncate", "utime", "mkdir", "rmdir")
 ]
 CRASHED = 9
+
+
+def requests_and(*names: str) -> list:
+    """Every S3 request, and these file operations, as steps to die at."""
+    return [*((os, name) for name in names), (BaseClient, "_make_api_call")]
 
 
 def forked(work) -> int:

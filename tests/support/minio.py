@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import boto3
-import requests
 from botocore.config import Config
 
 from hack.shell import free_port
+from hack.waiting import answers, until
 from tests.support.tools import tool
-from tests.support.waiting import until
 
 # With these MinIO serves S3 alone and never looks for a newer release.
 QUIET = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
@@ -45,10 +44,7 @@ class S3Server:
         return name
 
     def ready(self) -> bool:
-        try:
-            return requests.get(f"{self.endpoint}/minio/health/cluster", timeout=2).ok
-        except requests.RequestException:
-            return False
+        return answers(f"{self.endpoint}/minio/health/cluster")
 
 
 @contextmanager

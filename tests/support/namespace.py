@@ -13,6 +13,7 @@ from tests.support.services import MODEL_URL, Bucket, variables
 from tests.support.volume import Volume
 
 API_VERSION = "learnpolicy.dev/v1alpha1"
+NEVER = {"schedule": "0 0 29 2 *"}
 
 
 def name_of(pod: dict | str) -> str:

@@ -5,10 +5,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 PERSONA = ".praisonai/learn/private/alice/persona.json"
+ARCHIVE = PERSONA.replace(".json", ".archive.json")
+
+
+def days_on(days: float) -> datetime:
+    return datetime.now(UTC) + timedelta(days=days)
 
 
 def ago(days: float) -> str:
-    return (datetime.now(UTC) - timedelta(days=days)).isoformat()
+    return days_on(-days).isoformat()
 
 
 def record(content: str, days: float = 0, **fields) -> dict:

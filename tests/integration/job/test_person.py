@@ -3,21 +3,19 @@
 import itertools
 import shutil
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
-from botocore.client import BaseClient
 
 from learnpolicy import Store
 from learnpolicy_operator.job.audit import audit
 from learnpolicy_operator.job.bucket import Bucket
 from learnpolicy_operator.job.export import export
 from learnpolicy_operator.job.run import Run
-from tests.support.crashes import FILE_OPERATIONS, crashes
+from tests.support.crashes import crashes, requests_and
 from tests.support.program import Program
-from tests.support.records import PERSONA, ago, contents, numbered, record, store, write
+from tests.support.records import ARCHIVE, PERSONA, ago, contents, days_on, numbered, record, store, write
 
-ARCHIVE = PERSONA.replace(".json", ".archive.json")
 # The first two share a prefix, and the last two a sqlite file.
 USERS = ["alice", "alice2", "a+b@x.com", "a_b@x.com"]
 PLANT = """
@@ -68,7 +66,7 @@ def exported(task, bucket, user):
 @pytest.mark.parametrize("shipping", [False, True], ids=["live", "in the bucket"])
 @pytest.mark.parametrize("user", ["alice", "a+b@x.com"])
 def test_no_byte_of_the_person_is_left_and_nobody_else_loses_anything(run, task, bucket, data, people, user, shipping):
-    assert run("prune", bucket, max_age_days=shipping, now=datetime.now(UTC) + timedelta(days=2)).problems == []
+    assert run("prune", bucket, max_age_days=shipping, now=days_on(2)).problems == []
     before = {each: exported(task, bucket, each) for each in USERS}
     assert len(before[user]) == 12
     assert all(f"<{user}>" in str(row["record"]) for row in before[user])
@@ -84,7 +82,7 @@ def test_no_byte_of_the_person_is_left_and_nobody_else_loses_anything(run, task,
 
 @pytest.mark.timeout(300)
 def test_an_erasure_killed_at_any_step_is_finished_by_the_next(run, bucket, data, tmp_path):
-    steps = [(owner, name) for owner, name in FILE_OPERATIONS if name in ("unlink", "rmdir")]
+    steps = requests_and("unlink", "rmdir")
     for at in itertools.count():
         write(tmp_path / PERSONA, numbered(2, "<alice>"))
         run("prune", bucket, max_entries=1)
@@ -93,7 +91,7 @@ def test_an_erasure_killed_at_any_step_is_finished_by_the_next(run, bucket, data
         def erase(at=at):
             return run("erase", bucket, request={"user_id": "alice", "name": f"request {at}"})
 
-        crashed = crashes(erase, at, [*steps, (BaseClient, "_make_api_call")])
+        crashed = crashes(erase, at, steps)
         result = erase()
         assert (result.erased, result.not_found, result.problems, traces(data, bucket, "alice")) == (3, False, [], [])
         if not crashed:
@@ -159,7 +157,7 @@ def test_memory_comes_back_from_the_bucket(run, task, bucket, people):
         return sorted(str(row) for row in exported(task, bucket, "a+b@x.com") if "evicted" not in str(row))
 
     before = live()
-    run("prune", bucket, max_age_days=1, now=datetime.now(UTC) + timedelta(days=2))
+    run("prune", bucket, max_age_days=1, now=days_on(2))
     result = run("restore", bucket, request={"user_id": "a+b@x.com"})
     assert (result.restored, result.problems, result.out_of_reach) == (9, [], [])
     assert [row for row in live() if "persona" not in row] == [row for row in before if "persona" not in row]
@@ -167,7 +165,7 @@ def test_memory_comes_back_from_the_bucket(run, task, bucket, people):
 
 @pytest.mark.timeout(300)
 def test_a_restore_killed_at_any_step_is_finished_by_the_next(run, bucket, tmp_path):
-    steps = [(owner, name) for owner, name in FILE_OPERATIONS if name == "replace"] + [(BaseClient, "_make_api_call")]
+    steps = requests_and("replace")
     for at in itertools.count():
         user = f"user{at}"
         write(tmp_path / ARCHIVE.replace("alice", user), [record(f"{user} {n}", evicted_at=ago(1)) for n in "ab"])

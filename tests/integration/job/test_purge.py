@@ -1,17 +1,10 @@
 import json
 import os
 import time
-from datetime import UTC, datetime, timedelta
 
 from learnpolicy_operator.job.audit import audit
-from tests.support.records import PERSONA, ago, contents, numbered, record, snapshot, write
+from tests.support.records import ARCHIVE, PERSONA, ago, contents, days_on, numbered, record, snapshot, write
 from tests.support.services import Bucket
-
-ARCHIVE = PERSONA.replace(".json", ".archive.json")
-
-
-def days_on(days):
-    return datetime.now(UTC) + timedelta(days=days)
 
 
 def objects(bucket):

@@ -8,16 +8,14 @@ import threading
 
 import boto3
 import pytest
-from botocore.client import BaseClient
 
 from learnpolicy import Store
 from learnpolicy_operator.job import s3
 from learnpolicy_operator.job.audit import audit
-from tests.support.crashes import FILE_OPERATIONS, crashes
-from tests.support.records import PERSONA, ago, contents, numbered, record, snapshot, store, write
+from tests.support.crashes import crashes, requests_and
+from tests.support.records import ARCHIVE, PERSONA, ago, contents, numbered, record, snapshot, store, write
 
 BOTH = pytest.mark.parametrize("server", ["minio", "seaweedfs"], indirect=True)
-ARCHIVE = PERSONA.replace(".json", ".archive.json")
 
 
 def shipped(bucket):
@@ -60,8 +58,7 @@ def test_over_a_thousand_objects_are_shipped_verified_and_purged(run, task, buck
 @pytest.mark.timeout(300)
 def test_killed_at_any_step_nothing_is_lost_or_stored_twice(run, task, bucket, tmp_path):
     # Each request is a step too: before it is sent, and with the next file operation, after it has been answered.
-    steps = [(owner, name) for owner, name in FILE_OPERATIONS if name in ("write", "replace", "unlink")]
-    steps.append((BaseClient, "_make_api_call"))
+    steps = requests_and("write", "replace", "unlink")
     expected = []
     for at in itertools.count():
         write(tmp_path / PERSONA, numbered(2, f"live {at}"))

@@ -8,7 +8,7 @@ from learnpolicy import report
 from tests.support import databases
 from tests.support.environments import environment
 from tests.support.program import Program
-from tests.support.records import PERSONA, ago, contents
+from tests.support.records import ARCHIVE, PERSONA, ago, contents
 
 
 @pytest.fixture(scope="module")
@@ -44,5 +44,5 @@ def test_limits_are_clamped_on_and_the_report_names_the_backend(program, under_p
         )
     assert left == [[], ["b"]]
     assert not (tmp_path / PERSONA).exists()
-    assert contents(tmp_path / PERSONA.replace(".json", ".archive.json")) == ["ancient", "a", "c"]
+    assert contents(tmp_path / ARCHIVE) == ["ancient", "a", "c"]
     assert report.Place("learn", backend, "") in report.read(tmp_path / ".praisonai")[-1].places

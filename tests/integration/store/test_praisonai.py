@@ -6,9 +6,8 @@ import pytest
 
 from learnpolicy.layout import STORE_NAMES
 from tests.support.program import Program
-from tests.support.records import PERSONA, ago, contents, numbered, record, store, write
+from tests.support.records import ARCHIVE, PERSONA, ago, contents, numbered, record, store, write
 
-ARCHIVE = PERSONA.replace(".json", ".archive.json")
 IMPORTS = """
     from praisonaiagents import Agent, LearnConfig, MemoryConfig
     from praisonaiagents.memory.learn import LearnManager, stores
