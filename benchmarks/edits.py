@@ -9,6 +9,7 @@ from statistics import median
 from benchmarks.figures import Figure, duration
 from hack import images
 from hack.cluster.lifetime import use_cluster
+from hack.system import install_packages
 from tests.support.namespace import Namespace
 from tests.support.release import Release
 
@@ -16,6 +17,7 @@ EDITS = 20
 
 
 def measure(_: Path) -> Iterator[Figure]:
+    install_packages()
     operator, agent, *_others = images.build_all()
     with use_cluster() as cluster:
         cluster.load(agent)
