@@ -86,3 +86,11 @@ def test_the_operators_pods_meet_restricted_pod_security(cluster, operator):
     label = "pod-security.kubernetes.io/enforce=restricted"
     trial = cluster.run("kubectl", "label", "--dry-run=server", "--overwrite", "namespace", operator.namespace, label)
     assert trial.stderr == ""
+
+
+def test_the_webhook_has_two_replicas_of_which_one_may_be_disrupted(cluster, operator):
+    def budget():
+        name = ("poddisruptionbudget", "learnpolicy-webhook", f"--namespace={operator.namespace}")
+        return cluster.kubectl("get", *name, "--output=jsonpath={.status.currentHealthy} {.status.disruptionsAllowed}")
+
+    until(lambda: budget() == "2 1", "the budget")

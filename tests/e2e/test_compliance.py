@@ -137,3 +137,16 @@ def test_the_bucket_is_purged_after_the_workload_and_then_the_namespace_are_gone
         # Another test's cluster-wide hold may pause the sweep for a while.
         until(lambda: versions() == 1, "a purge with no namespace", 200)
         assert [each["content"] for each in bucket.records()] == ["evicted 5 days ago"]
+
+
+def test_a_cluster_policy_counts_every_failing_workload_and_names_only_fifty(cluster, namespaces, name):
+    ns = namespaces({"compliance": name})
+    ns.apply(*(idle(ns.workload(f"diskless-{n}", claim=None, replicas=0)) for n in range(52)))
+    with cluster_policy(cluster, name) as apply:
+        apply(maxEntries=3, prune=NEVER)
+
+        def counted():
+            status = cluster.get("ClusterLearnPolicy", name).get("status", {})
+            return status.get("failing"), len(status.get("failingWorkloads", ()))
+
+        until(lambda: counted() == (52, 50), "the counts")

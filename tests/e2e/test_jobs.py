@@ -1,4 +1,7 @@
 import json
+import time
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.stories.compliance import request
 from tests.support.command import learnpolicy
@@ -173,3 +176,59 @@ def test_mistakes_become_conditions_that_say_what_to_do(ns):
     assert ns.jobs() == []
     ns.delete("LearnPolicy", "support")
     ns.ready("the-second")
+
+
+def test_a_job_past_its_deadline_says_so(ns):
+    planted(ns)
+    ns.apply(idle(ns.workload(replicas=0)))
+    ns.policy(prune=NEVER | {"resources": {"requests": {"cpu": "1000"}}})
+    (job,) = until(ns.jobs, "the Job")
+    assert (job["spec"]["activeDeadlineSeconds"], job["spec"]["backoffLimit"] > 0) == (3600, True)
+    ns.patch("Job", name_of(job), {"spec": {"activeDeadlineSeconds": 1}})
+    until(lambda: "raise jobs.deadlineSeconds" in command(ns, "status").stdout, "the explanation")
+
+
+def test_the_plugin_takes_kubectls_options_and_restores(ns):
+    volume = planted(ns)
+    ns.apply(idle(ns.workload(replicas=0)))
+    ns.policy(maxEntries=2, prune=NEVER)
+    ns.ready()
+    context = ns.cluster.kubectl("config", "current-context").strip()
+    everywhere = learnpolicy("status", "-A", "--json", "--context", context, "--kubeconfig", ns.cluster.kubeconfig)
+    assert ns.name in [policy["namespace"] for policy in json.loads(everywhere.stdout)]
+    assert command(ns, "status", "--context", "absent").returncode == 2
+    assert command(ns, "restore", "support", "--user", "alice", "--id", "fact 0").returncode == 0
+    assert list(volume.json(PERSONA)) == ["fact 4", "fact 0"]
+
+
+def test_metrics_tell_of_the_backlog_uninjected_pods_flushes_and_admissions(ns, s3, operator):
+    volume = planted(ns)
+    volume.write(".praisonai/.learnpolicy/reports/a.json", {"format": 1, "places": [], "flushes": {"timeout": 2}})
+    ns.apply(idle(ns.workload()))
+    ns.rolled_out()
+    spec = {"maxEntries": 2, "prune": NEVER, "rollout": "Manual"}
+    ns.policy(**spec)
+    ns.condition("LearnPolicy", "support", "Pruned")
+
+    def metric(component, name, **labels):
+        pages = (
+            ns.cluster.http(operator.namespace, f"pods/{name_of(pod)}:8080", "/metrics").text
+            for pod in operator.pods(component)
+        )
+        samples = (
+            sample for page in pages for family in text_string_to_metric_families(page) for sample in family.samples
+        )
+        return sum(
+            each.value
+            for each in samples
+            if each.name == f"learnpolicy_{name}" and labels.items() <= each.labels.items()
+        )
+
+    def ours(name, **labels):
+        return metric("controller", name, workload_namespace=ns.name, **labels)
+
+    until(lambda: ours("last_success_timestamp_seconds") > time.time() - 600, "the last success")
+    assert (ours("uninjected_pods"), ours("flushes_total", outcome="timeout")) == (1, 2)
+    ns.policy(**spec, archive={"s3": ns.bucket(s3).spec | {"bucket": "no-such-bucket"}})
+    until(lambda: ours("unshipped_entries") == 3, "the backlog")
+    assert metric("webhook", "admission_seconds_count") > 0
