@@ -1,4 +1,4 @@
-"""What this process has seen, left in the data directories for Jobs to read.
+"""Recording what this process sees.
 
 Recording is a dictionary update. A background thread writes, and only once `start` has been called, so that a Job or a
 program that uses the library by itself leaves no report. Nothing here raises into the agent, and nothing may be given
@@ -18,127 +18,24 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from learnpolicy import policy
+from learnpolicy.report.files import ReportFile, directories_for
+from learnpolicy.report.reading import ATTACHED, FORMAT, WAITING, Place
 
-FORMAT = 1
-DIRECTORY = Path(".learnpolicy", "reports")
 WRITE_INTERVAL = 2.0
 HEARTBEAT = 60.0
-STALE_AFTER = 300.0
 MAX_PLACES = 32
-MAX_FINISHED_REPORTS = 200
-MAX_BYTES = 1 << 18
-
-WAITING = "waiting"
-ATTACHED = "attached"
 
 log = logging.getLogger("learnpolicy")
-
-
-@dataclass(frozen=True)
-class Place:
-    """Somewhere that the process keeps data."""
-
-    kind: str
-    """ "learn", "storePath" or "memory"."""
-    backend: str
-    path: str
-    """The data directory (for "storePath", the store path), or "" if the data is in no local directory."""
-
-
-@dataclass(frozen=True)
-class Report:
-    """One process's report, as a Job reads it. Times are seconds since the epoch; counts are totals since its start."""
-
-    file: Path
-    host: str
-    pid: int
-    started_at: float
-    updated_at: float
-    exited: bool
-    versions: dict[str, str]
-    revision: str
-    policy_problem: str
-    hooks: dict[str, str]
-    places: list[Place]
-    evictions: dict[str, int]
-    notes: dict[str, int]
-    agents: dict[str, int]
-    flush_enabled: bool
-    flushes: dict[str, int]
-    last_flush: str
-    last_flush_at: float
-    last_flush_detail: str
-
-    @property
-    def id(self) -> str:
-        """The same in every data directory that holds a copy of this report."""
-        return self.file.stem
-
-    @property
-    def failed_hooks(self) -> dict[str, str]:
-        return {name: state for name, state in self.hooks.items() if state not in (WAITING, ATTACHED)}
-
-    def alive(self, now: float) -> bool:
-        return not self.exited and now - self.updated_at < STALE_AFTER
-
-
-# JSON key, Report field, type.
-_FIELDS = (
-    ("host", "host", str),
-    ("pid", "pid", int),
-    ("startedAt", "started_at", float),
-    ("updatedAt", "updated_at", float),
-    ("exited", "exited", bool),
-    ("revision", "revision", str),
-    ("policyProblem", "policy_problem", str),
-    ("flushEnabled", "flush_enabled", bool),
-    ("lastFlush", "last_flush", str),
-    ("lastFlushAt", "last_flush_at", float),
-    ("lastFlushDetail", "last_flush_detail", str),
-)
-_TABLES = {"versions": str, "hooks": str, "evictions": int, "notes": int, "agents": int, "flushes": int}
-
-
-def read(data_directory: str | os.PathLike[str]) -> list[Report]:
-    """The reports in a data directory, oldest first. Files that are not reports of this format are passed over."""
-    reports = []
-    for file in _files(Path(data_directory) / DIRECTORY):
-        with contextlib.suppress(OSError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-            reports.append(_load(file))
-    return sorted(reports, key=lambda report: report.updated_at)
-
-
-def _files(directory: Path) -> Iterator[Path]:
-    with contextlib.suppress(OSError):
-        if directory.is_symlink() or directory.parent.is_symlink():
-            return
-        with os.scandir(directory) as entries:
-            for entry in entries:
-                if entry.name.endswith(".json") and entry.is_file(follow_symlinks=False):
-                    yield Path(entry.path)
-
-
-def _load(file: Path) -> Report:
-    with file.open("rb") as stream:
-        document = json.loads(stream.read(MAX_BYTES))
-    if document.get("format") != FORMAT:
-        raise ValueError("unknown report format")
-    values: dict[str, Any] = {name: kind(document.get(key) or kind()) for key, name, kind in _FIELDS}
-    for key, kind in _TABLES.items():
-        values[key] = {name: kind(value) for name, value in document.get(key, {}).items()}
-    places = [Place(*(str(row.get(key, "")) for key in ("kind", "backend", "path"))) for row in document.get("places")]
-    return Report(file=file, places=places, **values)
 
 
 @dataclass
 class _Process:
     """What a forked child must not inherit: its parent's name, counts, thread and locks."""
 
-    name: str = field(default_factory=lambda: f"{os.uname().nodename}.{os.getpid()}.{os.urandom(4).hex()}")
+    file: ReportFile = field(default_factory=ReportFile)
     started_at: float = field(default_factory=time.time)
     evictions: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
@@ -150,8 +47,6 @@ class _Process:
     changed: bool = False
     exited: bool = False
     has_writer: bool = False
-    tidied: set[str] = field(default_factory=set)
-    unwritable: set[str] = field(default_factory=set)
 
 
 _process = _Process()
@@ -273,9 +168,9 @@ def write() -> None:
         with process.counting:
             process.changed = False
             data = json.dumps(_document(process)).encode()
-            directories = _directories()
+            directories = directories_for(_places)
         for directory in directories:
-            _write_into(directory, data, process)
+            process.file.write_into(directory, data)
     except Exception:
         log.debug("learnpolicy could not write its report", exc_info=True)
     finally:
@@ -305,46 +200,3 @@ def _document(process: _Process) -> dict[str, Any]:
         "lastFlushAt": round(process.last_flush[1], 3),
         "lastFlushDetail": process.last_flush[2],
     }
-
-
-def _directories() -> set[str]:
-    used = [place.path for place in _places if place.kind != "storePath" and place.backend == "file"]
-    directories = {os.path.abspath(path) for path in policy.current().data_paths}
-    directories.update(path for path in used if os.path.isdir(path))
-    default_home = os.path.expanduser("~/.praisonai")
-    if not os.environ.get("PRAISONAI_HOME") and not os.path.isdir(default_home):
-        # PraisonAI prefers this directory once it exists: making it would hide the data of an agent that uses another.
-        directories.discard(default_home)
-    return directories
-
-
-def _write_into(data_directory: str, data: bytes, process: _Process) -> None:
-    directory = Path(data_directory) / DIRECTORY
-    temporary = directory / f"{process.name}.tmp"
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        temporary.write_bytes(data)
-        temporary.replace(directory / f"{process.name}.json")
-        if data_directory not in process.tidied:
-            process.tidied.add(data_directory)
-            _tidy(directory)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-        if data_directory not in process.unwritable:
-            process.unwritable.add(data_directory)
-            log.warning("learnpolicy cannot write its report in %s: %s", directory, error.strerror)
-
-
-def _tidy(directory: Path) -> None:
-    """Where no Job collects reports, a program that is started over and over must not fill the volume with them."""
-    now = time.time()
-    if len(os.listdir(directory)) <= MAX_FINISHED_REPORTS:
-        return
-    finished = [report.file for report in read(directory.parents[1]) if not report.alive(now)]
-    for file in finished[:-MAX_FINISHED_REPORTS]:
-        file.unlink(missing_ok=True)
-    for file in directory.glob("*.tmp"):
-        with contextlib.suppress(FileNotFoundError):
-            if now - file.stat().st_mtime > STALE_AFTER:
-                file.unlink()

@@ -1,0 +1,33 @@
+"""What each process has seen, left in the data directories for Jobs to read."""
+
+from learnpolicy.report.reading import ATTACHED, DIRECTORY, STALE_AFTER, WAITING, Place, Report, read
+from learnpolicy.report.recording import (
+    count_evictions,
+    count_flush,
+    note,
+    note_agent,
+    note_hook,
+    note_place,
+    note_version,
+    start,
+    write,
+)
+
+__all__ = [
+    "ATTACHED",
+    "DIRECTORY",
+    "STALE_AFTER",
+    "WAITING",
+    "Place",
+    "Report",
+    "count_evictions",
+    "count_flush",
+    "note",
+    "note_agent",
+    "note_hook",
+    "note_place",
+    "note_version",
+    "read",
+    "start",
+    "write",
+]
