@@ -53,6 +53,13 @@ class Report:
     last_flush: str
     last_flush_at: float
     last_flush_detail: str
+    recalls: dict[str, int]
+    """By outcome: recalled, empty, withheld or failed."""
+    turns_given_up: int
+    """Messages that left the prompt and will never be flushed."""
+    last_given_up_at: float
+    turns_overdue: int
+    """Messages that have left the prompt and still wait. If the process is dead, they were lost with it."""
 
     @property
     def id(self) -> str:
@@ -80,8 +87,11 @@ _FIELDS = (
     ("lastFlush", "last_flush", str),
     ("lastFlushAt", "last_flush_at", float),
     ("lastFlushDetail", "last_flush_detail", str),
+    ("turnsGivenUp", "turns_given_up", int),
+    ("lastGivenUpAt", "last_given_up_at", float),
+    ("turnsOverdue", "turns_overdue", int),
 )
-_TABLES = {"versions": str, "hooks": str, "evictions": int, "notes": int, "agents": int, "flushes": int}
+_TABLES = {"versions": str, "hooks": str} | dict.fromkeys(("evictions", "notes", "agents", "flushes", "recalls"), int)
 
 
 def read(data_directory: str | os.PathLike[str]) -> list[Report]:

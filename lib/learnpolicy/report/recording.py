@@ -41,6 +41,9 @@ class _Process:
     notes: Counter[str] = field(default_factory=Counter)
     flushes: Counter[str] = field(default_factory=Counter)
     last_flush: tuple[str, float, str] = ("", 0.0, "")
+    recalls: Counter[str] = field(default_factory=Counter)
+    given_up: tuple[int, float] = (0, 0.0)
+    overdue: int = 0
     # Reentrant, because a signal handler or a finalizer may record while this thread is recording.
     counting: threading.RLock = field(default_factory=threading.RLock)
     writing: threading.RLock = field(default_factory=threading.RLock)
@@ -109,6 +112,22 @@ def count_flush(reason: str, *, attempted: bool, detail: str = "") -> None:
         process.flushes[reason] += 1
         if attempted:
             process.last_flush = (reason, time.time(), detail[:200])
+
+
+def count_recall(outcome: Literal["recalled", "empty", "withheld", "failed"]) -> None:
+    with _recording() as process:
+        process.recalls[outcome] += 1
+
+
+def count_given_up(count: int) -> None:
+    with _recording() as process:
+        process.given_up = (process.given_up[0] + count, time.time())
+
+
+def count_overdue(change: int) -> None:
+    """Follow the number of messages that have left the prompt and are not flushed yet."""
+    with _recording() as process:
+        process.overdue = max(0, process.overdue + change)
 
 
 @contextlib.contextmanager
@@ -199,4 +218,8 @@ def _document(process: _Process) -> dict[str, Any]:
         "lastFlush": process.last_flush[0],
         "lastFlushAt": round(process.last_flush[1], 3),
         "lastFlushDetail": process.last_flush[2],
+        "recalls": process.recalls,
+        "turnsGivenUp": process.given_up[0],
+        "lastGivenUpAt": round(process.given_up[1], 3),
+        "turnsOverdue": process.overdue,
     }
