@@ -1,7 +1,10 @@
 """Destroys one person's data on the volume and in the bucket."""
 
+from pathlib import Path
+
+from learnpolicy import erasures
 from learnpolicy.layout import user_key
-from learnpolicy_operator.job import holds
+from learnpolicy_operator.job import holds, volume
 from learnpolicy_operator.job.destroy import destroy, survey
 from learnpolicy_operator.job.person import search, stores
 from learnpolicy_operator.job.receipts import Ledger, Receipt
@@ -13,6 +16,9 @@ def erase(run: Run, ledger: Ledger, backends: list[str], earlier: list[Receipt])
     user, result = run.task.request.user_id, run.result
     if not holds.may_destroy(run):
         return
+    for data in () if run.task.dry_run else filter(Path.is_dir, run.paths):
+        with run.attempt("erase", "The notice to running agents"):
+            erasures.announce(volume.own_directory(data, erasures.DIRECTORY), user)
     # Counted first and recorded, so that a run that finishes a killed one's work does not say that it found nothing.
     found = []
     for holding in search.holdings(run, user, backends):
