@@ -3,6 +3,7 @@
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TOOLS = ROOT / ".tools"
+# Resolved, so that several work trees can link to one set of tools.
+TOOLS = (ROOT / ".tools").resolve()
 BIN = TOOLS / "bin"
 STATE = ROOT / ".state"
