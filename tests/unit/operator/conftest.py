@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.controller import Controller
+
+
+@pytest.fixture
+def cluster():
+    return Controller()
