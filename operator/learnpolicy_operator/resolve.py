@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,12 +16,13 @@ POLICY_FILE_FORMAT = 1
 DEFAULT_ITEM = "(default)"
 """Stands in a list for whatever the list holds when it is not set."""
 _LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
+_PURGE = "archive.purgeAfterDays"
 _FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm")
 _DEFAULTS = {
     **dict.fromkeys(_LIMITS, 0),
     "prune.schedule": DEFAULT_SCHEDULE,
     "prune.suspend": False,
-    "archive.purgeAfterDays": 0,
+    _PURGE: 0,
     "legalHold": False,
 }
 
@@ -51,6 +53,19 @@ class Policy:
     def enforces(self) -> bool:
         return self.spec.mode != "Audit"
 
+    @property
+    def purge_days(self) -> int | None:
+        return self.spec.archive.purge_after_days if self.spec.archive else None
+
+    @property
+    def rules_archive(self) -> bool:
+        """Whether it takes the purge time out of a team's hands."""
+        return self.enforces and not self.namespace and (self.purge_days, self.get("archive.s3")) != (None, None)
+
+    @property
+    def keeps_days(self) -> float:
+        return self.purge_days or math.inf
+
     @cached_property
     def _wire(self) -> dict[str, Any]:
         return self.spec.wire()
@@ -77,6 +92,10 @@ class Effective:
     values: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     purge_conflict: str | None = None
+    kept: str | None = None
+    """Why a cluster policy that does not cover the workload overrules its purge time."""
+    possible_holds: list[str] = field(default_factory=list)
+    """Cluster policies whose hold may cover a workload that is gone. They stop destruction, and get no marker."""
 
     def __getitem__(self, path: str) -> Any:
         return self.values.get(path, _DEFAULTS.get(path))
@@ -184,6 +203,42 @@ def resolve_audit(policies: Iterable[Policy], past_holds: Iterable[str] = ()) ->
     return _merge(ordered, ordered, past_holds, audit=True)
 
 
+def longest_keeper(policies: Iterable[Policy]) -> Policy | None:
+    """Of those that rule an archive. One that names only the bucket leaves the time to any that sets it."""
+    ruling = [policy for policy in policies if policy.rules_archive]
+    timed = [policy for policy in ruling if policy.purge_days is not None]
+    return max(timed or ruling, key=lambda policy: policy.keeps_days, default=None)
+
+
+def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
+    """Cluster policies that have ruled the archive and no longer cover the workload can lengthen its purge time."""
+    keeper, days = longest_keeper(tied), effective[_PURGE]
+    if keeper is None or not days or keeper.keeps_days < days:
+        return
+    # Also where the times are equal: the source is named in the bucket, and only its sweep outlives the namespace.
+    effective.values[_PURGE], effective.sources[_PURGE] = keeper.purge_days or 0, keeper.key
+    if keeper.keeps_days > days:
+        outcome = f"it is purged after {effective[_PURGE]} days" if effective[_PURGE] else "nothing is purged"
+        effective.kept = (
+            f"{keeper.key} has ruled this archive, so {outcome} and purgeAfterDays: {days} does not apply;"
+            " only a change to that policy shortens it"
+        )
+
+
+def keep_in_doubt(effective: Effective, possible: Sequence[Policy], possible_holds: Iterable[str]) -> None:
+    """For a workload that is gone, and whose labels went with it: any of these may have covered it."""
+    days = effective[_PURGE]
+    effective.possible_holds = sorted(set(possible_holds) - set(effective.holds))
+    causes = [f"{name}, which has a legal hold," for name in effective.possible_holds]
+    causes += [f"{policy.key}, which keeps archives longer," for policy in possible if policy.keeps_days > days]
+    if days and causes:
+        del effective.values[_PURGE], effective.sources[_PURGE]
+        effective.kept = (
+            f"Nothing is purged: the workload is gone, and {causes[0]} may have covered it;"
+            " create the workload again, even with no replicas, so that its labels can tell"
+        )
+
+
 def _in_order(policies: Iterable[Policy]) -> list[Policy]:
     return sorted(policies, key=lambda policy: (bool(policy.namespace), policy.seniority))
 
@@ -234,7 +289,7 @@ def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:
 
 
 def _merge_purge(effective: Effective, cluster: list[Policy]) -> None:
-    path = "archive.purgeAfterDays"
+    path = _PURGE
     setting = [policy for policy in cluster if policy.get(path) is not None]
     if len({policy.get(path) for policy in setting}) > 1:
         views = ", ".join(f"{policy.name} says {policy.get(path)}" for policy in setting)

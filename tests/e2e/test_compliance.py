@@ -139,6 +139,52 @@ def test_the_bucket_is_purged_after_the_workload_and_then_the_namespace_are_gone
         assert [each["content"] for each in bucket.records()] == ["evicted 5 days ago"]
 
 
+def test_what_a_cluster_policy_kept_outlasts_a_relabelling_and_a_deletion(cluster, namespaces, s3, name):
+    ns = namespaces({"compliance": name})
+    volume, bucket = ns.volume(), ns.bucket(s3)
+    volume.write(ARCHIVE, evicted(40))
+    ns.apply(idle(ns.workload(replicas=0)))
+
+    def pruned():
+        assert learnpolicy("prune", "support", "-n", ns.name, "--yes", env=cluster.env).returncode in (0, 1)
+        status = ns.get("LearnPolicy", "support")["status"]
+        return status["lastPrune"]["outcome"], status["effective"]["archive.purgeAfterDays"]["value"]
+
+    with cluster_policy(cluster, name) as apply:
+        apply(prune=NEVER, archive={"purgeAfterDays": 2555})
+        ns.condition("ClusterLearnPolicy", name, "Ready")
+        ns.policy(prune=NEVER, archive={"s3": bucket.spec, "purgeAfterDays": 30})
+        assert ns.ready()["lastPrune"]["shipped"] == 1
+
+        cluster.kubectl("label", "namespace", ns.name, "compliance-")
+        until(lambda: name in ns.condition("LearnPolicy", "support", "Archived")["message"], "the explanation")
+        assert (pruned(), len(bucket.records())) == (("Succeeded", 2555), 1)
+
+        ns.delete("Deployment", "support")
+        assert name in ns.condition("LearnPolicy", "support", "Archived", "False", "KeptByClusterPolicy")["message"]
+        assert (pruned(), len(bucket.records())) == (("Succeeded", 2555), 1)
+    until(lambda: not bucket.records(), "the team's time to apply once the cluster policy is gone")
+
+
+def test_a_hold_on_one_workload_holds_for_another_in_its_directory_until_it_is_lifted(ns):
+    volume = ns.volume()
+    volume.write(ARCHIVE, evicted(20))
+    volume.write(PERSONA, numbered(3))
+    ns.apply(idle(ns.workload(replicas=0)), idle(ns.workload("twin", replicas=0)))
+    ns.policy(prune=NEVER)
+    ns.ready()
+    ns.policy("twin", legalHold=True)
+    ns.condition("LearnPolicy", "twin", "Ready", "False", "Conflict")
+    ns.policy(prune=NEVER, archive={"purgeAfterDays": 10})
+    assert (ns.ready()["lastPrune"]["purged"], len(volume.json(ARCHIVE))) == (0, 1)
+    request(ns, "LearnErasure", "one", userId="alice")
+    assert "twin" in ns.condition("LearnErasure", "one", "Ready", "False", "LegalHold")["message"]
+
+    ns.delete("Deployment", "twin")
+    ns.policy("twin", legalHold=False)
+    assert "Erased" in ns.condition("LearnErasure", "one", "Ready", timeout=150)["message"]
+
+
 def test_a_cluster_policy_counts_every_failing_workload_and_names_only_fifty(cluster, namespaces, name):
     ns = namespaces({"compliance": name})
     ns.apply(*(idle(ns.workload(f"diskless-{n}", claim=None, replicas=0)) for n in range(52)))

@@ -1,6 +1,6 @@
 """The policies in the cluster, and which of them cover a workload."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.ledger import ClusterHold, Ledger
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key, digest
-from learnpolicy_operator.resolve import Effective, Policy, resolve, resolve_audit
+from learnpolicy_operator.resolve import Effective, Policy, keep_for_tied, keep_in_doubt, resolve, resolve_audit
 
 DIRECTORY_CONFLICT = "shares a data directory with"
 _SCOPE = ("targetRef", "selector", "namespaceSelector", "legalHold")
@@ -55,6 +55,11 @@ class StoredPolicy(Policy):
             invalid=invalid,
             status=body.get("status", {}),
         )
+
+    @property
+    def purge_days(self) -> int | None:
+        """One that cannot be read may say anything, and so counts as keeping archives for good."""
+        return 0 if self.invalid else super().purge_days
 
     @property
     def reference(self) -> Json:
@@ -114,7 +119,7 @@ class Namespace:
 class Catalog:
     def __init__(self, installation: Installation) -> None:
         self.installation = installation
-        self.policies = Mirror(POLICIES, StoredPolicy.parse, lambda policy: [policy.target])
+        self.policies = Mirror(POLICIES, StoredPolicy.parse, lambda policy: [policy.target, policy.namespace])
         self.cluster_policies = Mirror(CLUSTER_POLICIES, StoredPolicy.parse)
         self.namespaces = Mirror(NAMESPACES, Namespace.parse)
         self.ledger = Ledger()
@@ -123,19 +128,38 @@ class Catalog:
     def mirrors(self) -> list[Mirror[Any]]:
         return [self.namespaces, self.cluster_policies, self.policies]
 
-    def coverage(self, key: Key, labels: Mapping[str, str] | None, barred: Container[str] = ()) -> Coverage:
-        """`labels` are the pods', or None if the workload is gone. The `barred` uids have lost a data directory."""
+    def policy(self, key: str) -> StoredPolicy | None:
+        _, *namespace, name = key.split("/")
+        return self.policies.get(namespace[0], name) if namespace else self.cluster_policies.get(None, name)
+
+    def selecting(self, key: Key, labels: Mapping[str, str] | None) -> list[StoredPolicy]:
+        return [policy for policy in self.cluster_policies if self._selects(policy.spec, key, labels)]
+
+    def coverage(
+        self, key: Key, labels: Mapping[str, str] | None, barred: Container[str] = (), ties: Collection[str] = ()
+    ) -> Coverage:
+        """`labels` are the pods', or None if the workload is gone. The `barred` uids have lost a data directory.
+
+        `ties` adds to those that the ledger has.
+        """
         if self.installation.excludes(key.namespace):
             return Coverage()
         own = sorted(self.policies.group(key), key=lambda policy: policy.seniority)
-        cluster = [policy for policy in self.cluster_policies if self._selects(policy.spec, key, labels)]
-        past_holds = self.past_holds(key, labels)
+        cluster = self.selecting(key, labels)
+        ties = sorted(self.ledger.ties.of(key).union(ties))
+        tied = [policy for policy in map(self.policy, ties) if policy and policy not in cluster + own]
+        past_holds = sorted({*self.past_holds(key, labels), *filter(self.ledger.is_held_by, ties)})
         governing = [policy for policy in cluster if policy.enforces]
         contenders = [policy for policy in own if policy.enforces or governing]
         ruling = next((policy for policy in contenders if policy.uid not in barred), None)
         enforcing = [*governing, ruling] if ruling else governing
         others = [policy for policy in cluster + own if policy not in enforcing]
-        effective = resolve(enforcing, past_holds, others)
+        releasing = [policy for policy in tied if policy.spec.legal_hold is False and policy.key not in past_holds]
+        effective = resolve(enforcing, past_holds, others + releasing)
+        if effective:
+            keep_for_tied(effective, tied)
+            if labels is None:
+                self._keep_in_doubt(effective, key, ties)
         holds = effective.holds if effective else past_holds
         return Coverage(
             enforced=Lane("", effective, enforcing) if effective else None,
@@ -148,15 +172,40 @@ class Catalog:
             overruled=[policy for policy in contenders if policy is not ruling],
         )
 
+    def _keep_in_doubt(self, effective: Effective, key: Key, ties: Container[str]) -> None:
+        untied = [policy for policy in self.cluster_policies if policy.rules_archive and policy.key not in ties]
+        holds = [name for name, hold in self.ledger.cluster_holds.items() if self._selects_namespace(hold, key)]
+        keep_in_doubt(effective, [policy for policy in untied if self._selects_namespace(policy.spec, key)], holds)
+
     def past_holds(self, key: Key, labels: Mapping[str, str] | None) -> list[str]:
         """The policies, which may be gone, whose hold on a workload was never lifted."""
         cluster = [name for name, hold in self.ledger.cluster_holds.items() if self._selects(hold, key, labels)]
-        return self.ledger.holds.get(str(key), []) + cluster
+        tied = filter(self.ledger.is_held_by, sorted(self.ledger.ties.of(key)))
+        return list(dict.fromkeys([*self.ledger.holds.get(str(key), ()), *cluster, *tied]))
+
+    def own_ties(self, key: Key, labels: Mapping[str, str] | None) -> set[str]:
+        """The ties of a workload, without those that it has yet to take over from others in its directories."""
+        ruling = [policy.key for policy in self.selecting(key, labels) if policy.rules_archive]
+        return self.ledger.ties.of(key).union(self.past_holds(key, labels), ruling)
+
+    def forget_spent_ties(self) -> bool:
+        """True if there were any. A release counts as a say, since Jobs have markers to remove for it."""
+
+        def lasts(namespace: str, name: str) -> bool:
+            policy = self.policy(name)
+            has_say = self.ledger.is_held_by(name) or (
+                policy and (policy.rules_archive or policy.spec.legal_hold is False)
+            )
+            return bool(has_say and self.namespaces.get(None, namespace))
+
+        return self.ledger.ties.keep(lasts)
 
     def _selects(self, scope: object, key: Key, labels: Mapping[str, str] | None) -> bool:
         assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
-        if labels is None or not scope.selector.matches(labels):
-            return False
+        return labels is not None and scope.selector.matches(labels) and self._selects_namespace(scope, key)
+
+    def _selects_namespace(self, scope: object, key: Key) -> bool:
+        assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
         namespace = self.namespaces.get(None, key.namespace)
         known = namespace.labels if namespace else {"kubernetes.io/metadata.name": key.namespace}
         return scope.namespace_selector is None or scope.namespace_selector.matches(known)

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.selector import LabelSelector
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
+from learnpolicy_operator.cluster.ties import Ties
 from learnpolicy_operator.cluster.workload import Key
 
 LEDGER = "learnpolicy-ledger"
@@ -44,6 +45,11 @@ class Ledger(Model):
     """By workload, the LearnPolicies whose hold has not been lifted, even if they are gone."""
     cluster_holds: dict[str, ClusterHold] = {}
     """Likewise, by ClusterLearnPolicy."""
+    ties: Ties = Ties()
+
+    def is_held_by(self, policy: str) -> bool:
+        """Whether this policy, which may be gone, has a hold that was never lifted."""
+        return policy in self.cluster_holds or any(policy in policies for policies in self.holds.values())
 
     def block(self, key: Key) -> Block | None:
         rollout = self.rollouts.get(str(key))

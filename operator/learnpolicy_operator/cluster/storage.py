@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import PurePosixPath
 from posixpath import normpath
 
@@ -67,6 +68,25 @@ class Storage:
     """Why directories that surely hold data cannot be mounted by a Job."""
     awaited: list[str] = field(default_factory=list)
     """Claims that do not exist or are not bound, and so hold nothing."""
+
+    @property
+    def at_risk(self) -> str | None:
+        """Why data may go when a pod does."""
+        if self.unclaimed:
+            return f"{self.unclaimed[0]} is on no claim"
+        return None if self.reached or self.unreachable else "no data directory is known to be on a claim"
+
+    def directories(self) -> set[tuple[str, str]]:
+        return {directory for volume in self.volumes for directory in volume.directories()}
+
+
+def overlap(ours: Iterable[tuple[str, str]], theirs: Iterable[tuple[str, str]]) -> bool:
+    """Whether two of these `directories` are the same, or one lies inside the other."""
+    return any(
+        claim == other_claim
+        and (PurePosixPath(path).is_relative_to(other) or PurePosixPath(other).is_relative_to(path))
+        for (claim, path), (other_claim, other) in product(ours, theirs)
+    )
 
 
 def data_paths(container: Json, effective: Effective) -> list[str]:

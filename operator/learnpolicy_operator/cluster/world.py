@@ -13,7 +13,7 @@ from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import Run
-from learnpolicy_operator.cluster.storage import Claim, Storage, data_paths, find_storage
+from learnpolicy_operator.cluster.storage import Claim, Storage, data_paths, find_storage, overlap
 from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
@@ -94,6 +94,12 @@ class World(Catalog):
             return [*self.deployments, *self.stateful_sets]
         return self.deployments.group(group) + self.stateful_sets.group(group)
 
+    def targets(self, namespace: str | None = None) -> list[Key]:
+        """Of the workloads, and of the LearnPolicies' targets that are gone, in the cluster or in one namespace."""
+        policies = self.policies.group(namespace) if namespace else self.policies
+        targets = [policy.target for policy in policies if policy.target]
+        return list(dict.fromkeys([*(workload.key for workload in self.workloads(namespace)), *targets]))
+
     def workloads_of(self, kind: str) -> Mirror[Workload]:
         return self.deployments if kind == client.DEPLOYMENTS.kind else self.stateful_sets
 
@@ -112,20 +118,36 @@ class World(Catalog):
     def covering(self, key: Key) -> Coverage:
         workload = self.workload(key)
         barred = {policy.uid for policy in self.policies.group(key) if self.directory_rival(policy)}
-        return self.coverage(key, workload.labels if workload else None, barred)
+        return self.coverage(key, workload.labels if workload else None, barred, self.ties(key))
+
+    def ties(self, key: Key) -> set[str]:
+        """The policies that have a say over a workload's data, by way of it or of a workload in the same directory."""
+        workload = self.workload(key)
+        # A hold that names this workload is remembered under its name already.
+        named = set(self.ledger.holds.get(str(key), ()))
+        ties = self.own_ties(key, workload.labels if workload else None) - named
+        for other in self.neighbours(key):
+            theirs = self.own_ties(other.key, other.labels) - ties - named
+            if theirs and workload and overlap(self._all_directories(workload), self._all_directories(other)):
+                ties |= theirs
+        return ties
+
+    def _all_directories(self, workload: Workload) -> set[tuple[str, str]]:
+        """Where any of its policies, in force or not, says that its data is."""
+        cluster, own = self.selecting(workload.key, workload.labels), self.policies.group(workload.key)
+        views = [[policy] for policy in cluster + own] + [[*cluster, policy] for policy in own if cluster]
+        return {directory for view in views or [[]] for directory in self._directories(workload.key, view)}
 
     def directory_rival(self, policy: StoredPolicy) -> StoredPolicy | None:
         """An older LearnPolicy, of another workload, on one of this policy's data directories."""
         assert policy.target
         others = [other for w in self.neighbours(policy.target) for other in self.policies.group(w.key)]
         older = sorted((o for o in others if o.enforces and o.seniority < policy.seniority), key=lambda o: o.seniority)
-        ours = self._directories(policy) if older else set()
-        return next((other for other in older if ours & self._directories(other)), None)
+        ours = self._directories(policy.target, [policy]) if older else set()
+        return next((o for o in older if o.target and ours & self._directories(o.target, [o])), None)
 
-    def _directories(self, policy: StoredPolicy) -> set[tuple[str, str]]:
-        assert policy.target
-        subject = self.subject(policy.target, Lane("", resolve_audit([policy]), [policy]))
-        return {directory for volume in subject.storage.volumes for directory in volume.directories()}
+    def _directories(self, key: Key, policies: list[StoredPolicy]) -> set[tuple[str, str]]:
+        return self.subject(key, Lane("", resolve_audit(policies), policies)).storage.directories()
 
     def subject(self, key: Key, lane: Lane) -> Subject:
         origin = Origin(cluster=self.installation.cluster_name, namespace=key.namespace, workload=key.slug, volume="")

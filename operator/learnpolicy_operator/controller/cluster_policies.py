@@ -5,10 +5,11 @@ from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.run import Purpose, Run, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
+from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import launch, manifests, prunes, runs, status
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
-from learnpolicy_operator.resolve import Effective, resolve_alone
+from learnpolicy_operator.resolve import Effective, longest_keeper, resolve_alone
 
 _MESSAGE_LENGTH = 256
 
@@ -110,14 +111,22 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[Run]) -> Verdic
     return Verdict("True", "Swept", f"The last sweep of the bucket purged {result.purged if result else 0} entries")
 
 
+def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
+    """The bucket may still name this policy, and lack a marker, if the workload's own Job has yet to run."""
+    ties = world.ties(key)
+    keeper = longest_keeper(filter(None, map(world.policy, ties))) if policy.key in ties else None
+    kept_longer = keeper is not None and keeper.keeps_days > policy.keeps_days
+    lane = world.covering(key).enforced
+    return kept_longer or any(map(world.ledger.is_held_by, ties)) or bool(lane and lane.effective.purge_conflict)
+
+
 def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose) -> Verdict:
     if not runs.has_place(context):
         return runs.QUEUED
     if not launch.policies_are_current(context, None):
         return launch.OUTDATED
     world, installation = context.world, context.installation
-    lanes = ((workload.key, world.covering(workload.key).enforced) for workload in world.workloads())
-    others = [key for key, lane in lanes if lane and lane.effective.purge_conflict]
+    others = [key for key in world.targets() if _is_spared(world, key, policy)]
     held = [Key(*name.split("/")) for name in world.ledger.holds]
     origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
     task = effective.task("sweep", origin).model_copy(

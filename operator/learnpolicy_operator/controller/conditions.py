@@ -126,20 +126,23 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) 
     current = [run for run in runs if run.purpose.revision == effective.revision]
     if problems := _problems(current, "ship", "purge", "hold"):
         return Verdict("False", problems[0].reason, problems[0].message)
+    if subject.workload is None and effective.kept:
+        return Verdict("False", "KeptByClusterPolicy", effective.kept)
     if not subject.storage.volumes:
         return no_volume(subject)
     if awaited := _awaited(subject, pending, runs):
         return awaited._replace(status="Unknown")
     if any(result.outcome == "Failed" for result in results):
         return Verdict("Unknown", "JobFailed", "The last run did not get as far as the archive")
-    held = ". A legal hold stops purge and erasure" if any(result.held for result in results) else ""
+    notes = ". A legal hold stops purge and erasure" if any(result.held for result in results) else ""
+    notes += f". {effective.kept}" if effective.kept else ""
     if effective.audit:
         would = f"ship {sum(r.shipped for r in results)} and purge {sum(r.purged for r in results)} entries"
-        return Verdict("True", "Audited", f"Enforcing would {would}{held}")
+        return Verdict("True", "Audited", f"Enforcing would {would}{notes}")
     if effective.s3:
         shipped = sum(result.shipped for result in results)
-        return Verdict("True", "Shipped", f"The last run shipped {shipped} entries to {effective.s3.bucket}{held}")
-    return Verdict("True", "OnVolume", f"{sum(r.archived for r in results)} entries are archived on the volume{held}")
+        return Verdict("True", "Shipped", f"The last run shipped {shipped} entries to {effective.s3.bucket}{notes}")
+    return Verdict("True", "OnVolume", f"{sum(r.archived for r in results)} entries are archived on the volume{notes}")
 
 
 def flushing(subject: Subject, runs: Sequence[Run]) -> Verdict:

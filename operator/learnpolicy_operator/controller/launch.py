@@ -88,7 +88,10 @@ def policies_are_current(context: Context, key: Key | None) -> bool:
     """A gap in the watch may hide a new hold or a deleted policy, so nothing is destroyed on the watch's word."""
     world, kube = context.world, context.kube
     live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.cluster_policies)
-    if key:
+    if key and world.neighbours(key):
+        live += kube.each(POLICIES, key.namespace)
+        known += world.policies.group(key.namespace)
+    elif key:
         bodies = kube.each(POLICIES, key.namespace, fields=f"spec.targetRef.name={key.name}")
         live += [body for body in bodies if body["spec"]["targetRef"]["kind"] == key.kind]
         known += world.policies.group(key)

@@ -83,7 +83,7 @@ def _advance(context: Context, request: StoredRequest) -> tuple[RequestStatus, V
 
 
 def _obstacle(context: Context, request: StoredRequest, subject: Subject, pods: Sequence[Pod]) -> Verdict | None:
-    if request.action == "erase" and (holds := subject.effective.holds):
+    if request.action == "erase" and (holds := subject.effective.holds + subject.effective.possible_holds):
         return Verdict("False", "LegalHold", f"The erasure waits until {holds[0]} says legalHold: false")
     # Also those that are shutting down: stock PraisonAI saves from its cache, over whatever the Job has done.
     if lacking := [pod.name for pod in pods if not subject.has_library(pod)]:
@@ -137,11 +137,9 @@ def _out_of_reach(context: Context, request: StoredRequest, subject: Subject, do
     found = subject.out_of_reach(done)
     if not subject.storage.volumes:
         found.append(f"its volumes: {conditions.no_volume(subject).message}")
-    ours = {directory for volume in subject.storage.volumes for directory in volume.directories()}
+    ours = subject.storage.directories()
     for other in context.world.neighbours(subject.key):
-        if any(
-            ours & volume.directories() for volume in context.world.subject(other.key, subject.lane).storage.volumes
-        ):
+        if ours & context.world.subject(other.key, subject.lane).storage.directories():
             found.append(f"the caches and the archive of {other.key.described}, which shares the data directory")
     return found
 

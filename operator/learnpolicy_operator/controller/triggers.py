@@ -36,6 +36,10 @@ class Triggers:
             if not request.finished:
                 self._request(request)
 
+    def _workloads(self, namespace: str | None = None) -> None:
+        for key in self._world.targets(namespace):
+            self._workload(key)
+
     def _around(self, key: Key) -> None:
         self._workload(key)
         for neighbour in self._world.neighbours(key):
@@ -49,17 +53,17 @@ class Triggers:
         self.remember_hold(policy)
         if policy.target:
             self._around(policy.target)
+            if policy.key in self._world.ledger.ties.in_namespace(policy.target.namespace):
+                self._workloads(policy.target.namespace)
             return
-        for workload in self._world.workloads():
-            self._workload(workload.key)
+        self._workloads()
         self._cluster_policies()  # Last, as each sums up its workloads.
 
     def _request(self, request: StoredRequest) -> None:
         self._add(Key(request.namespace, request.kind, request.name))
 
     def _namespace(self, namespace: Namespace) -> None:
-        for workload in self._world.workloads(namespace.name):
-            self._workload(workload.key)
+        self._workloads(namespace.name)
 
     def _claim(self, claim: Claim) -> None:
         for workload in self._world.workloads((claim.namespace, claim_family(claim.name))):

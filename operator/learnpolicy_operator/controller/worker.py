@@ -125,6 +125,8 @@ class Worker:
         for mirror in self.context.world.mirrors:
             self._heartbeat = time.monotonic()
             mirror.replace(mirror.fetch(self.context.kube))
+        if self.context.world.forget_spent_ties():
+            self.context.save_ledger()
         self.context.again_in(RELIST_SECONDS)
 
 

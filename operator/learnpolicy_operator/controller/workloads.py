@@ -22,6 +22,8 @@ def reconcile(context: Context, key: Key) -> None:
     world = context.world
     namespace = world.namespaces.get(None, key.namespace)
     leaving = namespace is not None and namespace.terminating
+    if not context.installation.excludes(key.namespace) and world.ledger.ties.add(key, world.ties(key)):
+        context.save_ledger()
     coverage = Coverage() if leaving else world.covering(key)
     workload = world.workload(key)
     _collect(context, key, coverage)

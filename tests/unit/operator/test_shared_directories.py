@@ -1,0 +1,109 @@
+"""A hold on one workload holds for every workload that keeps its data in the same directory."""
+
+import pytest
+
+from tests.support.controller import NAMESPACE
+
+S3 = {"bucket": "archive"}
+TWIN, RULES = "LearnPolicy/ns/twin", "ClusterLearnPolicy/rules"
+ERASURE = {"targetRef": {"kind": "Deployment", "name": "support"}, "userId": "alice"}
+
+
+@pytest.fixture
+def sharing(cluster):
+    cluster.deployment(labels={})
+    cluster.deployment("twin")
+    cluster.policy(archive={"purgeAfterDays": 30})
+    cluster.run_jobs()
+    return cluster
+
+
+def orders(cluster):
+    """What the latest Job of the older workload was told."""
+    task = [task for task in cluster.run_jobs() if task.origin.workload == "deployment.support"][-1]
+    return task.holds, task.releases
+
+
+@pytest.mark.parametrize("mode", ["Enforce", "Audit"])
+def test_the_newer_policys_hold_stops_purge_and_erasure_until_it_is_lifted(sharing, mode):
+    sharing.policy("twin", legalHold=True, mode=mode)
+    assert orders(sharing) == ([TWIN], [])
+    sharing.apply("LearnErasure", "one", spec=ERASURE)
+    assert TWIN in sharing.condition("Ready", "one", "LearnErasure")["message"]
+    assert sharing.run_jobs() == []
+    sharing.policy("twin", legalHold=False, mode=mode)
+    tasks = [task for task in sharing.run_jobs() if not task.dry_run]
+    assert sorted((task.action, task.holds, task.releases) for task in tasks) == [
+        ("erase", [], [TWIN]),
+        ("prune", [], [TWIN]),
+    ]
+
+
+def test_it_outlives_its_policy_and_its_workload_and_can_still_be_lifted(sharing):
+    sharing.policy("twin", legalHold=True)
+    sharing.delete("LearnPolicy", "twin")
+    sharing.delete("Deployment", "twin")
+    sharing.restart()
+    assert orders(sharing) == ([TWIN], [])
+    sharing.policy("twin", legalHold=False)
+    assert orders(sharing) == ([], [TWIN])
+    sharing.delete("LearnPolicy", "twin")
+    assert orders(sharing) == ([], [])
+
+
+def test_a_remembered_hold_reaches_a_workload_that_comes_later(cluster):
+    cluster.deployment("twin")
+    cluster.policy("twin", legalHold=True)
+    cluster.delete("LearnPolicy", "twin")
+    cluster.deployment()
+    cluster.policy(archive={"purgeAfterDays": 30})
+    assert orders(cluster) == ([TWIN], [])
+
+
+def test_a_cluster_policys_hold_on_the_other_workload_holds_and_can_be_lifted(sharing):
+    sharing.cluster_policy(legalHold=True)
+    assert orders(sharing) == ([RULES], [])
+    sharing.cluster_policy(legalHold=False)
+    assert orders(sharing) == ([], [RULES])
+
+
+def test_what_a_cluster_policy_keeps_for_the_other_workload_is_not_purged_sooner(sharing):
+    sharing.cluster_policy(archive={"purgeAfterDays": 2555})
+    days = {task.origin.workload: task.purge_after_days for task in sharing.run_jobs()}
+    assert days == {"deployment.support": 2555, "deployment.twin": 2555}
+
+
+def test_the_sweep_spares_a_workload_that_is_held_through_its_directory(sharing):
+    sharing.policy("twin", legalHold=True)
+    sharing.cluster_policy(selector={"matchLabels": {"no": "pod"}}, archive={"s3": S3, "purgeAfterDays": 30})
+    (sweep,) = [task for task in sharing.run_jobs() if task.action == "sweep"]
+    assert sweep.spared == ["ns/deployment.support", "ns/deployment.twin"]
+
+
+def test_a_hold_that_the_watch_has_missed_is_found_before_a_purge_starts(sharing):
+    watch, sharing.api.watch = sharing.api.watch, lambda body, deleted: None
+    sharing.policy("twin", legalHold=True)
+    sharing.api.watch = watch
+    sharing.policy(archive={"purgeAfterDays": 1})
+    assert [task.holds for task in sharing.run_jobs()] == [[TWIN]]
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    [{"workingDir": "/data/twin"}, {"volumeMounts": [{"name": "data", "mountPath": "/data", "subPath": "twin"}]}],
+)
+def test_another_directory_on_the_same_claim_is_not_held(cluster, elsewhere):
+    cluster.deployment()
+    cluster.deployment("twin", **elsewhere)
+    cluster.policy("twin", legalHold=True)
+    cluster.policy(archive={"purgeAfterDays": 30})
+    assert orders(cluster) == ([], [])
+    assert cluster.api.objects["LearnPolicy", NAMESPACE, "twin"]["status"]["effective"]["legalHold"]["value"]
+
+
+def test_a_store_path_inside_the_other_workloads_directory_is_shared(cluster):
+    cluster.deployment()
+    cluster.deployment("twin", workingDir="/data/twin")
+    cluster.policy("twin", legalHold=True, storage={"storePaths": ["/data/.praisonai/learn/shared"]})
+    cluster.policy(archive={"purgeAfterDays": 30})
+    assert orders(cluster) == ([TWIN], [])
