@@ -44,7 +44,7 @@ def test_every_source_of_pythonpath_survives_under_restricted_security_and_a_quo
     ns.apply(workload)
     ns.rolled_out()
     before = ns.get("Deployment", "support")["spec"]
-    ns.policy(maxEntries=2, containers=["image", "env", "value-from", "env-from"])
+    ns.policy(maxEntries=2, containers=["image", "env", "value-from", "env-from"], rollout="Auto")
     ns.condition("LearnPolicy", "support", "Injected", reason="Injected", timeout=150)
     (pod,) = ns.rolled_out()
 
@@ -110,6 +110,19 @@ def test_a_manual_rollout_restarts_nothing_and_says_what_to_run(ns):
     assert f"kubectl rollout restart -n {ns.name} deployment/support" in condition["message"]
     assert ns.get("LearnPolicy", "support")["status"]["pods"] == "0/1"
     stays(lambda: [name_of(each) for each in ns.pods()] == [name_of(pod)], "the pod is the same", 3)
+
+
+def test_data_on_no_claim_is_lost_to_a_restart_only_when_asked_and_never_under_a_hold(ns):
+    ns.apply(idle(ns.workload(claim=None)))
+    (pod,) = ns.rolled_out()
+    ns.exec(pod, "sh", "-c", "echo learnt > /data/fact")
+    for spec, advice in (({}, "set rollout: Auto"), ({"rollout": "Auto", "legalHold": True}, "has a legal hold")):
+        ns.policy(**spec)
+        assert advice in ns.condition("LearnPolicy", "support", "Injected", "False", "RestartWouldLoseData")["message"]
+        assert ns.get("Deployment", "support")["metadata"]["generation"] == 1
+    assert ns.exec(pod, "cat", "/data/fact").strip() == "learnt"
+    ns.policy(rollout="Auto", legalHold=False)
+    ns.condition("LearnPolicy", "support", "Injected", reason="Injected", timeout=150)
 
 
 def test_when_our_init_container_fails_the_workload_runs_without_us(ns):

@@ -63,7 +63,7 @@ def test_with_the_webhook_down_pods_start_and_are_replaced_later_unless_a_namesp
     cluster, namespaces, operator
 ):
     ns, closed = namespaces(), namespaces({"learnpolicy.dev/failure-policy": "Fail"})
-    ns.policy(maxEntries=2)
+    ns.policy(maxEntries=2, rollout="Auto")
 
     def scale(replicas):
         cluster.kubectl(
@@ -92,7 +92,7 @@ def test_where_our_image_cannot_be_pulled_nothing_is_restarted_and_new_pods_run_
     (pod,) = ns.rolled_out()
     cluster.on_node(node, f"ctr --namespace=k8s.io images remove {images.operator}")
     try:
-        ns.policy(maxEntries=2)
+        ns.policy(maxEntries=2, rollout="Auto")
         assert (
             images.operator in ns.condition("LearnPolicy", "support", "Injected", "False", "ImagePullFailed")["message"]
         )
@@ -132,7 +132,7 @@ def test_an_upgrade_and_certificate_renewals_miss_no_pod_and_its_limits_hold(clu
 
 
 def test_uninstalling_leaves_agents_running_and_plain_manifests_install_it_again(cluster, ns, operator):
-    ns.policy(maxEntries=2)
+    ns.policy(maxEntries=2, rollout="Auto")
     until(lambda: admit(cluster, ns.name), "the webhook to know the policy")
     workload = idle(ns.workload(claim=None))
     pod_spec(workload)["containers"][0]["command"] = ["sleep", "3600"]

@@ -167,7 +167,10 @@ class Settings(Spec):
     legal_hold: bool | None = None
     """Stop purge and erasure. Only an explicit false, on a policy of the same kind and name, lifts it."""
     rollout: Literal["Auto", "Manual"] | None = None
-    """Auto restarts pods that lack the library. Default: Auto for a LearnPolicy, Manual for a ClusterLearnPolicy."""
+    """Auto restarts pods that lack the library. Default: Auto for a LearnPolicy, Manual for a ClusterLearnPolicy.
+
+    With data on no claim, only an explicit Auto restarts them, and never under a legal hold.
+    """
     mode: Literal["Enforce", "Audit"] | None = None
     """Audit changes no pod and no data, and reports what Enforce (default) would do."""
 

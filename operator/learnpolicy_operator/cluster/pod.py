@@ -55,6 +55,8 @@ class Pod:
     """The termination message of each container that has ended."""
     installed: bool
     """Our init containers have succeeded."""
+    has_run: bool
+    """One of its own containers has started at some time, so its disks may hold data."""
     our_fault: Fault | None
     """Our init containers keep it from starting."""
     obstacle: Fault | None
@@ -100,6 +102,7 @@ class Pod:
             library_image=inits.get(INSTALLER, {}).get("image"),
             messages={name: end.get("message", "") for name, end in ended.items() if name.startswith("learnpolicy")},
             installed=all(ended.get(n, {}).get("exitCode") == 0 for n in (INSTALLER, *map(probe_name, injected))),
+            has_run=any(map(_has_run, status.get("containerStatuses", ()))),
             our_fault=next(filter(None, map(_our_fault, ours)), None),
             obstacle=_obstacle(status, states),
             ending=f"{first.get('reason', 'Error')} (exit code {first['exitCode']})" if first else None,
@@ -108,6 +111,11 @@ class Pod:
 
 def _reads_policy(container: Json) -> bool:
     return {"name": "LEARNPOLICY_FILE", "value": POLICY_FILE} in (container.get("env") or ())
+
+
+def _has_run(container: Json) -> bool:
+    started = container.get("state", {}).keys() - {"waiting"}
+    return bool(started or container.get("lastState") or container.get("restartCount"))
 
 
 def _our_fault(container: Json) -> Fault | None:

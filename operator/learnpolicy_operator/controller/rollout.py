@@ -9,7 +9,7 @@ from learnpolicy_operator.cluster.ledger import Block, Rollout
 from learnpolicy_operator.cluster.pod import Fault, Pod
 from learnpolicy_operator.cluster.workload import Key, Workload
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import checks, rehearsal
+from learnpolicy_operator.controller import checks, launch, rehearsal
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -73,6 +73,22 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     return Verdict("True", "Injected", "Every pod has the library")
 
 
+def _would_lose_data(subject: Subject) -> str | None:
+    """Why we may not replace a pod that has run, and what to do about it. None if we may."""
+    risk, effective = subject.storage.at_risk, subject.effective
+    if risk and effective.holds:
+        cause = f"{risk} and {effective.holds[0]} has a legal hold"
+        return f"{cause}; copy the data out of the pods, and then mount a claim that holds it"
+    if risk and (effective["rollout"] != "Auto" or "rollout" not in effective.sources):
+        return f"{risk}; copy the data to a claim and mount that, or set rollout: Auto to accept its loss"
+    return None
+
+
+def _may_act_on_the_watch(context: Context, subject: Subject) -> bool:
+    """Replacing a pod destroys data that is on no claim, so the policies are first read afresh for a new hold."""
+    return not subject.storage.at_risk or launch.policies_are_current(context, subject.key)
+
+
 def _remember(context: Context, subject: Subject, state: Rollout) -> None:
     context.world.ledger.rollouts[str(subject.key)] = state
     context.save_ledger()
@@ -98,11 +114,15 @@ def _while_blocked(
     """None once the block has been lifted."""
     block = state.block
     assert block
-    for pod in faulty:
-        if context.seconds_since(max(block.since, pod.created)) >= _BLOCK_SPREADS_SECONDS:
-            context.kube.delete(PODS, pod.namespace, pod.name, pod.uid)
-        else:
+    loss = _would_lose_data(subject)
+    spared = [pod for pod in faulty if pod.has_run and loss]
+    for pod in (pod for pod in faulty if pod not in spared):
+        if context.seconds_since(max(block.since, pod.created)) < _BLOCK_SPREADS_SECONDS:
             context.again_in(1)
+        elif not pod.has_run or _may_act_on_the_watch(context, subject):
+            context.kube.delete(PODS, pod.namespace, pod.name, pod.uid)
+    if spared:
+        return Verdict("False", block.reason, f"{block.message}. Pod {spared[0].name} is not deleted, because {loss}")
     retry_at = block.since + _backoff(state.failures)
     if state.restarts >= MAX_RESTARTS:
         outlook = "until its image or security settings, or the operator's image, change"
@@ -127,8 +147,12 @@ def _replace(
     missing = f"{len(lacking)} of {len(pods)} pods lack the library, such as {min(pod.name for pod in lacking)}"
     by_hand = f"kubectl rollout restart -n {workload.key.namespace} {workload.key.kind.lower()}/{workload.name}"
     context.again_in(60)  # Such pods do not have our label, so no event tells of them.
-    if subject.effective["rollout"] != "Auto":
-        return Verdict("False", "RestartNeeded", f"{missing}; set rollout: Auto, or run `{by_hand}`")
+    loss, risk = _would_lose_data(subject), subject.storage.at_risk
+    if subject.effective["rollout"] != "Auto" and not (risk and subject.effective.holds):
+        warning = f". Either would lose the pods' data, because {risk}" if risk else ""
+        return Verdict("False", "RestartNeeded", f"{missing}; set rollout: Auto, or run `{by_hand}`{warning}")
+    if loss:
+        return Verdict("False", "RestartWouldLoseData", f"{missing}. {target} is not restarted, because {loss}")
     if workload.hindrance:
         return Verdict("False", "RestartNeeded", f"{missing}, and {target} {workload.hindrance}; replace them by hand")
     if workload.rolling:
@@ -153,6 +177,8 @@ def _replace(
     if trial.obstacle:
         context.again_in(5)
         return Verdict("False", trial.obstacle.reason, f"{missing}. Nothing is restarted: {trial.obstacle.message}")
+    if not _may_act_on_the_watch(context, subject):
+        return launch.OUTDATED
     return _restart(context, subject, workload, state, missing)
 
 

@@ -243,7 +243,10 @@ spec:
                 minimum: 0
                 type: integer
               rollout:
-                description: 'Auto restarts pods that lack the library. Default: Auto for a LearnPolicy, Manual for a ClusterLearnPolicy.'
+                description: 'Auto restarts pods that lack the library. Default: Auto for a LearnPolicy, Manual for a ClusterLearnPolicy.
+
+
+                  With data on no claim, only an explicit Auto restarts them, and never under a legal hold.'
                 enum:
                 - Auto
                 - Manual
