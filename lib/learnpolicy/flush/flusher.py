@@ -14,10 +14,10 @@ from concurrent.futures import Future, InvalidStateError, wait
 from typing import Any, Protocol
 
 from learnpolicy.flush.config import FlushConfig, resolve
+from learnpolicy.flush.exchange import SEARCH_RESULTS, MalformedReply, ModelRequest, gather_facts
 from learnpolicy.flush.facts import identity
 from learnpolicy.flush.guard import CommitGuard, Guard
 from learnpolicy.flush.ledger import Ledger
-from learnpolicy.flush.loop import SEARCH_RESULTS, MalformedReply, ModelRequest, gather_facts
 from learnpolicy.flush.result import FlushResult, Reason, describe, http_status, publish
 from learnpolicy.flush.transcript import Transcript, render, turns_of
 

@@ -10,7 +10,7 @@ import importlib
 from typing import Any
 
 from learnpolicy.flush import ModelRequest
-from learnpolicy.flush.loop import MalformedReply
+from learnpolicy.flush.exchange import MalformedReply
 from learnpolicy.flush.result import FlushError
 
 # What shapes the agent's own answers, gives it more tools, or sends a request on to another provider.
