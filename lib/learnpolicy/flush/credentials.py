@@ -45,6 +45,23 @@ _NAMED = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+# India's postal code is called a PIN. It has six digits, and the fact that gives it speaks of a place and of no lock.
+_POSTAL_PIN = re.compile(
+    r"(?:\bpin ?code(?: (?:for|of|in)(?: [^\s\d]+){1,4}?)?|(?:(?<=[,(] )|(?<=\()|(?<=postal ))pin)"
+    r"(?= ?(?:is |[:-] ?)?[1-8]\d\d ?\d{3}(?![\w-]| \d))",
+    re.IGNORECASE,
+)
+_PLACE = re.compile(
+    r"\b(?:liv(?:es?|ing)|resid\w+|moved|based|located|address|postal|deliver\w*|ship\w*|street|road|nagar|district"
+    r"|city|village|area|india)\b",
+    re.IGNORECASE,
+)
+_LOCK = re.compile(
+    r"\b(?:card|bank\w*|atm|upi|account|wallet|sim|phone|device|laptop|tablet|app|log ?in|logs|sign\w*|\w*lock\w*|door"
+    r"|gate|entry|entrance|keypad|alarm|safe|garage|voicemail|secret|secur\w+|access|verif\w+|confirm\w*|opens?)\b",
+    re.IGNORECASE,
+)
+
 _CALLED_AN_ID = re.compile(
     r"\b(?:id|identifier|order|phone|mobile|tel|telephone|customer|invoice|tracking|ticket|reference|serial|imei|booking"
     r"|account|membership|loyalty)\b(?:\W+\w+){0,3}\W*$",
@@ -60,6 +77,8 @@ _LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/=-]{32,}", re.ASCII)
 def holds_credential(fact: str) -> bool:
     visible = "".join(character for character in fact if unicodedata.category(character) != "Cf")
     text = " ".join(unicodedata.normalize("NFKC", visible).replace("\u2019", "'").split())
+    if _PLACE.search(text) and not _LOCK.search(text):
+        text = _POSTAL_PIN.sub("postcode", text)
     return bool(_SHAPES.search(text) or _NAMED.search(text) or _holds_card(text) or _holds_random_word(text))
 
 
