@@ -15,6 +15,10 @@ def calling(*calls):
     return {"role": "assistant", "content": None, "tool_calls": list(calls)}
 
 
+def saying(text, **fields):
+    return {"role": "assistant", "content": text, **fields}
+
+
 def storing(*facts):
     return calling(call("store_memory", facts=list(facts)))
 
@@ -38,9 +42,10 @@ class ScriptedModel:
     def __call__(self, request):
         self.requests.append(request)
         if not self.replies:
-            body = {"messages": request.messages, "tools": request.tools}
+            body = {"messages": request.messages, "tools": request.tools, "response_format": request.response_format}
             reply = model_server.script(model_server.Request("", "", body))
-            return calling(*(call(name, **arguments) for name, arguments in reply.calls)) if reply.calls else DONE
+            calls = [call(name, **arguments) for name, arguments in reply.calls]
+            return calling(*calls) if calls else saying(reply.text)
         reply = self.replies.pop(0)
         if isinstance(reply, Exception):
             raise reply

@@ -1,7 +1,8 @@
 """A scripted OpenAI-compatible server: no model is behind it. It needs only the standard library.
 
-Offered a `store_memory` tool, it stores "The user's X is Y" for each "My X is Y." in the prompt. Asked "What is my X?",
-it answers only if the prompt holds that stored sentence, or the user's own. To anything else it says "Noted."
+Offered a `store_memory` tool or a schema for facts, it gives "The user's X is Y" for each "My X is Y." in the prompt.
+Asked "What is my X?", it answers only if the prompt holds that stored sentence, or the user's own. To anything else it
+says "Noted."
 """
 
 import argparse
@@ -11,7 +12,7 @@ import re
 import struct
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -42,8 +43,14 @@ class Request:
         return {function.get("name"): function for function in functions}
 
     @property
+    def schema(self) -> dict:
+        """The JSON schema that the reply must follow, on either API."""
+        chat = (self.body.get("response_format") or {}).get("json_schema")
+        return (chat or (self.body.get("text") or {}).get("format") or {}).get("schema") or {}
+
+    @property
     def is_flush(self) -> bool:
-        return "store_memory" in self.tools
+        return "store_memory" in self.tools or "facts" in self.schema.get("properties", {})
 
     @property
     def has_tool_results(self) -> bool:
@@ -53,11 +60,18 @@ class Request:
 @dataclass
 class Reply:
     text: str = ""
-    calls: list[tuple[str, dict]] = field(default_factory=list)
+    calls: list[tuple[str, dict | str]] = field(default_factory=list)
+    """Each a tool's name and its arguments. Arguments that are a string are sent as they are."""
     status: int = 200
     raw: bytes | None = None
     """Sent in place of a well-formed body."""
     hang: bool = False
+    cut: bool = False
+    """Say that the reply ran into the output limit."""
+
+    @property
+    def functions(self) -> list[dict]:
+        return [{"name": name, "arguments": of if isinstance(of, str) else json.dumps(of)} for name, of in self.calls]
 
 
 def text_of(message: dict) -> str:
@@ -67,7 +81,10 @@ def text_of(message: dict) -> str:
 
 def script(request: Request) -> Reply:
     if request.is_flush:
-        facts = list(dict.fromkeys(f"The user's {x} is {y}" for x, y in STATEMENT.findall(request.text("user"))))
+        said = [f"The user's {x} is {y}" for x, y in STATEMENT.findall(request.text("user"))]
+        facts = list(dict.fromkeys(reversed(said)))[::-1]
+        if request.schema:
+            return Reply(json.dumps({"facts": facts}))
         if request.has_tool_results or not facts:
             return Reply("Done.")
         if "facts" in request.tools["store_memory"]["parameters"]["properties"]:
@@ -104,24 +121,23 @@ def chat_body(request: Request, reply: Reply) -> dict:
     message = {"role": "assistant", "content": reply.text or None}
     if reply.calls:
         message["tool_calls"] = [
-            {"index": n, "id": f"call_{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(of)}}
-            for n, (name, of) in enumerate(reply.calls)
+            {"id": f"call_{n}", "type": "function", "function": function} for n, function in enumerate(reply.functions)
         ]
-    kind, key = ("chat.completion.chunk", "delta") if request.body.get("stream") else ("chat.completion", "message")
+    ending = "length" if reply.cut else "tool_calls" if reply.calls else "stop"
     return {
         "id": "chatcmpl-0",
-        "object": kind,
+        "object": "chat.completion",
         "created": 0,
         "model": request.body["model"],
-        "choices": [{"index": 0, key: message, "finish_reason": "tool_calls" if reply.calls else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
         "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
     }
 
 
 def responses_body(request: Request, reply: Reply) -> dict:
     calls = [
-        {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "name": name, "arguments": json.dumps(of)}
-        for n, (name, of) in enumerate(reply.calls)
+        {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "status": "completed", **function}
+        for n, function in enumerate(reply.functions)
     ]
     content = [{"type": "output_text", "text": reply.text, "annotations": []}]
     message = {"type": "message", "id": "msg_0", "role": "assistant", "status": "completed", "content": content}
@@ -129,11 +145,60 @@ def responses_body(request: Request, reply: Reply) -> dict:
         "id": "resp_0",
         "object": "response",
         "created_at": 0,
-        "status": "completed",
+        "status": "incomplete" if reply.cut else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if reply.cut else None,
         "model": request.body["model"],
-        "output": calls or [message],
+        "output": [message, *calls] if reply.text or not calls else calls,
         "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2},
     }
+
+
+def pieces(text: str) -> list[str]:
+    return [text[start : start + 4] for start in range(0, len(text), 4)]
+
+
+def chat_stream(request: Request, reply: Reply) -> Iterator[str]:
+    whole = chat_body(request, reply)
+    (choice,), usage = whole.pop("choices"), whole.pop("usage")
+    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces(reply.text))]
+    for index, call in enumerate(choice["message"].get("tool_calls", [])):
+        opening = {**call, "function": {**call["function"], "arguments": ""}}
+        parts = [opening, *({"function": {"arguments": piece}} for piece in pieces(call["function"]["arguments"]))]
+        deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
+    chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]})
+    if (request.body.get("stream_options") or {}).get("include_usage"):
+        chunks.append({"choices": [], "usage": usage})
+    for chunk in chunks:
+        yield f"data: {json.dumps({**whole, 'object': 'chat.completion.chunk', **chunk})}\n\n"
+    yield "data: [DONE]\n\n"
+
+
+def responses_events(response: dict) -> Iterator[tuple[str, dict]]:
+    yield "created", {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
+    for index, item in enumerate(response["output"]):
+        at = {"output_index": index, "item_id": item["id"]}
+        if item["type"] == "function_call":
+            yield "output_item.added", {"output_index": index, "item": {**item, "arguments": ""}}
+            yield from (
+                ("function_call_arguments.delta", {**at, "delta": piece}) for piece in pieces(item["arguments"])
+            )
+            yield "function_call_arguments.done", {**at, "name": item["name"], "arguments": item["arguments"]}
+        else:
+            at, part = {**at, "content_index": 0}, item["content"][0]
+            yield "output_item.added", {"output_index": index, "item": {**item, "content": []}}
+            yield "content_part.added", {**at, "part": {**part, "text": ""}}
+            yield from (("output_text.delta", {**at, "delta": piece, "logprobs": []}) for piece in pieces(part["text"]))
+            yield "output_text.done", {**at, "text": part["text"], "logprobs": []}
+            yield "content_part.done", {**at, "part": part}
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield response["status"], {"response": response}
+
+
+def responses_stream(request: Request, reply: Reply) -> Iterator[str]:
+    for number, (kind, fields) in enumerate(responses_events(responses_body(request, reply))):
+        event = {"type": f"response.{kind}", "sequence_number": number, **fields}
+        yield f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -158,13 +223,12 @@ class Handler(BaseHTTPRequestHandler):
             self.send(reply.status, reply.raw)
         elif reply.status != 200:
             self.send(reply.status, json.dumps({"error": {"message": reply.text or "Refused."}}).encode())
-        elif self.path.endswith("/responses"):
-            self.send(200, json.dumps(responses_body(request, reply)).encode())
         elif body.get("stream"):
-            events = f"data: {json.dumps(chat_body(request, reply))}\n\ndata: [DONE]\n\n"
-            self.send(200, events.encode(), "text/event-stream")
+            stream = responses_stream if self.path.endswith("/responses") else chat_stream
+            self.send(200, "".join(stream(request, reply)).encode(), "text/event-stream")
         else:
-            self.send(200, json.dumps(chat_body(request, reply)).encode())
+            whole = responses_body if self.path.endswith("/responses") else chat_body
+            self.send(200, json.dumps(whole(request, reply)).encode())
 
     def send(self, status: int, body: bytes, content_type: str = "application/json") -> None:
         try:
@@ -194,7 +258,7 @@ class ModelServer(ThreadingHTTPServer):
 
     @property
     def flushes(self) -> list[Request]:
-        """Every request made by a flush: up to three for each."""
+        """Every request made by a flush, with tools or under a schema."""
         return [request for request, _ in self.exchanges if request.is_flush]
 
     def answer_flushes(self, answer: Reply | Callable[[Request], Reply]) -> None:

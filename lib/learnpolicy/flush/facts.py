@@ -1,4 +1,4 @@
-"""The facts that the model has offered, held back until it has finished."""
+"""The facts that the model has offered, held back until they are committed."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from learnpolicy.flush.transcript import DELIMITER, encodable, unescape
 
 MAX_FACTS = 1000
 MAX_FACT_CHARACTERS = 1000
+NOT_A_FACT = "it is not one short fact"
 
 
 def identity(fact: str) -> str:
@@ -20,20 +21,23 @@ def identity(fact: str) -> str:
 class Staging:
     def __init__(self) -> None:
         self.facts: dict[str, str] = {}
+        """By identity, in the order said. A fact that is said again moves to the end, as the later word."""
         self.refused = 0
 
     def offer(self, offered: str) -> str:
         """Stage a fact. Returns why it was refused, or ""."""
         if len(offered) > MAX_FACT_CHARACTERS or DELIMITER.search(offered):
-            return self._refuse("it is not one short fact")
+            return self._refuse(NOT_A_FACT)
         # One line, so that a fact cannot pose as a heading or a speaker in the prompt that recalls it.
         fact = " ".join(encodable(unescape(offered)).replace("\0", "").split())
         if holds_credential(fact):
             return self._refuse("it holds a credential or a card number")
+        key = identity(fact)
+        self.facts.pop(key, None)
         if len(self.facts) >= MAX_FACTS:
             return self._refuse(f"a flush stores at most {MAX_FACTS} facts")
-        if key := identity(fact):
-            self.facts.setdefault(key, fact)
+        if key:
+            self.facts[key] = fact
         return ""
 
     def _refuse(self, why: str) -> str:

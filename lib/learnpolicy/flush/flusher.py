@@ -14,8 +14,8 @@ from concurrent.futures import Future, InvalidStateError, wait
 from typing import Any, Protocol
 
 from learnpolicy.flush.config import FlushConfig, resolve
-from learnpolicy.flush.exchange import SEARCH_RESULTS, MalformedReply, ModelRequest, gather_facts
-from learnpolicy.flush.facts import identity
+from learnpolicy.flush.exchange import SEARCH_RESULTS, Habits, MalformedReply, ModelRequest, gather_facts
+from learnpolicy.flush.facts import Staging, identity
 from learnpolicy.flush.guard import CommitGuard, Guard
 from learnpolicy.flush.ledger import Ledger
 from learnpolicy.flush.result import FlushResult, Reason, describe, http_status, publish
@@ -54,6 +54,7 @@ class Flusher:
         self._model = model
         self._memory = memory
         self._ledger = Ledger()
+        self._habits = Habits()
         self._rejections = 0
         # Held until a late write is taken back. The next flush would drop that fact as a duplicate, and so lose it.
         self._committing = threading.Lock()
@@ -113,12 +114,15 @@ class Flusher:
 
     def _work(self, attempt: _Attempt, memory: Memory) -> None:
         try:
-            staging = gather_facts(
+            staging = Staging()
+            gather_facts(
                 attempt.transcript.text,
+                staging,
                 model=lambda request: attempt.resolve(self._model(request)),
                 search=memory.search,
                 llm=attempt.config.llm,
                 guard=attempt.guard,
+                habits=self._habits,
             )
             if not self._committing.acquire(timeout=attempt.guard.remaining()):
                 raise TimeoutError

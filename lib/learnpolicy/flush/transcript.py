@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import html
 import re
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 TRUNCATED = "[transcript truncated]"
-DELIMITER = re.compile(r"</?(?:conversation_transcript|user|assistant|earlier_question)>")
+DELIMITER = re.compile(r"</?(?:conversation_transcript|user|assistant|earlier_question|date)>")
 
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002]")
 _SPACE = re.compile(r"\s")
+# Not from strftime, whose names follow the locale.
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 class Turn(NamedTuple):
@@ -19,6 +22,8 @@ class Turn(NamedTuple):
     text: str
     question: str = ""
     """What the assistant had just asked. It is shown if that message went in an earlier flush: "C-99" needs it."""
+    at: float = 0.0
+    """When it was said, in seconds since the epoch. 0 means that this is not known, and today is shown."""
 
 
 class Transcript(NamedTuple):
@@ -58,14 +63,16 @@ def estimate_tokens(text: str) -> float:
 
 
 def render(turns: list[Turn], max_tokens: int) -> Transcript:
-    """The oldest turns that fit. A turn is cut only if it does not fit by itself."""
+    """The oldest turns that fit. A turn is cut only if it does not fit by itself. Each day starts with its date."""
     rows: list[str] = []
     if turns[0].question and estimate_tokens(question := _row("earlier_question", turns[0].question)) < max_tokens / 4:
         rows.append(question)
     room = max_tokens - sum(map(estimate_tokens, rows))
     opening = len(rows)
+    now, shown = time.time(), ""
     for turn in turns:
-        row = _row(turn.role, turn.text)
+        date = _date_row(turn.at or now)
+        row, shown = (date if date != shown else "") + _row(turn.role, turn.text), date
         if (cost := estimate_tokens(row)) > room:
             break
         rows.append(row)
@@ -80,11 +87,23 @@ def render(turns: list[Turn], max_tokens: int) -> Transcript:
         return Transcript("".join(rows) + TRUNCATED, turns[:count], turns[count:])
 
     first = turns[0]
-    cut = _cut(first, room)
+    rows.append(_date_row(first.at or now))
+    cut = _cut(first, room - estimate_tokens(rows[-1]))
     if not cut:
         return Transcript("", [], turns)
-    head, tail = first._replace(text=first.text[:cut].rstrip()), Turn(first.role, first.text[cut:].lstrip())
+    head = first._replace(text=first.text[:cut].rstrip())
+    tail = first._replace(text=first.text[cut:].lstrip(), question="")
     return Transcript("".join(rows) + _row(head.role, head.text) + TRUNCATED, [head], [tail, *turns[1:]])
+
+
+def said_by(role: str, transcript: str) -> list[str]:
+    """The text of each of one speaker's turns in a rendered transcript."""
+    return [unescape(text) for text in re.findall(f"<{role}>([^<]*)</{role}>", transcript)]
+
+
+def _date_row(at: float) -> str:
+    day = time.gmtime(at)
+    return _row("date", f"{_WEEKDAYS[day.tm_wday]} {time.strftime('%Y-%m-%d', day)}")
 
 
 def _row(tag: str, text: str) -> str:

@@ -10,16 +10,15 @@ import importlib
 from typing import Any
 
 from learnpolicy.flush import ModelRequest
-from learnpolicy.flush.exchange import MalformedReply
 from learnpolicy.flush.result import FlushError
 
 # What shapes the agent's own answers, gives it more tools, or sends a request on to another provider.
 _AGENTS_OWN = (
     *("response_format", "stop", "max_tokens", "max_completion_tokens", "logit_bias", "n", "stream", "stream_options"),
-    *("tool_choice", "web_search_options", "fallbacks", "context_window_fallback_dict"),
+    *("tools", "tool_choice", "web_search_options", "fallbacks", "context_window_fallback_dict"),
 )
 # Some providers refuse the next step unless their reasoning is handed back.
-_HANDED_BACK = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
+_KEPT = ("content", "tool_calls", "function_call", "refusal", "reasoning_content", "thinking_blocks")
 
 
 def ask(agent: Any, request: ModelRequest) -> dict[str, Any]:
@@ -39,8 +38,21 @@ def _through_openai(wrapper: Any, own_model: str, request: ModelRequest) -> Any:
     client = wrapper.sync_client.with_options(timeout=request.timeout, max_retries=0)
     if wrapper._use_responses_api(model):
         parameters = wrapper._build_responses_input(request.messages, model, None, request.tools)
-        return wrapper._responses_to_chat_completion(client.responses.create(**parameters))
-    return client.chat.completions.create(model=model, messages=request.messages, tools=request.tools)
+        if request.response_format:
+            parameters["text"] = {"format": {"type": "json_schema", **request.response_format["json_schema"]}}
+        response = client.responses.create(**parameters)
+        completion = wrapper._responses_to_chat_completion(response)
+        if response.status == "incomplete":  # Older releases of PraisonAI do not pass this on.
+            filtered = getattr(response.incomplete_details, "reason", None) == "content_filter"
+            completion.choices[0].finish_reason = "content_filter" if filtered else "length"
+        return completion
+    return client.chat.completions.create(model=model, **_chat_parameters(request))
+
+
+def _chat_parameters(request: ModelRequest) -> dict[str, Any]:
+    """Servers refuse an empty list of tools, and some a null format."""
+    parameters = {"messages": request.messages, "tools": request.tools, "response_format": request.response_format}
+    return {name: value for name, value in parameters.items() if value}
 
 
 def _through_litellm(llm: Any, request: ModelRequest) -> Any:
@@ -57,7 +69,9 @@ def _through_litellm(llm: Any, request: ModelRequest) -> Any:
             parameters.get("custom_llm_provider") or litellm.get_llm_provider(parameters["model"], api_base=endpoint)[1]
         )
         parameters.update(model=f"{provider}/{request.llm.removeprefix(f'{provider}/')}", drop_params=True)
-    parameters.update(messages=request.messages, tools=request.tools, timeout=request.timeout)
+    if not request.tools:
+        parameters.pop("parallel_tool_calls", None)  # OpenAI refuses it in a request with no tools.
+    parameters.update(_chat_parameters(request), timeout=request.timeout)
     return litellm.completion(**{**parameters, "num_retries": 0, "max_retries": 0})
 
 
@@ -72,6 +86,5 @@ def _message(completion: Any) -> dict[str, Any]:
         )
     except (AttributeError, IndexError, TypeError):
         raise FlushError("the server's reply is not a chat completion") from None
-    if choice.finish_reason in ("length", "content_filter") or fields.get("refusal"):
-        raise MalformedReply("was cut short, or is a refusal")
-    return {"role": "assistant", **{name: fields[name] for name in _HANDED_BACK if fields.get(name)}}
+    kept = {name: fields[name] for name in _KEPT if fields.get(name)}
+    return {"role": "assistant", **kept, "finish_reason": choice.finish_reason}

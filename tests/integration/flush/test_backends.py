@@ -114,8 +114,7 @@ def test_the_agents_memory_stays_open_and_finds_the_facts(program, use, backend)
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_timeout_while_the_model_thinks_writes_nothing(program, model, use, backend):
     use(backend)
-    script = model.script
-    model.answer_flushes(lambda request: Reply(hang=True) if request.has_tool_results else script(request))
+    model.answer_flushes(Reply(hang=True))
     assert program.run(TELL, options={"timeout_seconds": 0.3})["reason"] == "timeout"
     assert program.run(f"{SETTLE}; facts(agent)") == []
 

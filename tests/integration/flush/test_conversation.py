@@ -66,7 +66,7 @@ def test_the_flush_has_none_of_the_agents_tools_and_does_not_set_off_another(pro
         agent = new_agent(tools=[refund])
         flush(agent, "My customer id is C-99. " + FILLER * 10)
     """)
-    assert [sorted(request.tools) for request, _ in model.exchanges] == [["search_memory", "store_memory"]] * 2
+    assert [sorted(request.tools) for request, _ in model.exchanges] == [["search_memory", "store_memory"]]
     assert program.run("agent.chat_history") == []
 
 

@@ -79,7 +79,7 @@ def test_an_agent_on_the_responses_api_flushes_through_it(program, model):
     # PraisonAI chooses that API when it knows of no base URL. The client that it has already made keeps the address.
     program.run("agent = new_agent(); client = agent._openai_client; client.sync_client; client.base_url = None")
     assert program.run(TELL, options={})["completed"]
-    assert [request.path for request in model.flushes] == ["/v1/responses"] * 2
+    assert [request.path for request in model.flushes] == ["/v1/responses"]
     assert program.run("facts(agent)") == [FACT]
 
 

@@ -83,14 +83,14 @@ def test_things_that_are_not_messages_are_an_error(flush):
         {"tool_calls": 5},
         {"tool_calls": [{"function": {"name": "store_memory"}}]},
         {"tool_calls": [{"function": {"name": "store_memory", "arguments": '{"facts": ["cut sh'}}]},
-        {"tool_calls": [{"function": {"name": "store_memory", "arguments": "[]"}}]},
+        {"tool_calls": [{"function": {"name": "store_memory", "arguments": "{}"}}]},
         calling(call("store_memory", facts=[1])),
         calling(call("search_memory")),
         calling(call("send_email", to="x")),
     ],
 )
-def test_a_failure_in_a_later_step_is_an_error_and_stores_nothing(flusher, model, memory, reply):
-    model.replies = [storing(FACT), reply]
+def test_a_reply_that_cannot_be_read_either_way_is_an_error_and_stores_nothing(flusher, model, memory, reply):
+    model.replies = [reply, reply]
     result = flusher.flush(TOLD)
     assert (result.attempted, result.completed, result.reason) == (True, False, "error")
     assert memory.facts == []
@@ -104,7 +104,7 @@ def test_a_failure_is_named_without_its_message(flusher, model, caplog):
 
 
 def test_a_model_that_answers_late_is_a_timeout_and_nothing_is_written_afterwards(flush, model, memory, release):
-    model.replies = [storing(FACT), lambda request: release.wait() and DONE]
+    model.replies = [lambda request: release.wait() and storing(FACT)]
     assert flush(TOLD, BRIEF).reason == "timeout"
     release.set()
     wait_for_workers()
@@ -183,7 +183,7 @@ def test_the_model_is_told_how_long_it_has_and_sees_the_callers_context(flusher,
     trace, seen = contextvars.ContextVar("trace"), []
     trace.set("span-1")
     model.replies = [
-        lambda request: time.sleep(0.01) or storing(FACT),
+        lambda request: time.sleep(0.01) or calling(call("search_memory", query="id")),
         lambda request: seen.append(trace.get()) or DONE,
     ]
     flusher.flush(TOLD, FlushConfig(timeout_seconds=7, llm="small"))

@@ -9,12 +9,12 @@ def tool_names(request):
     return [tool["function"]["name"] for tool in request.tools]
 
 
-def test_a_model_that_never_finishes_gets_three_steps_and_its_facts_are_kept(flusher, model, memory):
-    model.replies = [storing(f"Fact {number}") for number in range(5)]
-    assert flusher.flush(TOLD).completed
-    assert (memory.facts, memory.commits) == (["Fact 0", "Fact 1", "Fact 2"], 1)
+def test_a_model_that_keeps_searching_gets_three_steps_and_is_then_asked_under_a_schema(flusher, model, memory):
+    model.replies = [calling(call("search_memory", query="user"))] * 3
+    assert flusher.flush(conversation("My a is 1.")).completed
+    assert memory.facts == ["The user's a is 1"]
     both = ["search_memory", "store_memory"]
-    assert [tool_names(request) for request in model.requests] == [both, both, ["store_memory"]]
+    assert [tool_names(request) for request in model.requests] == [both, both, ["store_memory"], []]
 
 
 def test_many_facts_fit_in_one_step(flusher, model, memory):
@@ -37,7 +37,7 @@ def test_duplicates_are_dropped_though_the_model_offers_them(flusher, model, mem
     again = "the user\u2019s  city is Zu\u0308rich."
     model.replies = [storing(again, "Likes tea", "LIKES TEA!", " ", "Likes teal"), DONE]
     assert flusher.flush(TOLD).facts_stored == 2
-    assert memory.facts == ["The user's city is Zürich", "Likes tea", "Likes teal"]
+    assert memory.facts == ["The user's city is Zürich", "LIKES TEA!", "Likes teal"]
 
 
 def test_nothing_new_means_no_commit(flusher, memory):
@@ -49,7 +49,6 @@ def test_a_credential_is_refused_though_the_model_offers_it(flusher, model, memo
     model.replies = [storing("The user's password is hunter2", "The user's customer id is C-99"), DONE]
     result = flusher.flush(TOLD)
     assert (result.facts_refused, memory.facts) == (1, ["The user's customer id is C-99"])
-    assert "Fact 1 was refused" in model.requests[1].messages[-1]["content"]
 
 
 def test_the_transcript_is_not_stored_though_the_model_offers_it(flusher, model, memory):
