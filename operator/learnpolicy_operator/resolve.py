@@ -17,9 +17,14 @@ DEFAULT_ITEM = "(default)"
 """Stands in a list for whatever the list holds when it is not set."""
 _LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
 _PURGE = "archive.purgeAfterDays"
-_FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm")
+_FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm", "onExit")
+_REMEMBERING = (*(f"flush.{name}" for name in _FLUSH), "recall.enabled", "recall.maxTokens")
 _DEFAULTS = {
     **dict.fromkeys(_LIMITS, 0),
+    "flush.maxFacts": 0,
+    "flush.onExit": False,
+    "recall.enabled": False,
+    "recall.maxTokens": 500,
     "prune.schedule": DEFAULT_SCHEDULE,
     "prune.suspend": False,
     _PURGE: 0,
@@ -98,6 +103,8 @@ class Effective:
     """Cluster policies whose hold may cover a workload that is gone. They stop destruction, and get no marker."""
 
     def __getitem__(self, path: str) -> Any:
+        if path == "recall.enabled" and path not in self.values:
+            return bool(self["flush.enabled"])
         return self.values.get(path, _DEFAULTS.get(path))
 
     def take(self, path: str, policy: Policy | None) -> None:
@@ -124,7 +131,11 @@ class Effective:
 
     @property
     def flush(self) -> Flush:
-        return Flush.model_validate({name: self[f"flush.{name}"] for name in _FLUSH})
+        return Flush.model_validate(self._block("flush"))
+
+    def _block(self, name: str) -> dict[str, Any]:
+        """What the policies set under this field, with no defaults."""
+        return {path.partition(".")[2]: value for path, value in self.values.items() if path.startswith(f"{name}.")}
 
     @cached_property
     def revision(self) -> str:
@@ -138,6 +149,8 @@ class Effective:
         document |= {name: self[name] for name in (*_LIMITS, "legalHold") if self[name]}
         if flush := self.flush.wire():
             document["flush"] = flush
+        if recall := self._block("recall"):
+            document["recall"] = recall
         if paths := list(data_paths):
             document["dataPaths"] = paths
         return json.dumps(document, separators=(",", ":"))
@@ -256,10 +269,10 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
         effective.values["legalHold"], effective.sources["legalHold"] = True, holds[0]
     cluster = [policy for policy in policies if not policy.namespace]
 
-    for path in _LIMITS:
+    for path in (*_LIMITS, "flush.maxFacts"):
         limiting = [policy for policy in policies if policy.get(path)]
         effective.take(path, min(limiting, key=lambda policy: policy.get(path), default=None))
-    for path in (*(f"flush.{name}" for name in _FLUSH), "prune.serviceAccountName", "prune.resources", "archive.s3"):
+    for path in (*_REMEMBERING, "prune.serviceAccountName", "prune.resources", "archive.s3"):
         effective.take(path, _first(policies, path))
 
     scheduling = cluster or policies

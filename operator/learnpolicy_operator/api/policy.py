@@ -55,6 +55,19 @@ class Flush(Spec):
     """The most transcript that one flush sends to the model."""
     llm: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     """Another model at the agent's own endpoint."""
+    max_facts: Annotated[int, Field(ge=0, le=1_000_000_000)] | None = None
+    """The most facts for each person, on file and sqlite memory. 0 (default) is as many as the backend keeps."""
+    on_exit: bool | None = None
+    """Also flush what is waiting when the process is asked to stop, within timeoutSeconds. Default: false."""
+
+
+class Recall(Spec):
+    """Puts a person's saved facts into the prompt."""
+
+    enabled: bool | None = None
+    """Whether facts are recalled. Default: true where the policy turns the flush on."""
+    max_tokens: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+    """The most that recall adds to a prompt. Default: 500."""
 
 
 class Storage(Spec):
@@ -161,6 +174,7 @@ class Settings(Spec):
     max_age_days: Days | None = None
     """Evict entries and memory this long after their creation, however much used. 0 (default) is never."""
     flush: Flush | None = None
+    recall: Recall | None = None
     storage: Storage | None = None
     prune: Prune | None = None
     archive: Archive | None = None

@@ -50,7 +50,7 @@ def flush_variables(flush: Flush) -> dict[str, str]:
         # The kubelet would expand $(NAME), perhaps to a Secret's value.
         return value.replace("$", "$$") if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
-    return {_FLUSH_VARIABLES[name]: spelled(value) for name, value in flush.wire().items()}
+    return {_FLUSH_VARIABLES[name]: spelled(value) for name, value in flush.wire().items() if name in _FLUSH_VARIABLES}
 
 
 def _resources_of(agent: Json) -> Json:

@@ -1,9 +1,13 @@
 """One test for each rule of resolving."""
 
 import itertools
+import json
+
+import pytest
 
 from learnpolicy import policy as policy_file
 from learnpolicy_operator.api.policy import Settings
+from learnpolicy_operator.cluster.injection import flush_variables
 from learnpolicy_operator.resolve import DEFAULT_ITEM, Policy, resolve
 
 AGES = itertools.count()
@@ -37,6 +41,46 @@ def test_the_oldest_cluster_policy_that_sets_a_setting_wins():
         "llm": "theirs",
         "min_turns_to_flush": 9,
     }
+
+
+def test_max_facts_is_a_limit_and_the_rest_of_remembering_goes_to_the_cluster_policy():
+    theirs = cluster(flush={"maxFacts": 50, "onExit": False}, recall={"enabled": False})
+    for ours, limit in ((10, 10), (0, 50), (99, 50)):
+        effective = resolve(
+            [theirs, team(flush={"maxFacts": ours, "onExit": True}, recall={"enabled": True, "maxTokens": 9})]
+        )
+        document = json.loads(effective.policy_file())
+        assert document["flush"] == {"enabled": True, "maxFacts": limit, "onExit": False}
+        assert document["recall"] == {"enabled": False, "maxTokens": 9}
+        assert policy_file.parse(effective.policy_file().encode()).flush["enabled"]
+        assert list(flush_variables(effective.flush)) == ["PRAISONAI_PRE_COMPACTION_FLUSH"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({}, (False, "default")),
+        ({"flush": {}}, (True, "default")),
+        ({"flush": {"enabled": False}, "recall": {"maxTokens": 9}}, (False, "default")),
+        ({"flush": {}, "recall": {"enabled": False}}, (False, "LearnPolicy/ns/t")),
+        ({"recall": {"enabled": True}}, (True, "LearnPolicy/ns/t")),
+    ],
+)
+def test_recall_is_on_by_default_where_the_policy_turns_the_flush_on(spec, expected):
+    assert resolve([team(**spec)]).explained()["recall.enabled"] == expected
+
+
+def test_defaults_are_shown_and_change_neither_the_revision_nor_the_policy_file():
+    effective = resolve([team(maxEntries=5, flush={"timeoutSeconds": 20})])
+    assert [effective.explained()[path] for path in ("flush.maxFacts", "flush.onExit", "recall.maxTokens")] == [
+        (0, "default"),
+        (False, "default"),
+        (500, "default"),
+    ]
+    assert (
+        effective.policy_file()
+        == '{"format":1,"revision":"ff4dcc5473","maxEntries":5,"flush":{"enabled":true,"timeoutSeconds":20.0}}'
+    )
 
 
 def test_a_bucket_is_taken_whole():

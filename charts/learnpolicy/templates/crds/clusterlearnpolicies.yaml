@@ -149,6 +149,12 @@ spec:
                     maxLength: 256
                     minLength: 1
                     type: string
+                  maxFacts:
+                    description: The most facts for each person, on file and sqlite memory. 0 (default) is as many as the
+                      backend keeps.
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
                   maxFlushTokens:
                     description: The most transcript that one flush sends to the model.
                     maximum: 10000000
@@ -159,6 +165,10 @@ spec:
                     maximum: 100000
                     minimum: 1
                     type: integer
+                  onExit:
+                    description: 'Also flush what is waiting when the process is asked to stop, within timeoutSeconds. Default:
+                      false.'
+                    type: boolean
                   timeoutSeconds:
                     description: The deadline for one flush, after which compaction goes on without it.
                     exclusiveMinimum: true
@@ -280,6 +290,18 @@ spec:
                     maxLength: 64
                     minLength: 1
                     type: string
+                type: object
+              recall:
+                description: Puts a person's saved facts into the prompt.
+                properties:
+                  enabled:
+                    description: 'Whether facts are recalled. Default: true where the policy turns the flush on.'
+                    type: boolean
+                  maxTokens:
+                    description: 'The most that recall adds to a prompt. Default: 500.'
+                    maximum: 10000000
+                    minimum: 1
+                    type: integer
                 type: object
               retentionDays:
                 description: Evict an entry that has not been used for this long. 0 (default) is never.
