@@ -203,7 +203,8 @@ def test_the_plugin_takes_kubectls_options_and_restores(ns):
 
 def test_metrics_tell_of_the_backlog_uninjected_pods_flushes_and_admissions(ns, s3, operator):
     volume = planted(ns)
-    volume.write(".praisonai/.learnpolicy/reports/a.json", {"format": 1, "places": [], "flushes": {"timeout": 2}})
+    report = {"flushes": {"timeout": 2}, "recalls": {"recalled": 5}, "turnsOverdue": 3, "updatedAt": time.time() - 600}
+    volume.write(".praisonai/.learnpolicy/reports/a.json", {"format": 1, "places": []} | report)
     ns.apply(idle(ns.workload()))
     ns.rolled_out()
     spec = {"maxEntries": 2, "prune": NEVER, "rollout": "Manual"}
@@ -229,6 +230,10 @@ def test_metrics_tell_of_the_backlog_uninjected_pods_flushes_and_admissions(ns, 
 
     until(lambda: ours("last_success_timestamp_seconds") > time.time() - 600, "the last success")
     assert (ours("uninjected_pods"), ours("flushes_total", outcome="timeout")) == (1, 2)
+    assert (ours("recalls_total", outcome="recalled"), ours("turns_given_up_total")) == (5, 3)
+    ns.condition("LearnPolicy", "support", "Flushing", "False", "TurnsGivenUp")
+    shown = command(ns, "status", "support").stdout
+    assert [line in shown for line in ("Recalls: 5 recalled", "given up: 3", "recall.maxTokens: 500")] == [True] * 3
     ns.policy(**spec, archive={"s3": ns.bucket(s3).spec | {"bucket": "no-such-bucket"}})
     until(lambda: ours("unshipped_entries") == 3, "the backlog")
     assert metric("webhook", "admission_seconds_count") > 0

@@ -1,7 +1,10 @@
 """What one run observed. A Job returns it as its termination message, which holds 4,096 bytes."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
+
+from pydantic import AwareDatetime
 
 from learnpolicy_operator.api.base import Model
 
@@ -34,6 +37,16 @@ class PodReports(Model):
     """By reason. A running total, which survives the tidying of old reports."""
     flushes: dict[str, int] = {}
     """By outcome. Likewise a running total."""
+    recalls: dict[str, int] = {}
+    """By outcome. Likewise a running total."""
+    turns_given_up: int = 0
+    """Messages that left a prompt and were never flushed. Likewise a running total."""
+    last_given_up_at: AwareDatetime | None = None
+    """In whole seconds. It survives the tidying too."""
+    recall_failing: bool = False
+    """Every recall of a current process has failed."""
+    shared_agent: bool = False
+    """An Agent serves several people whom the library cannot keep apart, and so does not flush."""
     last_flush: str | None = None
     """The outcome of the latest flush that was attempted."""
     last_flush_detail: str | None = None
@@ -41,6 +54,11 @@ class PodReports(Model):
     flush_enabled: bool = False
     """By the policy, the environment or the code."""
     pointless: list[Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = []
+
+
+def only_failed(recalls: Mapping[str, int]) -> bool:
+    """A withheld recall never reaches the memory, so it shows nothing either way."""
+    return bool(recalls.get("failed") and not (recalls.get("recalled") or recalls.get("empty")))
 
 
 class Result(Model):

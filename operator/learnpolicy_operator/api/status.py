@@ -79,6 +79,10 @@ class PruneSummary(Model):
     """Entries that the pods have evicted so far, by reason."""
     flushes: dict[str, int]
     """The pods' flushes so far, by outcome."""
+    recalls: dict[str, int] = {}
+    """The pods' recalls so far, by outcome: recalled, empty, withheld or failed."""
+    turns_given_up: int = 0
+    """Messages so far that left a prompt and were never flushed."""
 
 
 class LearnPolicyStatus(Status):

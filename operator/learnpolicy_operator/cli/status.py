@@ -73,11 +73,20 @@ def _explained(policy: Json, *, in_full: bool) -> Iterator[str]:
     lines += [f"{failing['workload']}: {failing['message']}" for failing in status.get("failingWorkloads", ())]
     lines += [f"Out of reach: {what}" for what in status.get("outOfReach", ())]
     if in_full:
+        lines += _remembering(status.get("lastPrune", {}))
         settings = sorted(status.get("effective", {}).items())
         lines += [f"{path}: {setting['value']} (from {setting['source']})" for path, setting in settings]
     if lines:
         yield from ("", f"{policy['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}")
         yield from (f"  {line}" for line in lines)
+
+
+def _remembering(summary: Json) -> Iterator[str]:
+    for title, field in (("Flushes", "flushes"), ("Recalls", "recalls")):
+        if counts := summary.get(field):
+            yield f"{title}: {', '.join(f'{count} {outcome}' for outcome, count in counts.items())}"
+    if given_up := summary.get("turnsGivenUp"):
+        yield f"Turns given up: {given_up}"
 
 
 def _needs_attention(condition: Json) -> bool:

@@ -139,4 +139,6 @@ def summarize(runs: Sequence[Run]) -> PruneSummary | None:
         oldest_entry=min((result.oldest_entry for result in results if result.oldest_entry), default=None),
         evicted_by_pods=add_counts(result.reports.evicted for result in results),
         flushes=add_counts(result.reports.flushes for result in results),
+        recalls=add_counts(result.reports.recalls for result in results),
+        turns_given_up=sum(result.reports.turns_given_up for result in results),
     )

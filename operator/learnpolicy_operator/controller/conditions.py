@@ -1,8 +1,9 @@
 """Turns what was observed of a workload into its conditions. Nothing here calls the API."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 
-from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import Run
 from learnpolicy_operator.cluster.world import Subject
@@ -10,12 +11,21 @@ from learnpolicy_operator.controller.observation import Verdict
 
 # A program may take this long to import PraisonAI.
 REPORT_SECONDS = 300
+LOSS_SHOWN_FOR = timedelta(hours=24)
 
 _POINTLESS = {
-    "NeverCompacts": "The agent never compacts; give it ExecutionConfig(context_compaction=True)",
+    "NeverCompacts": "The agent never compacts, and the older library in its pods flushes only then; replace the pods",
     "NoMemory": "The agent has no memory to save facts in; give it MemoryConfig(user_id=...)",
     "GeneratedUserId": "The agent has a new user id at each start, so nothing is recalled; give MemoryConfig a user_id",
 }
+_SHARED_AGENT = (
+    "One Agent serves several people who cannot be told or kept apart, so it saves no facts; name the person in"
+    " PraisonAI's SessionContext and use file or sqlite memory, or give each person an Agent with their own user_id"
+)
+_RECALL_FAILING = (
+    "Every recall has failed, so turns go on without the saved facts; see the agent's log and check that it can read"
+    " its memory, or set recall.enabled: false"
+)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
@@ -145,14 +155,42 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) 
     return Verdict("True", "OnVolume", f"{sum(r.archived for r in results)} entries are archived on the volume{notes}")
 
 
-def flushing(subject: Subject, runs: Sequence[Run]) -> Verdict:
+def recent_loss(runs: Sequence[Run], now: datetime) -> datetime | None:
+    """When turns were last given up, if that still counts. A Job cannot know of a time after its own end."""
+    reported = [(run.result.reports.last_given_up_at, run.finished) for run in runs if run.result]
+    latest = max((min(time, end) for time, end in reported if time and end), default=None)
+    return latest if latest and now - latest < LOSS_SHOWN_FOR else None
+
+
+def _flush_failure(reports: Sequence[PodReports]) -> str | None:
+    failed = next((report for report in reports if report.last_flush in ("error", "timeout")), None)
+    if failed is None:
+        return None
+    detail = f": {failed.last_flush_detail}" if failed.last_flush_detail else ""
+    return f"The latest flush ended in {failed.last_flush}{detail}"
+
+
+def _turns_given_up(reports: Sequence[PodReports], loss: datetime) -> Verdict:
+    count, failure = sum(report.turns_given_up for report in reports), _flush_failure(reports)
+    happened = f"Messages left the prompt and were never flushed, last at {loss:%Y-%m-%dT%H:%M:%SZ} ({count} in all)"
+    advice = "Check that the model answers within flush.timeoutSeconds, and set flush.onExit for pods that are stopped"
+    return Verdict("False", "TurnsGivenUp", ". ".join(filter(None, (happened, failure, advice))))
+
+
+def flushing(subject: Subject, runs: Sequence[Run], *, loss: datetime | None = None) -> Verdict:
+    """`loss` is the `recent_loss` of these runs."""
     reports = [result.reports for result in _results(runs)]
     wanted = subject.effective["flush.enabled"]
     if wanted is False:
         return Verdict("False", "Disabled", "The policy turns the flush off")
+    enabled = wanted or any(report.flush_enabled for report in reports)
+    if enabled and any(report.shared_agent for report in reports):
+        return Verdict("False", "SharedAgent", _SHARED_AGENT)
+    if loss:
+        return _turns_given_up(reports, loss)
     if not any(report.processes or report.flushes or report.pointless for report in reports):
         return Verdict("Unknown", "NoReports", "No Job has yet brought back a report from a pod")
-    if not (wanted or any(report.flush_enabled for report in reports)):
+    if not enabled:
         return Verdict("False", "Disabled", "Neither the policy nor the agent turns the flush on; add spec.flush")
     if pointless := [reason for report in reports for reason in report.pointless]:
         return Verdict("False", pointless[0], _POINTLESS[pointless[0]])
@@ -161,12 +199,14 @@ def flushing(subject: Subject, runs: Sequence[Run]) -> Verdict:
     ]:
         advice = "set the container's workingDir to a directory on a claim"
         return Verdict("False", "MemoryOffVolume", f"Facts go to {lost[0]}, which no known claim holds; {advice}")
-    if failed := [report for report in reports if report.last_flush in ("error", "timeout")]:
-        detail = f": {failed[0].last_flush_detail}" if failed[0].last_flush_detail else ""
-        return Verdict("False", "Failing", f"The latest flush ended in {failed[0].last_flush}{detail}")
+    if failure := _flush_failure(reports):
+        return Verdict("False", "Failing", failure)
+    recalling = subject.effective.values.get("recall.enabled") is not False
+    if recalling and any(report.recall_failing or only_failed(report.recalls) for report in reports):
+        return Verdict("False", "RecallFailing", _RECALL_FAILING)
     if completed := sum(report.flushes.get("completed", 0) for report in reports):
         return Verdict("True", "Working", f"{completed} flushes have completed")
-    return Verdict("Unknown", "NotYetNeeded", "The flush is on, and no conversation has been compacted yet")
+    return Verdict("Unknown", "NotYetNeeded", "The flush is on, and no turn has had to be saved yet")
 
 
 def ready(subject: Subject, parts: Sequence[Verdict]) -> Verdict:

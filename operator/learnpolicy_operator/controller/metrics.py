@@ -35,6 +35,8 @@ class Workloads(Collector):
         }
         evictions = CounterMetricFamily("learnpolicy_evictions", "Entries evicted.", labels=[*_LABELS, "by", "reason"])
         flushes = CounterMetricFamily("learnpolicy_flushes", "The pods' flushes.", labels=[*_LABELS, "outcome"])
+        recalls = CounterMetricFamily("learnpolicy_recalls", "The pods' recalls.", labels=[*_LABELS, "outcome"])
+        given_up = CounterMetricFamily("learnpolicy_turns_given_up", "Messages never flushed.", labels=_LABELS)
         # Copied in one step each, since the worker thread goes on changing them.
         for key, (seen, *_) in self._context.observations.copy().items():
             effective, summary, labels = seen.lane.effective, summarize(seen.runs), [key.namespace, key.slug]
@@ -56,7 +58,10 @@ class Workloads(Collector):
             for by, counts in (("job", by_jobs), ("pod", summary.evicted_by_pods if summary else {})):
                 for reason, count in counts.items():
                     evictions.add_metric([*labels, by, reason], count)
-            for outcome, count in summary.flushes.items() if summary else ():
-                flushes.add_metric([*labels, outcome], count)
+            if summary:
+                given_up.add_metric(labels, summary.turns_given_up)
+                for family, outcomes in ((flushes, summary.flushes), (recalls, summary.recalls)):
+                    for outcome, count in outcomes.items():
+                        family.add_metric([*labels, outcome], count)
         running = GaugeMetricFamily("learnpolicy_controller_ready", "1 while it reconciles.", int(self._working()))
-        yield from (*gauges.values(), evictions, flushes, running)
+        yield from (*gauges.values(), evictions, flushes, recalls, given_up, running)

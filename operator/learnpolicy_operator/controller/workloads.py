@@ -75,13 +75,16 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         "Pruned": conditions.pruned(subject, pruning.pending, last),
         "Archived": conditions.archived(subject, pruning.pending, last),
     }
+    if loss := conditions.recent_loss(last, context.now):
+        context.again_at(loss + conditions.LOSS_SHOWN_FOR)
+    flushing = conditions.flushing(subject, last, loss=loss)
     counted = [verdict for name, verdict in parts.items() if not (subject.effective.audit and name == "Injected")]
     successes = {r.purpose.volume: r.finished for r in context.world.history(subject, "prune") if r.succeeded}
     times = [successes.get(run.purpose.volume) for run in last]
     return Observation(
         subject.key,
         subject.lane,
-        {"Ready": conditions.ready(subject, counted), **parts, "Flushing": conditions.flushing(subject, last)},
+        {"Ready": conditions.ready(subject, counted), **parts, "Flushing": flushing},
         pods=len(present),
         injected=sum(map(subject.has_library, present)),
         runs=last,

@@ -2,21 +2,25 @@
 
 import contextlib
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from learnpolicy import report
 from learnpolicy.durable import write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy.report import Report
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.result import PodReports
+from learnpolicy_operator.api.result import PodReports, only_failed
 from learnpolicy_operator.job import volume
 from learnpolicy_operator.job.run import MAX_LISTED, Run
 
 TOTALS = "totals.json"
 MAX_REMEMBERED = 500
 _REACHABLE = {("learn", "file"), ("storePath", "file"), ("memory", "file"), ("memory", "sqlite")}
+_RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 _POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = {
     "neverCompacts": "NeverCompacts",
     "noMemory": "NoMemory",
@@ -27,6 +31,8 @@ _POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] =
 class Counts(Model):
     evictions: dict[str, int] = {}
     flushes: dict[str, int] = {}
+    recalls: dict[str, int] = {}
+    turns_given_up: int = 0
 
 
 class Totals(Counts):
@@ -37,14 +43,34 @@ class Totals(Counts):
     """What each recent process has already added. A kill before its report is removed thus counts nothing twice."""
     backends: list[str] = []
     """Every backend out of our reach that was ever in use: its data is still there after the agent has moved on."""
+    last_given_up_at: Annotated[int, Field(ge=0, lt=2**37)] = 0
+    """Seconds since the epoch, within what a datetime can hold."""
 
-    def add(self, process: Report) -> None:
+    def add(self, process: Report, now: float) -> None:
         before = self.counted.pop(process.id, Counts())
-        self.evictions = dict(Counter(self.evictions) + (Counter(process.evictions) - Counter(before.evictions)))
-        self.flushes = dict(Counter(self.flushes) + (Counter(process.flushes) - Counter(before.flushes)))
-        if process.evictions or process.flushes:
-            self.counted[process.id] = Counts(evictions=process.evictions, flushes=process.flushes)
+        died_with = 0 if process.alive(now) else max(process.turns_overdue, 0)
+        counts = Counts(
+            evictions=process.evictions,
+            flushes=process.flushes,
+            recalls={outcome: count for outcome, count in process.recalls.items() if outcome in _RECALL_OUTCOMES},
+            # It never falls: a process that was taken for dead may report again, and then give up the same turns.
+            turns_given_up=max(before.turns_given_up, process.turns_given_up + died_with),
+        )
+        self.evictions = _grown(self.evictions, before.evictions, counts.evictions)
+        self.flushes = _grown(self.flushes, before.flushes, counts.flushes)
+        self.recalls = _grown(self.recalls, before.recalls, counts.recalls)
+        if lost := counts.turns_given_up - before.turns_given_up:
+            self.turns_given_up += lost
+            at = process.updated_at if died_with else process.last_given_up_at
+            # A pod's clock may be wrong, and a time in the future would keep the loss recent for too long.
+            self.last_given_up_at = max(self.last_given_up_at, int(at if 0 < at < now else now))
+        if counts != Counts():
+            self.counted[process.id] = counts
         self.backends = sorted({*self.backends, *_unreachable(process)})[:MAX_LISTED]
+
+
+def _grown(total: dict[str, int], before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
+    return dict(Counter(total) + (Counter(after) - Counter(before)))
 
 
 def collect(run: Run) -> list[str]:
@@ -57,11 +83,11 @@ def collect(run: Run) -> list[str]:
     home = home or (copies[0].file.parents[2] if copies else run.paths[0])
     totals = _load(home)
     before = totals.model_copy(deep=True)
+    now = run.now.timestamp()
     for process in processes:
-        totals.add(process)
+        totals.add(process, now)
     totals.counted = dict(list(totals.counted.items())[-max(MAX_REMEMBERED, len(processes)) :])
 
-    now = run.now.timestamp()
     alive = [process for process in processes if process.alive(now)]
     # With the workload scaled to zero, the last process to have run still says where the data is.
     current = alive or sorted(processes, key=lambda process: process.updated_at)[-1:]
@@ -98,6 +124,11 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
         unreachable_backends=sorted(set().union(*map(_unreachable, current))),
         evicted=totals.evictions,
         flushes=totals.flushes,
+        recalls=totals.recalls,
+        turns_given_up=totals.turns_given_up,
+        last_given_up_at=datetime.fromtimestamp(totals.last_given_up_at, UTC) if totals.last_given_up_at else None,
+        recall_failing=any(only_failed(process.recalls) for process in current),
+        shared_agent="sharedAgent" in agents,
         last_flush=flushed.last_flush if flushed else None,
         last_flush_detail=flushed.last_flush_detail or None if flushed else None,
         flush_enabled=any(process.flush_enabled for process in current),

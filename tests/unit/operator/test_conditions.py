@@ -10,7 +10,7 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.run import Purpose, Run
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import conditions, manifests
+from learnpolicy_operator.controller import conditions, manifests, metrics
 from learnpolicy_operator.controller.observation import Verdict
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
 
@@ -48,6 +48,10 @@ def runs_of(subject, **reports):
         ({"flushes": {"completed": 2}, "last_flush": "completed", "memory_directories": [HOME]}, ("True", "Working")),
         ({"flushes": {"completed": 2}, "last_flush": "timeout"}, ("False", "Failing")),
         ({"pointless": ["NeverCompacts"]}, ("False", "NeverCompacts")),
+        ({"flushes": {"completed": 2}, "shared_agent": True}, ("False", "SharedAgent")),
+        ({"flushes": {"completed": 2}, "recalls": {"failed": 3, "withheld": 1}}, ("False", "RecallFailing")),
+        ({"flushes": {"completed": 2}, "recalls": {"failed": 3, "recalled": 1}}, ("True", "Working")),
+        ({"recalls": {"failed": 3, "recalled": 1}, "recall_failing": True}, ("False", "RecallFailing")),
         ({"pointless": ["NoMemory"]}, ("False", "NoMemory")),
         ({"pointless": ["GeneratedUserId"]}, ("False", "GeneratedUserId")),
         ({"flushes": {"completed": 2}, "memory_directories": ["/app/.praisonai"]}, ("False", "MemoryOffVolume")),
@@ -56,6 +60,45 @@ def runs_of(subject, **reports):
 def test_flushing_tells_what_the_pods_reported(reports, expected):
     subject = subject_of(flush={})
     assert conditions.flushing(subject, runs_of(subject, **reports))[:2] == expected
+
+
+def test_failed_recalls_stop_counting_once_recall_is_off():
+    subject = subject_of(flush={}, recall={"enabled": False})
+    assert (
+        conditions.flushing(subject, runs_of(subject, flushes={"completed": 1}, recalls={"failed": 3})).status == "True"
+    )
+
+
+@pytest.mark.parametrize(("hours", "shown_for"), [(-23, 1), (0, 24), (9000, 24)])
+def test_a_loss_counts_for_24_hours_and_a_time_in_the_future_for_no_longer(hours, shown_for):
+    runs = runs_of(subject_of(flush={}), last_given_up_at=NOW + timedelta(hours=hours))
+    end = NOW + timedelta(hours=shown_for)
+    assert [bool(conditions.recent_loss(runs, now)) for now in (end - timedelta(seconds=1), end)] == [True, False]
+
+
+def test_a_loss_reaches_status_and_metrics_with_no_pod_left_and_clears_with_no_further_job(cluster):
+    cluster.deployment()
+    cluster.policy(flush={}, prune={"schedule": "0 0 29 2 *"})
+    lost_at = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
+    counts = {"flushes": {"completed": 1}, "recalls": {"recalled": 2}, "turns_given_up": 4}
+    cluster.run_jobs(Result(reports=PodReports(**counts, last_given_up_at=lost_at)))
+    assert cluster.condition("Flushing")["reason"] == "TurnsGivenUp"
+    summary = cluster.api.objects["LearnPolicy", "ns", "support"]["status"]["lastPrune"]
+    assert (summary["recalls"], summary["turnsGivenUp"]) == ({"recalled": 2}, 4)
+    context = cluster.worker.context
+    samples = [sample for family in metrics.Workloads(context, lambda: True).collect() for sample in family.samples]
+    found = {(sample.name, sample.labels.get("outcome")): sample.value for sample in samples}
+    assert (found["learnpolicy_recalls_total", "recalled"], found["learnpolicy_turns_given_up_total", None]) == (2, 4)
+
+    for time, reason in (
+        (context.now + timedelta(minutes=1), "TurnsGivenUp"),
+        (lost_at + timedelta(days=1), "Working"),
+    ):
+        context.now = time
+        while key := context.agenda.take(time):
+            context.key = key
+            cluster.worker._reconcile(key)
+        assert cluster.condition("Flushing")["reason"] == reason
 
 
 def test_a_run_under_other_settings_makes_nothing_green():
@@ -102,6 +145,10 @@ def test_a_jobs_orders_cannot_expand_a_secret():
 
 def test_any_result_fits_a_termination_message():
     texts = ["\U0001f600" * 2000] * 99
-    message = termination_message(Result(entries=7, out_of_reach=texts, reports=PodReports(directories=texts)))
+    counts = {"recalls": {"recalled": 10**12}, "turns_given_up": 10**12, "last_given_up_at": NOW}
+    message = termination_message(
+        Result(entries=7, out_of_reach=texts, reports=PodReports(directories=texts, **counts))
+    )
     assert len(message) <= MAX_BYTES
-    assert Result.model_validate_json(message).entries == 7
+    result = Result.model_validate_json(message)
+    assert (result.entries, result.reports.model_dump(by_alias=False, include=set(counts))) == (7, counts)

@@ -531,6 +531,11 @@ spec:
                   purged:
                     description: Archived entries destroyed.
                     type: integer
+                  recalls:
+                    additionalProperties:
+                      type: integer
+                    description: 'The pods'' recalls so far, by outcome: recalled, empty, withheld or failed.'
+                    type: object
                   shipped:
                     description: Entries moved to the bucket.
                     type: integer
@@ -541,6 +546,9 @@ spec:
                     description: When the last of them finished.
                     format: date-time
                     type: string
+                  turnsGivenUp:
+                    description: Messages so far that left a prompt and were never flushed.
+                    type: integer
                 required:
                 - time
                 - jobs

@@ -1,0 +1,86 @@
+"""From the reports that processes leave on a volume, to a Job's result."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from learnpolicy_operator.api.task import Origin, Task
+from learnpolicy_operator.job.execute import execute
+
+NOW = datetime(2026, 3, 1, tzinfo=UTC)
+ORIGIN = Origin(cluster="default", namespace="ns", workload="deployment.support", volume="data")
+
+
+def ago(minutes):
+    return NOW - timedelta(minutes=minutes)
+
+
+def leave(data, name, silent_for=0, **fields):
+    file = data / ".learnpolicy" / "reports" / f"{name}.json"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps({"format": 1, "places": [], "updatedAt": ago(silent_for).timestamp()} | fields))
+    return file
+
+
+def collected(data, now=NOW):
+    result = execute(Task(action="prune", origin=ORIGIN, policies=[], revision="r", paths=[str(data)]), now=now)
+    assert result.problems == []
+    return result.reports
+
+
+def test_recalls_and_losses_are_counted_once_and_outlive_their_reports(tmp_path):
+    old = leave(tmp_path, "old", 60, recalls={"recalled": 2}, turnsGivenUp=3, lastGivenUpAt=ago(90).timestamp())
+    leave(tmp_path, "new", recalls={"recalled": 1, "withheld": 1, "made up": 9})
+    collected(tmp_path)
+    assert not old.exists()
+    leave(tmp_path, "new", recalls={"recalled": 4, "withheld": 1})
+    reports = collected(tmp_path)
+    assert (reports.recalls, reports.turns_given_up) == ({"recalled": 6, "withheld": 1}, 3)
+    assert reports.last_given_up_at == ago(90)
+
+
+@pytest.mark.parametrize("end", [{"exited": True, "silent_for": 1}, {"silent_for": 6}], ids=["exited", "killed"])
+def test_overdue_turns_are_given_up_when_their_process_ends(tmp_path, end):
+    counts = {"turnsOverdue": 4, "turnsGivenUp": 1, "lastGivenUpAt": ago(90).timestamp()}
+    leave(tmp_path, "only", **counts)
+    assert collected(tmp_path).turns_given_up == 1
+    leave(tmp_path, "only", **counts, **end)
+    for _ in range(2):
+        reports = collected(tmp_path)
+        assert (reports.turns_given_up, reports.last_given_up_at) == (5, ago(end["silent_for"]))
+
+
+def test_a_process_that_was_taken_for_dead_does_not_lose_the_same_turns_again(tmp_path):
+    for state in ({"silent_for": 6, "turnsOverdue": 4}, {"turnsOverdue": 4}, {"turnsGivenUp": 4}):
+        leave(tmp_path, "frozen", **state)
+        assert collected(tmp_path).turns_given_up == 4
+
+
+@pytest.mark.parametrize("time", [1e300, float("nan"), -5, 0])
+def test_a_loss_with_no_credible_time_dates_from_when_it_was_first_seen(tmp_path, time):
+    leave(tmp_path, "only", turnsGivenUp=1, lastGivenUpAt=time)
+    assert [collected(tmp_path, now).last_given_up_at for now in (NOW, NOW + timedelta(days=2))] == [NOW, NOW]
+
+
+def test_totals_from_before_recalls_were_counted_go_on(tmp_path):
+    leave(tmp_path, "only", flushes={"completed": 3}, recalls={"empty": 1})
+    counted = {"only": {"evictions": {}, "flushes": {"completed": 2}}}
+    totals = {"evictions": {"cap": 7}, "flushes": {"completed": 9}, "format": 1, "counted": counted, "backends": []}
+    (tmp_path / ".learnpolicy" / "totals.json").write_text(json.dumps(totals))
+    reports = collected(tmp_path)
+    assert (reports.evicted, reports.flushes, reports.recalls) == ({"cap": 7}, {"completed": 10}, {"empty": 1})
+
+
+def test_a_shared_agent_and_failing_recalls_show_beside_healthy_ones_until_their_process_ends(tmp_path):
+    faults = {"agents": {"ready": 1, "sharedAgent": 1}, "recalls": {"failed": 2}}
+    leave(tmp_path, "healthy", agents={"ready": 1}, recalls={"recalled": 1})
+    for exited in (False, True):
+        leave(tmp_path, "faulty", exited=exited, **faults)
+        reports = collected(tmp_path)
+        assert (reports.shared_agent, reports.recall_failing) == (not exited, not exited)
+
+
+def test_an_older_librarys_never_compacts_is_still_read(tmp_path):
+    leave(tmp_path, "only", agents={"neverCompacts": 1})
+    assert collected(tmp_path).pointless == ["NeverCompacts"]
