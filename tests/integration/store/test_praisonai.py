@@ -48,6 +48,68 @@ def test_every_method_answers_as_stock_does(program, tmp_path):
     assert (tmp_path / PERSONA).stat().st_mode == (tmp_path / "stock" / PERSONA).stat().st_mode
 
 
+# Likewise. Each script starts with the entries "tea" and "cats", and ends with `_save()`.
+EDITS = """
+    import json, pathlib
+
+    def saved(number, script):
+        persona = stores.PersonaStore(user_id=f"user{number}")
+        tea, cats = persona.add("tea", {"tags": ["a"]}).id, persona.add("cats").id
+        exec(script, {"persona": persona, "tea": tea, "cats": cats, "stores": stores})
+        persona._save()
+        records = json.loads(pathlib.Path(persona.store_path).read_text()).values()
+        return [script, [[record["content"], record["metadata"]] for record in records]]
+
+    [saved(number, script) for number, script in enumerate(scripts)]
+"""
+SCRIPTS = [
+    "persona.add('new').content = 'edited'",
+    "persona.add('TEA').metadata['tags'].append('b')",
+    "persona.get(tea).content = 'edited'; persona.get(cats).metadata['b'] = 1",
+    "persona.search('tea')[0].content = 'edited'",
+    "for entry in persona.list_all(): entry.metadata['seen'] = True",
+    "persona.update(tea, 'coffee').metadata = {}",
+    "entry = persona.add('new'); entry.content = 'once'; persona._save(); entry.content = 'twice'",
+    "entry = persona.get(tea); persona.prune(); entry.content = 'edited'",
+    "entry = persona.get(tea); entry.content = 'edited'; assert persona.get(tea) is entry is persona._entries[tea]",
+    "entry = persona._entries[tea]; len(persona._entries); entry.content = 'edited'",
+    "persona.get(tea).content = 'edited'; del persona._entries[cats]; assert persona.get(cats) is None",
+    "persona._entries['x'] = stores.LearnEntry('x', 'by hand'); persona.get('x').content = 'edited'",
+    "entry = persona.get(tea); persona._entries = {tea: entry}; entry.content = 'alone'",
+    "for key in persona._entries: persona._entries[key].content = persona.get(key).content.upper()",
+    "persona.get(tea).content = 'forgotten'; persona.search('absent')",
+    "entry = persona.get(tea); persona.add('new'); entry.content = 'too late'",
+    "entry = persona.get(tea); persona.delete(tea); entry.content = 'deleted'",
+]
+
+
+def test_an_edit_to_a_returned_entry_is_saved_as_stock_saves_it(program, tmp_path):
+    with Program(tmp_path / "stock", attached=False) as stock:
+        stock.run(IMPORTS)
+        assert program.run(EDITS, scripts=SCRIPTS) == stock.run(EDITS, scripts=SCRIPTS)
+
+
+def test_saving_a_returned_entry_undoes_no_other_writers_edit_or_erasure(program, tmp_path):
+    path = write(tmp_path / PERSONA, store("a", "erased"))
+    program.run("persona = stores.PersonaStore(user_id='alice'); a, erased = persona.get('a'), persona.get('erased')")
+    write(path, store(record("a") | {"content": "theirs"}, "new"))
+    program.run("a.metadata['ours'] = 1; erased.content = 'back'")
+    assert program.run("persona.get('a').content, persona.get('erased')") == ["theirs", None]
+    program.run("persona._save()")
+    assert (contents(path), json.loads(path.read_bytes())["a"]["metadata"]) == (["theirs", "new"], {"ours": 1})
+
+
+@pytest.mark.parametrize("call", ["writer.add(str(number))", "reader.get(writer.add(str(number)).id)"])
+def test_returned_entries_do_not_pile_up(program, call):
+    alive = program.run(f"""
+        import weakref
+        writer, reader = (stores.PersonaStore(user_id="alice", max_entries=2) for _ in range(2))
+        returned = [weakref.ref({call}) for number in range(400)]
+        sum(entry() is not None for entry in returned)
+    """)
+    assert alive < 150
+
+
 @pytest.mark.parametrize("store_path", [None, "shared"])
 def test_all_seven_stores_of_a_manager_are_capped_by_the_policy(program, under_policy, tmp_path, store_path):
     under_policy(maxEntries=2)
