@@ -26,6 +26,7 @@ MAX_ENTRY_BYTES = 4 << 20
 MAX_DEPTH = 64
 
 Metadata = Mapping[str, Any] | None
+Item = str | tuple[str, Metadata]
 
 
 class Store:
@@ -74,13 +75,13 @@ class Store:
 
     def add_many(
         self,
-        items: Iterable[tuple[str, Metadata]],
+        items: Iterable[Item],
         *,
         timeout: float = lock.TIMEOUT,
         guard: Callable[[], object] | None = None,
     ) -> list[Record]:
-        """Add (content, metadata) pairs, all or none. `guard` is called just before the commit, and may raise."""
-        return self._add_many(items, timeout, guard)[0]
+        """Add texts or (content, metadata) pairs, all or none. `guard` runs just before the commit, and may raise."""
+        return self._add_many(_pairs(items), timeout, guard)[0]
 
     def _add_many(
         self, items: Iterable[tuple[str, Metadata]], timeout: float, guard: Callable[[], object] | None
@@ -281,6 +282,19 @@ def _complete(record: Record) -> Record:
     for name in ("created_at", "updated_at", "last_used"):
         record.setdefault(name, None)
     return record
+
+
+def _pairs(items: Iterable[Item]) -> Iterator[tuple[str, Metadata]]:
+    expected = "add_many takes a list in which each item is a string or a (content, metadata) pair"
+    # Iterating over these would add single letters, or keys without their metadata.
+    if isinstance(items, str | Mapping):
+        raise TypeError(f"{expected}, not a {type(items).__name__}; for one entry, use add")
+    for number, item in enumerate(items):
+        try:
+            content, metadata = (item, None) if isinstance(item, str) else item
+        except (TypeError, ValueError):
+            raise TypeError(f"{expected}; the item at index {number} is neither") from None
+        yield content, metadata
 
 
 def _checked(content: str, metadata: Metadata) -> Record:

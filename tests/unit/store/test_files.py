@@ -27,6 +27,19 @@ def test_a_store_and_an_archive_saved_by_an_editor_read_the_same(path, archive, 
     assert len(list(path.parent.iterdir())) == 2
 
 
+def test_add_many_takes_texts_and_pairs(path):
+    added = Store(path).add_many(["tea", "cats", "ok", ("Oslo", {"kind": "city"}), ["Alta", None]])
+    assert contents(path) == ["tea", "cats", "ok", "Oslo", "Alta"]
+    assert [entry["metadata"] for entry in added] == [{}, {}, {}, {"kind": "city"}, {}]
+
+
+@pytest.mark.parametrize("items", ["tea", "ok", {"tea": {"a": 1}}, ["tea", None], ["tea", ("a",)], [("a", None, 1)]])
+def test_add_many_refuses_anything_else_and_adds_nothing(path, items):
+    with pytest.raises(TypeError, match=r"a string or a \(content, metadata\) pair"):
+        Store(path).add_many(items)
+    assert not path.exists()
+
+
 @pytest.mark.parametrize("empty", [b"", b"\n", b"\xef\xbb\xbf"])
 def test_an_empty_file_is_an_empty_store_or_archive(path, archive, empty):
     for file in (path, archive):
