@@ -28,13 +28,6 @@ class Limits:
     retention_days: float = 0
     max_age_days: float = 0
 
-    def tightened(self, other: Limits) -> Limits:
-        return Limits(
-            tighter(self.max_entries, other.max_entries),
-            tighter(self.retention_days, other.retention_days),
-            tighter(self.max_age_days, other.max_age_days),
-        )
-
     def created_before(self, now: float) -> float:
         """Whatever was created before this time is too old."""
         return now - self.max_age_days * DAY if self.max_age_days else -math.inf
