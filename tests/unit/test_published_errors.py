@@ -6,7 +6,7 @@ import pytest
 
 from learnpolicy.flush.result import describe
 from learnpolicy.store.errors import explained
-from learnpolicy_operator.job.errors import explain
+from learnpolicy_operator.run.errors import explain
 
 
 @pytest.mark.parametrize("number", [errno.EACCES, errno.EIO])

@@ -66,24 +66,38 @@ def record_of(table: str, row: sqlite3.Row) -> Record:
     return record
 
 
+def rows_in(connection: sqlite3.Connection) -> Iterator[tuple[int, Record]]:
+    """Every record of every memory table, each with its rowid."""
+    for table in tables_in(connection):
+        for row in connection.execute(f"SELECT rowid AS _row, * FROM {table}"):
+            record = record_of(table, row)
+            yield record.pop("_row"), record
+
+
 class Database(Source):
     def __init__(self, path: Path) -> None:
-        tier = "long_term" if path.stem.startswith("long_term") else "short_term"
-        archive = archives_directory(path.parent) / path.stem / f"{tier}.archive.json"
+        self.tier = "long_term" if path.stem.startswith("long_term") else "short_term"
+        archive = archives_directory(path.parent) / path.stem / f"{self.tier}.archive.json"
         super().__init__(path, scope=SCOPE, name=path.stem, archive=archive)
 
     @contextlib.contextmanager
-    def connected(self, *, write: bool) -> Iterator[sqlite3.Connection]:
-        """Raises OSError like any other source, with none of sqlite's words, which may quote a row."""
+    def opened(self, *, write: bool, timeout: float = _BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
+        """Raises sqlite's own errors, whose text may quote a row and must not be published."""
         address = f"{self.path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
+        database = sqlite3.connect(address, uri=True, timeout=timeout, isolation_level=None)
+        with contextlib.closing(database) as connection:
+            connection.row_factory = sqlite3.Row
+            connection.text_factory = lambda text: text.decode(errors="replace")
+            if write:
+                connection.execute("PRAGMA secure_delete = ON")  # Or a deleted row would stay in a free page.
+                connection.execute("PRAGMA synchronous = EXTRA")
+            yield connection
+
+    @contextlib.contextmanager
+    def connected(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+        """Raises OSError like any other source, with none of sqlite's words."""
         try:
-            database = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
-            with contextlib.closing(database) as connection:
-                connection.row_factory = sqlite3.Row
-                connection.text_factory = lambda text: text.decode(errors="replace")
-                if write:
-                    connection.execute("PRAGMA secure_delete = ON")  # Or an evicted row would stay in a free page.
-                    connection.execute("PRAGMA synchronous = EXTRA")
+            with self.opened(write=write) as connection:
                 yield connection
         except sqlite3.Error as error:
             if "locked" in str(error):
@@ -158,8 +172,7 @@ class Database(Source):
     def records(self) -> Iterator[Record]:
         if self.path.exists():
             with self.connected(write=False) as connection:
-                for table in tables_in(connection):
-                    yield from (record_of(table, row) for row in connection.execute(f"SELECT * FROM {table}"))
+                yield from (record for _, record in rows_in(connection))
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime | None = None) -> Restored:
         cutoff = limits.created_before(seconds(now))

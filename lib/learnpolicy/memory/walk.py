@@ -13,8 +13,8 @@ from learnpolicy.store.source import Source, refuse_symlinks
 from learnpolicy.store.walk import names_in
 
 
-def find_memory(data: Path, *, user: str | None = None, on_error: OnError = None) -> Iterator[Source]:
-    """File memory, of one user if given, and every database: any of those may hold anybody's rows."""
+def find_memory_files(data: Path, *, user: str | None = None, on_error: OnError = None) -> Iterator[Source]:
+    """File memory, of one user if given."""
     if user is None or layout.directory_name(user) == user:
         for directory in layout.subdirectories(data / "memory", on_error, only=user):
             names = names_in(directory, files.NAMES, on_error)
@@ -22,6 +22,10 @@ def find_memory(data: Path, *, user: str | None = None, on_error: OnError = None
             if files.EPISODIC not in names and not days.is_symlink() and layout.listing(days, on_error):
                 names.append(files.EPISODIC)
             yield from (files.MemoryFile(directory, name) for name in names)
+
+
+def find_databases(data: Path, *, on_error: OnError = None) -> Iterator[sqlite.Database]:
+    """Every sqlite memory, also those of which only an archive remains."""
     entries = {entry.name: entry.is_file(follow_symlinks=False) for entry in layout.listing(data, on_error)}
     if not (data / layout.OWN_DIRECTORY).is_symlink():
         for directory in layout.subdirectories(sqlite.archives_directory(data), on_error):
@@ -31,13 +35,19 @@ def find_memory(data: Path, *, user: str | None = None, on_error: OnError = None
             yield sqlite.Database(data / name)
 
 
-def memory_at(data: Path, scope: str, user: str | None, name: str) -> Source:
-    """A memory file or a database, which need not exist."""
-    if scope == sqlite.SCOPE and sqlite.STEM.fullmatch(name):
-        source: Source = sqlite.Database(data / f"{name}.db")
-    elif scope == files.SCOPE and name in files.NAMES and user and layout.directory_name(user) == user:
-        source = files.MemoryFile(data / "memory" / user, name)
-    else:
+def memory_file_at(data: Path, user: str, name: str) -> Source:
+    """One kind of a user's file memory, which need not exist."""
+    if name not in files.NAMES or layout.directory_name(user) != user:
         raise StoreError("PraisonAI has no memory of that name")
+    source = files.MemoryFile(data / "memory" / user, name)
     refuse_symlinks(data, source.path)
     return source
+
+
+def database_at(data: Path, name: str) -> sqlite.Database:
+    """A sqlite memory, which need not exist."""
+    if not sqlite.STEM.fullmatch(name):
+        raise StoreError("PraisonAI has no memory of that name")
+    database = sqlite.Database(data / f"{name}.db")
+    refuse_symlinks(data, database.path)
+    return database

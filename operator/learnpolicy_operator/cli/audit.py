@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.cli import output
 from learnpolicy_operator.cli.errors import DONE, FAILED, CommandError
-from learnpolicy_operator.job import audit as receipts
-from learnpolicy_operator.job.errors import Failure, explain
-from learnpolicy_operator.job.receipts import Receipt
+from learnpolicy_operator.job.actions import audit as receipts
+from learnpolicy_operator.run.errors import Failure, explain
 
 _HEADINGS = ("TIME (UTC)", "ACTION", "VOLUME", "POLICY", "REVISION", "OUTCOME", "CHANGES")
 

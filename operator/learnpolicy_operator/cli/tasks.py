@@ -10,9 +10,10 @@ from learnpolicy_operator.api.task import Request, Task
 from learnpolicy_operator.cli import output
 from learnpolicy_operator.cli.errors import DONE, FAILED
 from learnpolicy_operator.cli.local import Local, task_for
+from learnpolicy_operator.job.actions.export import export as held_on
 from learnpolicy_operator.job.execute import execute
-from learnpolicy_operator.job.export import export as held_on
-from learnpolicy_operator.job.run import Run
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome
 
 
 def prune(local: Local, *, dry_run: bool, yes: bool, as_json: bool) -> int:
@@ -62,17 +63,17 @@ def export(local: Local, user: str) -> int:
     task = task_for(local, "erase").model_copy(update={"dry_run": True})
     rows = 0
     with output.progress() as show:
-        run = Run(task, datetime.now(UTC), None if sys.stdout.isatty() else show)
-        for row in held_on(run, user):
+        outcome = Outcome(dry_run=True, progress=None if sys.stdout.isatty() else show)
+        for row in held_on(user, Orders(task, datetime.now(UTC)), outcome):
             print(json.dumps(row, default=repr))
             rows += 1
-    for what in run.result.out_of_reach:
+    for what in outcome.result.out_of_reach:
         output.warn(f"not exported: {what}")
-    for problem in run.result.problems:
+    for problem in outcome.result.problems:
         print(f"error: {output.plain(problem.message)} ({problem.reason})", file=sys.stderr)
     if not rows:
         output.warn("no data was found for that id")
-    return FAILED if run.result.problems or run.result.out_of_reach else DONE
+    return FAILED if outcome.result.problems or outcome.result.out_of_reach else DONE
 
 
 def _execute(task: Task, *, dry_run: bool) -> Result:

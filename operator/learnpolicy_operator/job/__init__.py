@@ -1,1 +1,1 @@
-"""One run over a volume and its bucket: prune, ship, purge, erase or restore. The CLI runs the same code."""
+"""One run over a workload's data and its bucket. The Job and the command line run the same code."""

@@ -13,8 +13,8 @@ from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.api.task import TASK_VARIABLE, Task
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.job.message import termination_message
-from learnpolicy_operator.job.run import log
 from learnpolicy_operator.job.stopping import exit_now, stop_on_signals
+from learnpolicy_operator.run.outcome import log
 
 RESULT_VARIABLE = "LEARNPOLICY_RESULT"
 

@@ -2,62 +2,69 @@
 
 from datetime import UTC, datetime
 
-from learnpolicy_operator.api.result import Result, Step
+from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.job import holds, purge, receipts, reports, volume
-from learnpolicy_operator.job.erase import erase
-from learnpolicy_operator.job.errors import Failure, explain
-from learnpolicy_operator.job.prune import prune
-from learnpolicy_operator.job.restore import restore
-from learnpolicy_operator.job.run import Progress, Run
+from learnpolicy_operator.archive import receipts
+from learnpolicy_operator.archive.storage import connected
+from learnpolicy_operator.job import reports
+from learnpolicy_operator.job.actions.erase import erase
+from learnpolicy_operator.job.actions.prune import prune
+from learnpolicy_operator.job.actions.restore import restore
+from learnpolicy_operator.job.actions.sweep import sweep
+from learnpolicy_operator.job.exclusion import one_run_at_a_time
+from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.job.stopping import Interrupted
+from learnpolicy_operator.run.errors import Failure, explain
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome, Progress
 
 
 def execute(task: Task, *, now: datetime | None = None, progress: Progress | None = None) -> Result:
     """Never raises: whatever went wrong is among the result's problems."""
-    run = Run(task, now or datetime.now(UTC), progress)
-    step: Step = "purge" if task.action == "sweep" else task.action
+    orders = Orders(task, now or datetime.now(UTC))
+    outcome = Outcome(dry_run=task.dry_run, progress=progress)
     try:
-        with volume.one_run_at_a_time(run), run.connected():
+        with one_run_at_a_time(orders, outcome.progress), connected(orders, outcome) as storage:
             if task.action == "sweep":
-                purge.sweep(run)
+                sweep(orders, outcome, storage)
             else:
-                _on_one_workload(run, step)
+                _on_one_workload(Execution.begin(orders, outcome, storage))
     except Interrupted:
-        run.fail(step, Failure("Interrupted", "The run was stopped; the next one finishes its work", retry=True))
-        run.result.outcome = "Failed"
+        message = "The run was stopped; the next one finishes its work"
+        outcome.fail(orders.step, Failure("Interrupted", message, retry=True))
+        outcome.result.outcome = "Failed"
     except Exception as error:
-        run.fail(step, explain(error, "The data directory"))
-        run.result.outcome = "Failed"
-    result = run.result
+        outcome.fail(orders.step, explain(error, "The data directory"))
+        outcome.result.outcome = "Failed"
+    result = outcome.result
     if result.problems and not (result.stores or result.purged or result.erased or result.restored):
         result.outcome = "Failed"
     return result
 
 
-def _on_one_workload(run: Run, step: Step) -> None:
-    ledger = receipts.Ledger(run)
-    ledger.holds = holds.apply(run)
-    backends: list[str] = []
-    with run.attempt(step, "The pods' reports"):
-        backends = reports.collect(run)
-    with run.attempt(step, "The data directory"):
-        if run.task.action == "prune":
-            prune(run, ledger)
-        elif not run.bucket_is_down:  # Otherwise neither a hold nor an earlier receipt could be seen.
-            _answer_request(run, ledger, backends)
-    with run.attempt(run.bucket_step, "The receipt"):
-        ledger.close()
+def _on_one_workload(job: Execution) -> None:
+    orders, outcome = job.orders, job.outcome
+    unreachable: list[str] = []
+    with outcome.attempt(orders.step, "The pods' reports"):
+        unreachable = reports.collect(orders, outcome)
+    with outcome.attempt(orders.step, "The data directory"):
+        if orders.task.action == "prune":
+            prune(job)
+        elif not job.storage.has_failed:  # Otherwise neither a hold nor an earlier receipt could be seen.
+            _answer_request(job, unreachable)
+    with outcome.attempt(orders.bucket_step, "The receipt"):
+        job.receipt.close()
 
 
-def _answer_request(run: Run, ledger: receipts.Ledger, backends: list[str]) -> None:
-    request = run.task.request
-    if not request or (run.task.action == "erase" and not request.user_id):
-        raise Failure("InvalidTask", f"The task to {run.task.action} does not say what; report this")
-    earlier = receipts.earlier_attempts(run)
+def _answer_request(job: Execution, unreachable: list[str]) -> None:
+    task, outcome = job.orders.task, job.outcome
+    if not task.request or (task.action == "erase" and not task.request.user_id):
+        raise Failure("InvalidTask", f"The task to {task.action} does not say what; report this")
+    earlier = receipts.earlier_attempts(job.orders, job.storage)
     if done := next((receipt for receipt in earlier if receipt.finished), None):
-        run.result = done.result.model_copy(update={"already_done": True, "reports": run.result.reports})
-    elif run.task.action == "erase":
-        erase(run, ledger, backends, earlier)
+        outcome.result = done.result.model_copy(update={"already_done": True, "reports": outcome.result.reports})
+    elif task.action == "erase":
+        assert task.request.user_id
+        erase(job, task.request.user_id, earlier, unreachable=unreachable)
     else:
-        restore(run, ledger, earlier)
+        restore(job, task.request, earlier)

@@ -14,8 +14,9 @@ from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy.report import Report
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.result import PodReports, only_failed
-from learnpolicy_operator.job import volume
-from learnpolicy_operator.job.run import MAX_LISTED, Run
+from learnpolicy_operator.run import volume
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import MAX_LISTED, Outcome
 
 TOTALS = "totals.json"
 MAX_REMEMBERED = 500
@@ -73,17 +74,17 @@ def _grown(total: dict[str, int], before: dict[str, int], after: dict[str, int])
     return dict(Counter(total) + (Counter(after) - Counter(before)))
 
 
-def collect(run: Run) -> list[str]:
+def collect(orders: Orders, outcome: Outcome) -> list[str]:
     """Put the sum in the result. Returns every unreachable backend that was ever reported."""
-    if not run.paths:
+    if not orders.paths:
         return []
-    copies = sorted((copy for data in run.paths for copy in report.read(data)), key=lambda copy: copy.updated_at)
+    copies = sorted((copy for data in orders.paths for copy in report.read(data)), key=lambda copy: copy.updated_at)
     processes = list({copy.id: copy for copy in copies}.values())
-    home = next((data for data in run.paths if (data / OWN_DIRECTORY / TOTALS).exists()), None)
-    home = home or (copies[0].file.parents[2] if copies else run.paths[0])
+    home = next((data for data in orders.paths if (data / OWN_DIRECTORY / TOTALS).exists()), None)
+    home = home or (copies[0].file.parents[2] if copies else orders.paths[0])
     totals = _load(home)
     before = totals.model_copy(deep=True)
-    now = run.now.timestamp()
+    now = orders.now.timestamp()
     for process in processes:
         totals.add(process, now)
     totals.counted = dict(list(totals.counted.items())[-max(MAX_REMEMBERED, len(processes)) :])
@@ -91,11 +92,11 @@ def collect(run: Run) -> list[str]:
     alive = [process for process in processes if process.alive(now)]
     # With the workload scaled to zero, the last process to have run still says where the data is.
     current = alive or sorted(processes, key=lambda process: process.updated_at)[-1:]
-    run.result.reports = _sum(current, totals, len(alive))
-    if not run.task.dry_run:
+    outcome.result.reports = _sum(current, totals, len(alive))
+    if not orders.dry_run:
         if totals != before:
             write_atomic(volume.own_directory(home) / TOTALS, totals.model_dump_json().encode(), mode=0o644)
-        _tidy(run, copies, {process.id for process in current})
+        _tidy(orders, copies, {process.id for process in current})
     return totals.backends
 
 
@@ -136,12 +137,12 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
     )
 
 
-def _tidy(run: Run, copies: list[Report], keep: set[str]) -> None:
+def _tidy(orders: Orders, copies: list[Report], keep: set[str]) -> None:
     for copy in copies:
         if copy.id not in keep:
             copy.file.unlink(missing_ok=True)
-    for data in run.paths:
+    for data in orders.paths:
         for file in volume.files(data, *report.DIRECTORY.parts):
             with contextlib.suppress(FileNotFoundError):
-                if file.suffix == ".tmp" and run.now.timestamp() - file.stat().st_mtime > report.STALE_AFTER:
+                if file.suffix == ".tmp" and orders.now.timestamp() - file.stat().st_mtime > report.STALE_AFTER:
                     file.unlink()

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 import pytest
 
 from learnpolicy import Store
-from learnpolicy_operator.job.audit import audit
-from learnpolicy_operator.job.bucket import Bucket
-from learnpolicy_operator.job.export import export
-from learnpolicy_operator.job.run import Run
+from learnpolicy_operator.archive.bucket import Bucket
+from learnpolicy_operator.job.actions.audit import audit
+from learnpolicy_operator.job.actions.export import export
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome
 from tests.support.crashes import crashes, requests_and
 from tests.support.program import Program
 from tests.support.records import ARCHIVE, PERSONA, ago, contents, days_on, numbered, record, store, write
@@ -60,7 +61,7 @@ def traces(data, bucket, user):
 
 
 def exported(task, bucket, user):
-    return list(export(Run(task("erase", bucket, dry_run=True), datetime.now(UTC)), user))
+    return list(export(user, Orders(task("erase", bucket, dry_run=True), datetime.now(UTC)), Outcome(dry_run=True)))
 
 
 @pytest.mark.parametrize("shipping", [False, True], ids=["live", "in the bucket"])

@@ -2,7 +2,7 @@ import json
 import os
 import time
 
-from learnpolicy_operator.job.audit import audit
+from learnpolicy_operator.job.actions.audit import audit
 from tests.support.records import ARCHIVE, PERSONA, ago, contents, days_on, numbered, record, snapshot, write
 from tests.support.services import Bucket
 

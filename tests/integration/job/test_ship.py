@@ -10,8 +10,8 @@ import boto3
 import pytest
 
 from learnpolicy import Store
-from learnpolicy_operator.job import s3
-from learnpolicy_operator.job.audit import audit
+from learnpolicy_operator.archive import s3
+from learnpolicy_operator.job.actions.audit import audit
 from tests.support.crashes import crashes, requests_and
 from tests.support.records import ARCHIVE, PERSONA, ago, contents, numbered, record, snapshot, store, write
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from learnpolicy.memory.walk import find_memory
+from learnpolicy.memory.walk import find_databases, find_memory_files
 from learnpolicy.retention import Limits
 from tests.support.crashes import crashes
 from tests.support.records import contents, write
@@ -28,6 +28,10 @@ PLANT = """
         memory.add_episodic(f"{age} episode")
 """
 SEEN = "json.dumps([memory.export(), [item.content for item in memory.get_episodic()], memory.get_context()])"
+
+
+def find_memory(data):
+    return [*find_memory_files(data), *find_databases(data)]
 
 
 @pytest.fixture

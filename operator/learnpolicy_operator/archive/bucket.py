@@ -1,0 +1,232 @@
+"""The few things that we do with a bucket. Keys are relative to a prefix. Errors are BucketFailures."""
+
+import base64
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from botocore.exceptions import ClientError
+
+from learnpolicy_operator.api.policy import S3
+from learnpolicy_operator.archive import s3
+from learnpolicy_operator.archive.keys import ObjectKey, Version, digest
+from learnpolicy_operator.run.errors import BucketFailure, Failure
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+MAX_OBJECT_BYTES = 64 << 20
+"""Far above what we write. It keeps a planted object from using up a Job's memory."""
+DELETE_BATCH = 1000
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Head:
+    records: int
+    locked: bool
+    etag: str
+
+
+@dataclass(frozen=True)
+class Bucket:
+    spec: S3
+    client: "S3Client"
+    prefix: str
+    pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(s3.CONNECTIONS))
+
+    @classmethod
+    def open(cls, spec: S3, prefix: str) -> "Bucket":
+        client = s3.connect(spec)
+        client.meta.events.register("before-sign.s3.DeleteObjects", _add_content_md5)
+        return cls(spec, client, prefix)
+
+    def at(self, prefix: str) -> "Bucket":
+        return replace(self, prefix=prefix)
+
+    def close(self) -> None:
+        self.pool.shutdown(wait=False, cancel_futures=True)
+
+    def keys(self, prefix: str = "") -> Iterator[str]:
+        for page in self._pages("list_objects_v2", prefix):
+            yield from (row["Key"].removeprefix(self.prefix) for row in page.get("Contents", ()))
+
+    def directories(self, prefix: str = "") -> Iterator[str]:
+        for page in self._pages("list_objects_v2", prefix, Delimiter="/"):
+            yield from (row["Prefix"].removeprefix(self.prefix) for row in page.get("CommonPrefixes", ()))
+
+    def versions(self, prefix: str = "") -> Iterator[Version]:
+        """Every version and delete marker, in the order of their keys. The caller may destroy them as they come."""
+        try:
+            for page in self._pages("list_object_versions", prefix):
+                found = [
+                    Version(row["Key"].removeprefix(self.prefix), row.get("VersionId"), kind == "DeleteMarkers")
+                    for kind in ("Versions", "DeleteMarkers")
+                    for row in page.get(kind, ())
+                ]
+                yield from sorted(found, key=lambda version: version.key)
+        except _Unsupported:
+            yield from map(Version, self.keys(prefix))
+
+    def _pages(self, operation: Any, prefix: str, **options: str) -> Iterator[Any]:
+        pages = self.client.get_paginator(operation).paginate(
+            Bucket=self.spec.bucket, Prefix=self.prefix + prefix, **options
+        )
+        # One page behind the server: a listing loses its place if the version that marks it has been destroyed.
+        previous = None
+        with self._trying("list"):
+            try:
+                for page in pages:
+                    if previous:
+                        yield previous
+                    previous = page
+            except ClientError as error:
+                if operation == "list_object_versions" and s3.status_of(error) == 501:
+                    raise _Unsupported from None
+                raise
+        if previous:
+            yield previous
+
+    def head(self, version: Version) -> Head | None:
+        if not (found := self._fetch(self.client.head_object, version)):
+            return None
+        count = {name.lower(): value for name, value in found.get("Metadata", {}).items()}.get("records", "")
+        until = found.get("ObjectLockRetainUntilDate")
+        locked = found.get("ObjectLockLegalHoldStatus") == "ON" or bool(until and until > until.now(until.tzinfo))
+        return Head(int(count) if count.isdecimal() else 0, locked, found.get("ETag", "").strip('"'))
+
+    def get(self, version: Version) -> bytes | None:
+        if not (found := self._fetch(self.client.get_object, version)):
+            return None
+        with self._trying("read"), found["Body"]:
+            return b"".join(_up_to(found["Body"].iter_chunks(1 << 20), MAX_OBJECT_BYTES))
+
+    def _fetch(self, request: Callable[..., Any], version: Version) -> Any:
+        which = {"VersionId": version.id} if version.id not in (None, "null") else {}
+        with self._trying("read"):
+            try:
+                return request(Bucket=self.spec.bucket, Key=self.prefix + version.key, **which)
+            except ClientError as error:
+                if s3.status_of(error) == 404 and s3.code_of(error) != "NoSuchBucket":
+                    return None
+                raise
+
+    def read(self, key: ObjectKey, version_id: str | None = None) -> bytes | None:
+        """The lines of a shipped object, checked against the digest in its key. None if it is not there."""
+        if (body := self.get(Version(str(key), version_id))) is None:
+            return None
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_OBJECT_BYTES)
+        except (OSError, EOFError, zlib.error):
+            content = b""
+        if digest(content) != key.digest:
+            advice = "`learnpolicy audit --verify` lists such objects"
+            raise Failure("ObjectChanged", f"Object {key} no longer matches the digest in its key; {advice}")
+        return content
+
+    def ship(self, key: ObjectKey, content: bytes) -> None:
+        """Returns only when the server is known to hold these very lines."""
+        body = gzip.compress(content, compresslevel=6, mtime=0)
+        metadata = {"records": str(content.count(b"\n"))}
+        answer = self._put(str(key), body, once=True, ContentType="application/gzip", Metadata=metadata)
+        if answer and answer.get("ServerSideEncryption", "").startswith("aws:kms"):
+            return  # Its ETag is no MD5, and a server that has KMS has checked Content-MD5.
+        head = None if answer else self.head(Version(str(key)))
+        etag = head.etag if head else answer.get("ETag", "").strip('"')
+        if etag != _md5(body).hex() and self.read(key) is None:
+            message = f"Bucket {self.spec.bucket} does not have an object that it accepted; run again"
+            raise BucketFailure("ChecksumMismatch", message, retry=True)
+
+    def put(self, key: str, document: bytes, *, once: bool) -> None:
+        self._put(key, document, once=once, ContentType="application/json")
+
+    def _put(self, key: str, body: bytes, *, once: bool, **options: Any) -> Any:
+        """The server's answer, which is empty if `once` and the key exists."""
+        options |= {"Bucket": self.spec.bucket, "Key": self.prefix + key, "Body": body}
+        options["ContentMD5"] = base64.b64encode(_md5(body)).decode()
+        if self.spec.server_side_encryption:
+            options["ServerSideEncryption"] = self.spec.server_side_encryption
+        if self.spec.kms_key_id:
+            options["SSEKMSKeyId"] = self.spec.kms_key_id
+        with self._trying("write"):
+            if once:
+                try:
+                    return self.client.put_object(IfNoneMatch="*", **options)
+                except ClientError as error:
+                    if s3.status_of(error) not in (412, 501):
+                        raise
+                    # 501: the server has no conditional writes, so look before writing.
+                    if s3.status_of(error) == 412 or self.head(Version(key)):
+                        return {}
+            return self.client.put_object(**options)
+
+    def remove(self, key: str) -> None:
+        """A plain delete, for a marker: a versioned bucket keeps the history."""
+        with self._trying("delete"):
+            self.client.delete_object(Bucket=self.spec.bucket, Key=self.prefix + key)
+
+    def destroy(self, versions: list[Version]) -> set[str]:
+        """Delete these versions for good. Returns the keys of which an object lock kept one."""
+        locked = set()
+        for start in range(0, len(versions), DELETE_BATCH):
+            objects: Any = [
+                {"Key": self.prefix + version.key} | ({"VersionId": version.id} if version.id else {})
+                for version in versions[start : start + DELETE_BATCH]
+            ]
+            with self._trying("delete"):
+                answer = self.client.delete_objects(Bucket=self.spec.bucket, Delete={"Objects": objects, "Quiet": True})
+            # A refusal comes per key, inside a 200.
+            for error in answer.get("Errors", ()):
+                code, key = error.get("Code", ""), error.get("Key", "").removeprefix(self.prefix)
+                if code in ("NoSuchKey", "NoSuchVersion"):
+                    continue
+                if not self._is_locked(Version(key, error.get("VersionId")), error.get("Message", "")):
+                    raise s3.refusal(self.spec, "delete", code, 403 if code == "AccessDenied" else 500)
+                locked.add(key)
+        return locked
+
+    def _is_locked(self, version: Version, message: str) -> bool:
+        # Servers share no error code for a lock, and HEAD shows one only to credentials that may read lock settings.
+        if any(word in message.lower() for word in ("worm", "object lock")):
+            return True
+        return bool((head := self.head(version)) and head.locked)
+
+    def each(self, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """`work` on each item, several at once and in order, with only a few results in memory."""
+        waiting = []
+        for item in items:
+            waiting.append(self.pool.submit(work, item))
+            if len(waiting) > s3.CONNECTIONS:
+                yield waiting.pop(0).result()
+        yield from (future.result() for future in waiting)
+
+    def _trying(self, verb: str) -> AbstractContextManager[None]:
+        return s3.translated(self.spec, verb)
+
+
+class _Unsupported(Exception):
+    """The server cannot list versions, and so keeps none."""
+
+
+def _md5(body: bytes) -> bytes:
+    return hashlib.md5(body, usedforsecurity=False).digest()
+
+
+def _add_content_md5(request: Any, **_: object) -> None:
+    """boto3 sends only a CRC with DeleteObjects, which older servers refuse."""
+    if "Content-MD5" not in request.headers:
+        request.headers["Content-MD5"] = base64.b64encode(_md5(request.body)).decode()
+
+
+def _up_to(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    for chunk in chunks:
+        yield chunk
+        if (limit := limit - len(chunk)) <= 0:
+            return

@@ -1,0 +1,118 @@
+"""The stores that backends on the volume are built from."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from learnpolicy.durable import remove_file
+from learnpolicy.layout import user_key
+from learnpolicy.retention import Limits
+from learnpolicy.store.errors import DamagedArchive
+from learnpolicy.store.records import Record
+from learnpolicy.store.source import Pruned, Restored, Source
+from learnpolicy_operator.archive.address import Address, store_label
+from learnpolicy_operator.archive.sidecars import VolumeArchive
+from learnpolicy_operator.backends.locations import Location
+from learnpolicy_operator.backends.protocols import Found, OutOfReach
+from learnpolicy_operator.run import volume
+
+ID_NOT_KEPT = OutOfReach("Some objects belong to a user whose id is too long to be kept; restore those by userId")
+
+
+class FileStore:
+    """One of the library's sources, whose records all have the same owner."""
+
+    def __init__(self, at: Location, source: Source, user: str | None = None) -> None:
+        """`user` names the owner where the source does not."""
+        self._source = source
+        self.address = Address(
+            location=at.name,
+            scope=source.scope,
+            name=source.name,
+            kind=source.name,
+            label=store_label(source.scope, source.name, source.user_key),
+            user_key=source.user_key if user is None else user_key(user),
+            user=source.user if user is None else user,
+        )
+        owner = self.address.owner
+        self.archive = VolumeArchive(self.address, lambda _: owner, source)
+
+    def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
+        return self._source.prune(limits, now=now, dry_run=dry_run)
+
+    def records_of(self, user: str) -> Iterator[Found]:
+        if self.address.user_key == user_key(user):
+            yield from contents(self._source)
+
+    def erase(self, user: str) -> None:
+        if self.address.user_key == user_key(user):
+            self._source.remove()
+
+    def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
+        return self._source.restore(records, limits, now=now)
+
+
+@dataclass(frozen=True)
+class WholeFile:
+    """One person's file, which is exported and erased whole. Nothing is evicted from it, or restored into it."""
+
+    at: Location
+    path: Path
+    user: str
+    label: str
+    remove: Callable[[Path], object] = remove_file
+    exported: bool = True
+    """False for a file that is erased with the person's data, and holds none of it."""
+    archive = None
+
+    @property
+    def address(self) -> Address:
+        return Address(
+            location=self.at.name,
+            scope="file",
+            name=str(self.path),
+            kind="file",
+            label=self.label,
+            user_key=user_key(self.user),
+            user=self.user,
+        )
+
+    def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
+        return Pruned()
+
+    def records_of(self, user: str) -> Iterator[Found]:
+        if user == self.user and self.exported:
+            yield from whole([self.path], str(self.path))
+
+    def erase(self, user: str) -> None:
+        if user == self.user:
+            self.remove(self.path)
+
+    def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
+        return Restored(["conflict" for _ in records])
+
+
+def contents(source: Source) -> Iterator[Found]:
+    """All that a source holds. A file that does not parse is given whole: it is held on the person all the same."""
+    place = str(source.path)
+    try:
+        yield from (Found("live", place, record) for record in source.records())
+    except OSError as error:
+        if error.errno:
+            raise
+        yield from whole([source.path] if source.path.is_file() else volume.files(source.path), place)
+    for file in (source.archive, *source.sealed()):
+        try:
+            yield from (Found("archived", place, record) for record in source.archived(file))
+        except DamagedArchive:
+            yield from whole([file], place)
+    yield from whole(source.quarantined(), place)
+    with contextlib.suppress(FileNotFoundError):
+        yield from whole(source.leftovers(), place)
+
+
+def whole(files: Iterable[Path], place: str) -> Iterator[Found]:
+    for file in files:
+        yield Found("file", place, {"name": file.name, "text": file.read_text("utf-8-sig", errors="replace")})

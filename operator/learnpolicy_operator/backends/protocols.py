@@ -1,0 +1,96 @@
+"""What every action is written against.
+
+A *location* is a place where a workload keeps data. A *backend* knows one way in which PraisonAI keeps data there, and
+finds the *stores* of that kind. Neither sees the run: holds, receipts and the result are the actions' concern.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+from learnpolicy.retention import Limits
+from learnpolicy.store.records import Record
+from learnpolicy.store.source import Pruned, Restored
+from learnpolicy_operator.archive.address import Address
+from learnpolicy_operator.archive.sidecars import VolumeArchive
+from learnpolicy_operator.backends.locations import Location
+
+At = TypeVar("At", bound=Location)
+
+
+@dataclass(frozen=True)
+class OutOfReach:
+    """Data that a backend knows of and cannot act on."""
+
+    what: str
+    """It is published, so it holds no user id and no content."""
+    error: Exception | None = None
+    """Set if a failure is the cause. The run then reports a problem, whose subject is `what`."""
+
+
+NO_SUCH_STORE = OutOfReach("Some objects name a store that cannot exist")
+
+
+class Found(NamedTuple):
+    """One record that is held on a person, as an export prints it."""
+
+    state: Literal["live", "archived", "file", "shipped"]
+    """A file that cannot be split into records is given whole, as "file"."""
+    place: str
+    record: Record
+
+
+class Store(Protocol):
+    """One collection of records, of one person or of many. It opens and closes its files or connections itself."""
+
+    @property
+    def address(self) -> Address: ...
+
+    @property
+    def archive(self) -> VolumeArchive | None:
+        """Its evicted records on the volume, which the actions ship, purge and restore. None if it keeps none there."""
+
+    def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
+        """Evict what the limits do not allow. A record is deleted only once it is durably in an archive."""
+
+    def records_of(self, user: str) -> Iterator[Found]:
+        """Stream all that `erase` would destroy, the records in `archive` included."""
+
+    def erase(self, user: str) -> None:
+        """Destroy the person's records and nobody else's. After a kill, another call finishes the work."""
+
+    def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
+        """Make archived records live again. The caller then takes their copies out of the archive."""
+
+
+class Backend(Protocol[At]):
+    """Subclass it to inherit the defaults, which suit a backend that archives nothing and names nothing after users."""
+
+    looks_in: type[At]
+    """It is asked only about locations of this type."""
+
+    @abstractmethod
+    def stores(self, at: At, user: str | None = None) -> Iterator[Store | OutOfReach]:
+        """Find stores, changing no data.
+
+        With no user: every store that limits apply to, and as OutOfReach the data that does not age.
+        With a user: every store that holds a trace of them, and as OutOfReach what may be theirs and cannot be erased.
+        """
+
+    def recognises(self, address: Address) -> bool:
+        """Whether an object with this address came from a store of this backend."""
+        return False
+
+    def store_at(self, at: At, address: Address) -> Store | OutOfReach:
+        """The store for an address that it recognises, to restore into. The store need not exist yet."""
+        return NO_SUCH_STORE
+
+    def unowned_keys(self, user: str) -> Iterable[str]:
+        """The user keys under which it ships records that name nobody, and that may be this person's."""
+        return ()
+
+    def finish_erasure(self, at: At, user: str) -> Iterable[OutOfReach]:
+        """Remove what is named after the person, once all their stores are erased. Returns what is left."""
+        return ()

@@ -1,0 +1,1 @@
+"""What a run can do. Each action is written once, against `Backend` and `Store`."""

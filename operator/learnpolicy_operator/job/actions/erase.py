@@ -1,0 +1,57 @@
+"""Destroys one person's data in the stores and in the bucket."""
+
+from pathlib import Path
+
+from learnpolicy import erasures
+from learnpolicy.layout import user_key
+from learnpolicy_operator.archive.destroy import destroy, survey
+from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.backends.registry import visits
+from learnpolicy_operator.job import search
+from learnpolicy_operator.job.execution import Execution
+from learnpolicy_operator.run import volume
+
+
+def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: list[str]) -> None:
+    orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
+    if not job.holds.may_destroy():
+        return
+    _tell_running_agents(job, user)
+    # Counted first and recorded, so that a run that finishes a killed one's work does not say that it found nothing.
+    found = []
+    for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
+        with outcome.attempt("erase", store.address.label):
+            found.append((store, sum(1 for _ in store.records_of(user))))
+    objects = list(survey(storage, storage.bucket.versions(f"{user_key(user)}/"))) if storage.is_usable else []
+    total = sum(count for _, count in found) + sum(doomed.records for doomed in objects)
+    planned = max(total, *(receipt.planned or 0 for receipt in earlier), 0)
+    if found or objects:
+        job.receipt.note(planned=planned)
+
+    result.erased = planned - total
+    for store, count in found:
+        if not job.holds.may_destroy():
+            return
+        with outcome.attempt("erase", store.address.label):
+            if not orders.dry_run:
+                store.erase(user)
+            result.erased += count
+        outcome.progress(f"Erasing: {result.erased:,} of {planned:,} entries")
+    for backend, at in () if orders.dry_run or result.problems else visits(orders):
+        for left in backend.finish_erasure(at, user):
+            outcome.out_of_reach(left.what)
+    kept = 0
+    for erased, locked in destroy(objects, storage, job.holds, job.receipt, dry_run=orders.dry_run):
+        result.erased += erased
+        kept += locked
+        outcome.progress(f"Erasing: {result.erased:,} of {planned:,} entries")
+    if kept:
+        outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
+    result.not_found = not (planned or objects or result.problems)
+
+
+def _tell_running_agents(job: Execution, user: str) -> None:
+    """Before anything is looked for: an agent could otherwise save waiting turns behind the search."""
+    for data in () if job.orders.dry_run else filter(Path.is_dir, job.orders.paths):
+        with job.outcome.attempt("erase", "The notice to running agents"):
+            erasures.announce(volume.own_directory(data, erasures.DIRECTORY), user)

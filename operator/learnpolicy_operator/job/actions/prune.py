@@ -1,0 +1,75 @@
+"""The scheduled run: apply the limits to every store, purge what is past its time, and ship the rest."""
+
+from learnpolicy_operator.archive import sweep_marker
+from learnpolicy_operator.archive.shipping import Shipper
+from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
+from learnpolicy_operator.backends.protocols import OutOfReach, Store
+from learnpolicy_operator.job import search
+from learnpolicy_operator.job.actions import purge
+from learnpolicy_operator.job.execution import Execution
+
+
+def prune(job: Execution) -> None:
+    orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
+    if storage.is_usable and not orders.dry_run:
+        with outcome.attempt("ship", "The claim"):
+            sweep_marker.update(storage.bucket, orders.task.purge_policy)
+    shipper = Shipper(orders, outcome, storage, job.receipt)
+    seen: set[Remnant] = set()
+    ageless: list[OutOfReach] = []
+    undated = 0
+    for store in search.stores(orders, outcome, "prune"):
+        if isinstance(store, OutOfReach):
+            ageless.append(store)
+            continue
+        result.stores += 1
+        outcome.progress(f"Pruning: {result.stores:,} stores")
+        # Apart, so that a store that cannot be pruned still has its archive shipped and purged.
+        with outcome.attempt("prune", store.address.label):
+            undated += _apply_limits(job, store)
+        if store.archive:
+            with outcome.attempt("ship" if orders.task.s3 else "purge", store.address.label):
+                _tend_archive(job, shipper, store.archive)
+            with outcome.attempt("purge", store.address.label):
+                purge.purge_remnants(job, store.archive, seen)
+    shipper.settle()
+    if orders.dry_run:
+        result.archived += sum(result.evicted.values())
+        if storage.is_usable:
+            result.shipped, result.archived = result.archived, 0
+    with outcome.attempt("purge", "The bucket"):
+        purge.purge_bucket(job)
+    _name_what_never_expires(job, undated, ageless)
+
+
+def _apply_limits(job: Execution, store: Store) -> int:
+    """Returns how many entries have no date."""
+    orders, result = job.orders, job.outcome.result
+    pruned = store.prune(orders.limits, now=orders.now, dry_run=orders.dry_run)
+    result.entries += pruned.entries
+    for reason, count in pruned.evicted.items():
+        job.outcome.count_evicted(reason, count)
+    if pruned.oldest and (result.oldest_entry is None or pruned.oldest < result.oldest_entry):
+        result.oldest_entry = pruned.oldest
+    if pruned.damaged:
+        job.outcome.damaged(store.address.label, "a file that is not valid")
+    return pruned.undated
+
+
+def _tend_archive(job: Execution, shipper: Shipper, archive: VolumeArchive) -> None:
+    shipping = job.storage.is_usable and not job.orders.dry_run
+    if job.orders.task.purge_after_days or not shipping:
+        left = sum(purge.purge_file(job, file) for file in (archive.sidecar, *archive.sealed()))
+        if not shipping or job.storage.has_failed:
+            job.outcome.result.archived += left
+            return
+    archive.seal()
+    shipper.take(archive)
+
+
+def _name_what_never_expires(job: Execution, undated: int, ageless: list[OutOfReach]) -> None:
+    limits = job.orders.limits
+    if undated and (limits.max_age_days or limits.retention_days):
+        job.outcome.out_of_reach(f"Entries with no readable date do not expire ({undated})")
+    for data in ageless if limits.max_age_days else ():
+        job.outcome.out_of_reach(data.what)

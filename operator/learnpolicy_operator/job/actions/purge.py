@@ -1,0 +1,98 @@
+"""Destroys archived records that are past their time, on the volume and in the bucket."""
+
+import contextlib
+
+from learnpolicy.store.errors import DamagedArchive
+from learnpolicy.store.records import Record
+from learnpolicy_operator.archive import keys
+from learnpolicy_operator.archive.batches import evicted_at, stamped
+from learnpolicy_operator.archive.destroy import destroy, survey
+from learnpolicy_operator.archive.sidecars import ArchiveFile, Remnant, VolumeArchive
+from learnpolicy_operator.job.execution import Execution
+from learnpolicy_operator.run.errors import Failure
+from learnpolicy_operator.run.orders import Orders
+
+
+def purge_file(job: Execution, file: ArchiveFile) -> int:
+    """Also dates the records that stock PraisonAI archived. Returns how many records are left in the file."""
+    # Part of a sealed file may be in the bucket already. Taking out whole days leaves its other objects the same.
+    cutoff = _cutoff(job.orders, whole_days=file.is_sealed)
+    first_seen = file.sealed_at if file.is_sealed else job.orders.now.timestamp()
+    records = undated = expired = 0
+    try:
+        for record in file.records():
+            seconds = evicted_at(record)
+            records += 1
+            undated += seconds is None
+            expired += (first_seen if seconds is None else seconds) < cutoff
+    except DamagedArchive:
+        file.set_aside(job.outcome)
+        return 0
+    if expired and not _may_purge(job):
+        expired, cutoff = 0, float("-inf")
+
+    def edit(record: Record) -> Record | None:
+        seconds = evicted_at(record)
+        if (first_seen if seconds is None else seconds) < cutoff:
+            return None
+        return stamped(record, first_seen) if seconds is None else record
+
+    if not job.orders.dry_run and (expired or (undated and not file.is_sealed)):
+        file.rewrite(edit)
+    job.outcome.result.purged += expired
+    return records - expired
+
+
+def purge_remnants(job: Execution, archive: VolumeArchive, seen: set[Remnant]) -> None:
+    """Purge quarantined and temporary files. `seen` keeps a file that several stores list from counting twice."""
+    result, cutoff = job.outcome.result, _cutoff(job.orders, whole_days=False)
+    quarantined = archive.quarantined()
+    result.quarantined += len(quarantined)
+    for file in (*quarantined, *archive.leftovers()) if job.orders.task.purge_after_days else ():
+        # A temporary file may belong to a write that is under way, and be gone by now.
+        with contextlib.suppress(FileNotFoundError):
+            if file.since() < cutoff and file not in seen and _may_purge(job):
+                if job.orders.dry_run:
+                    seen.add(file)
+                else:
+                    file.remove()
+                result.removed_files += 1
+                result.quarantined -= file.is_quarantined
+
+
+def purge_bucket(job: Execution) -> None:
+    """Covers the objects of all the workload's volumes, since a volume that is gone has no Job of its own."""
+    orders, outcome, storage = job.orders, job.outcome, job.storage
+    if not (storage.is_usable and orders.task.purge_after_days) or outcome.result.held:
+        return
+    first_day_kept = keys.day_of(max(0, _cutoff(orders, whole_days=True)))
+    expired = (
+        version
+        for version in storage.bucket.versions()
+        if (key := keys.ObjectKey.parse(version.key)) and key.day < first_day_kept
+    )
+    outcome.progress("Purging the bucket")
+    kept = 0
+    for purged, locked in destroy(survey(storage, expired), storage, job.holds, job.receipt, dry_run=orders.dry_run):
+        outcome.result.purged += purged
+        kept += locked
+        outcome.progress(f"Purging the bucket: {outcome.result.purged:,} entries")
+    if kept:
+        message = f"An object lock keeps objects that are past purgeAfterDays ({kept}); they are purged when it ends"
+        outcome.fail("purge", Failure("ObjectLocked", message))
+
+
+def _cutoff(orders: Orders, *, whole_days: bool) -> float:
+    """What was evicted earlier than this is past its time."""
+    if not orders.task.purge_after_days:
+        return float("-inf")
+    seconds = orders.now.timestamp() - orders.task.purge_after_days * keys.DAY
+    return seconds - seconds % keys.DAY if whole_days else seconds
+
+
+def _may_purge(job: Execution) -> bool:
+    with job.outcome.attempt("purge", "The receipt"):
+        if job.holds.may_destroy():
+            job.receipt.begin()
+            return True
+    return False

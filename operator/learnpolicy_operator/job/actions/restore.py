@@ -1,0 +1,207 @@
+"""Moves archived entries back: into the store first, then out of the archive, so that a kill loses nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from learnpolicy.layout import user_key
+from learnpolicy.retention import parse_time
+from learnpolicy.store.errors import DamagedArchive
+from learnpolicy.store.records import Record
+from learnpolicy_operator.api.task import Request
+from learnpolicy_operator.archive import keys
+from learnpolicy_operator.archive.address import Address
+from learnpolicy_operator.archive.batches import ENVELOPE, address_of, evicted_at, rows
+from learnpolicy_operator.archive.keys import ObjectKey
+from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.archive.shipping import Shipper
+from learnpolicy_operator.archive.sidecars import ArchiveFile
+from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, OutOfReach, Store
+from learnpolicy_operator.backends.registry import BACKENDS, visits
+from learnpolicy_operator.job import search
+from learnpolicy_operator.job.execution import Execution
+from learnpolicy_operator.run.errors import Failure
+from learnpolicy_operator.run.orders import Orders
+
+MAX_ENTRIES = 50_000
+"""Into one store at once. They are all in memory, as they will be in the agent's."""
+
+_Identity = tuple[str, str, str]
+_Place = ArchiveFile | ObjectKey
+
+
+@dataclass
+class _Target:
+    """A store, and where its archived entries are."""
+
+    store: Store
+    files: list[ArchiveFile] = field(default_factory=list)
+    objects: list[ObjectKey] = field(default_factory=list)
+
+
+def restore(job: Execution, request: Request, earlier: list[Receipt]) -> None:
+    outcome = job.outcome
+    targets = _on_volume(job, request)
+    if job.storage.has_failed:
+        return
+    if job.storage.is_usable and job.orders.homes:
+        _add_objects(job, request, targets)
+    fates: Counter[str] = Counter()
+    for target in targets.values():
+        if job.storage.has_failed:
+            return
+        with outcome.attempt("restore", target.store.address.label):
+            _restore_into(job, request, target, fates)
+        outcome.progress(f"Restoring: {outcome.result.restored:,} entries")
+    if fates["conflict"]:
+        outcome.out_of_reach(f"Entries whose id another entry has taken stay archived ({fates['conflict']})")
+    if fates["full"]:
+        outcome.out_of_reach(f"Entries beyond what their store may hold stay archived ({fates['full']})")
+    outcome.result.not_found = not (fates or earlier or outcome.result.problems)
+
+
+def _on_volume(job: Execution, request: Request) -> dict[Address, _Target]:
+    targets = {}
+    shipper = Shipper(job.orders, job.outcome, job.storage, job.receipt)
+    key = user_key(request.user_id) if request.user_id else None
+    for store in search.stores(job.orders, job.outcome, "restore"):
+        if isinstance(store, OutOfReach) or not store.archive:
+            continue
+        address = store.address
+        if request.store not in (None, address.kind) or not (address.mixed or key in (None, address.user_key)):
+            continue
+        with job.outcome.attempt("restore", address.label):
+            if job.storage.is_usable and not job.orders.dry_run:
+                # Part of a sealed file may be in the bucket already. Edited now, the rest of it would be stored twice.
+                shipper.take(store.archive)
+                sealed = []
+            else:
+                sealed = store.archive.sealed()
+            targets[address] = _Target(store, [store.archive.sidecar, *sealed])
+    shipper.settle()
+    return targets
+
+
+def _add_objects(job: Execution, request: Request, targets: dict[Address, _Target]) -> None:
+    first_day = keys.day_of(request.evicted_after.timestamp()) if request.evicted_after else None
+    for name in job.storage.bucket.keys(f"{user_key(request.user_id)}/" if request.user_id else ""):
+        key = ObjectKey.parse(name)
+        if not key or key.volume != keys.segment(job.orders.task.origin.volume):
+            continue
+        if request.store not in (None, key.store) or (first_day and key.day < first_day):
+            continue
+        job.outcome.progress("Searching the bucket")
+        with job.outcome.attempt("restore", "An object"):
+            if record := next(_selected_in(job, request, key), None):
+                store = _store_at(job.orders, address_of(key, record, request.user_id))
+                if isinstance(store, OutOfReach):
+                    job.outcome.out_of_reach(store.what)
+                else:
+                    targets.setdefault(store.address, _Target(store)).objects.append(key)
+        if job.storage.has_failed:
+            return
+
+
+def _selected_in(job: Execution, request: Request, key: ObjectKey) -> Iterator[Record]:
+    return (record for _, record in rows(job.storage.bucket.read(key) or b"") if _is_selected(request, record))
+
+
+def _is_selected(request: Request, record: Record) -> bool:
+    if request.entry_ids is not None and str(record.get("id")) not in request.entry_ids:
+        return False
+    return not request.evicted_after or (evicted_at(record) or 0) > request.evicted_after.timestamp()
+
+
+def _store_at(orders: Orders, address: Address) -> Store | OutOfReach:
+    """The address comes from the bucket, so its names are checked before a backend makes a path of them."""
+    unsafe = any("/" in part or not part.strip(".") for part in (address.name, address.scope))
+    if unsafe or not any(backend.recognises(address) for backend in BACKENDS):
+        return NO_SUCH_STORE
+    possible = [(backend, at) for backend, at in visits(orders) if backend.recognises(address)]
+    # Where only one location can hold such a store, it is the one, whatever it was called when the object was shipped.
+    homes = [(backend, at) for backend, at in possible if at.name == address.location or len(possible) == 1]
+    if not homes:
+        return OutOfReach("Some objects came from a directory that is no longer among the storage paths")
+    backend, at = homes[0]
+    return backend.store_at(at, address)
+
+
+def _identity(record: Record) -> _Identity:
+    """An id may be used again, and an entry may be evicted again, so neither the id nor the time is enough."""
+    return str(record.get("id")), str(record.get("evicted_at")), str(record.get("created_at"))
+
+
+def _candidates(job: Execution, request: Request, target: _Target) -> Iterator[tuple[_Place, Record]]:
+    wanted = user_key(request.user_id) if request.user_id else None
+    for file in target.files:
+        try:
+            for record in file.records():
+                if _is_selected(request, record) and wanted in (None, file.archive.owner_of(record).key):
+                    yield file, record
+        except DamagedArchive:
+            file.set_aside(job.outcome)
+    for key in target.objects:
+        for record in _selected_in(job, request, key):
+            del record[ENVELOPE]
+            yield key, record
+
+
+def _restore_into(job: Execution, request: Request, target: _Target, fates: Counter[str]) -> None:
+    store, result, candidates = target.store, job.outcome.result, []
+    for candidate in _candidates(job, request, target):
+        candidates.append(candidate)
+        if len(candidates) > MAX_ENTRIES:
+            message = f"{store.address.label} has over {MAX_ENTRIES:,} matching entries"
+            raise Failure("TooManyEntries", f"{message}; narrow the restore by entry ids or eviction time")
+    if not candidates:
+        return
+    # Where not all fit, the latest to be evicted are the ones to come back.
+    candidates.sort(key=lambda candidate: evicted_at(candidate[1]) or 0, reverse=True)
+    records = [record for _, record in candidates]
+    if job.orders.dry_run:
+        _foresee(job, records, fates)
+        return
+    job.receipt.begin()
+    restored = store.restore(records, job.orders.limits, now=job.orders.now)
+    fates.update(restored.outcomes)
+    job.outcome.count_evicted("cap", restored.displaced)
+    result.refused += restored.outcomes.count("too_old")
+    moved: dict[_Place, set[_Identity]] = defaultdict(set)
+    for (place, record), fate in zip(candidates, restored.outcomes, strict=True):
+        if fate in ("restored", "present"):
+            result.restored += 1
+            moved[place].add(_identity(record))
+    for place in sorted(moved, key=str):
+        _take_out(job, place, moved[place])
+
+
+def _foresee(job: Execution, records: list[Record], fates: Counter[str]) -> None:
+    """Whether an id is taken or a store is full shows only under its lock, so a dry run gives an upper bound."""
+    born_after = job.orders.limits.created_before(job.orders.now.timestamp())
+    births = (parse_time(record.get("created_at")) for record in records)
+    too_old = sum(born is not None and born < born_after for born in births)
+    fates.update(restored=len(records) - too_old, too_old=too_old)
+    job.outcome.result.restored += len(records) - too_old
+    job.outcome.result.refused += too_old
+
+
+def _take_out(job: Execution, place: _Place, moved: set[_Identity]) -> None:
+    if isinstance(place, ArchiveFile):
+        place.rewrite(lambda record: None if _identity(record) in moved else record)
+        return
+    bucket, receipt = job.storage.bucket, job.receipt
+    old = list(bucket.versions(str(place)))
+    head = bucket.head(keys.Version(str(place)))
+    if not (head and head.locked):
+        rest = b"".join(line for line, record in rows(bucket.read(place) or b"") if _identity(record) not in moved)
+        successor = replace(place, digest=keys.digest(rest))
+        if rest:
+            bucket.ship(successor, rest)
+        receipt.note(added=[str(successor)] if rest else [], removing=[str(place)])
+        if not bucket.destroy(old):
+            return
+        receipt.kept.append(str(place))
+        if rest:
+            receipt.note(removing=[str(successor)])
+            bucket.destroy(list(bucket.versions(str(successor))))
+    job.outcome.out_of_reach("An object lock keeps copies of restored entries in the bucket")

@@ -1,0 +1,27 @@
+"""What an action works with."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from learnpolicy_operator.archive.holds import Holds
+from learnpolicy_operator.archive.receipts import ReceiptWriter
+from learnpolicy_operator.archive.storage import ObjectStorage
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Execution:
+    """A task being carried out on one workload. Backends and the archive are given only the parts that they need."""
+
+    orders: Orders
+    outcome: Outcome
+    storage: ObjectStorage
+    holds: Holds
+    receipt: ReceiptWriter
+
+    @classmethod
+    def begin(cls, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> Self:
+        """Places and lifts the task's hold markers, so that no action runs before they are in force."""
+        holds = Holds(orders, outcome, storage)
+        return cls(orders, outcome, storage, holds, ReceiptWriter(orders, outcome, storage, holds.apply()))

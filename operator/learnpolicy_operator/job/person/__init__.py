@@ -1,1 +1,0 @@
-"""Finds all that a volume holds on one person. Erasure and export see the same list."""

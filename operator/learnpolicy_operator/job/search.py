@@ -1,0 +1,57 @@
+"""Asks every backend for its stores, at every location of a run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from learnpolicy_operator.api.result import Step
+from learnpolicy_operator.archive.storage import ObjectStorage
+from learnpolicy_operator.backends.protocols import OutOfReach, Store
+from learnpolicy_operator.backends.registry import BACKENDS, visits
+from learnpolicy_operator.run.errors import explain
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome
+
+
+def stores(orders: Orders, outcome: Outcome, step: Step, user: str | None = None) -> Iterator[Store | OutOfReach]:
+    """What `Backend.stores` gives. A failure becomes a problem of `step`, and the search goes on."""
+    for backend, at in visits(orders):
+        with outcome.attempt(step, at.label):
+            for found in backend.stores(at, user):
+                if isinstance(found, OutOfReach) and found.error:
+                    outcome.fail(step, explain(found.error, found.what))
+                else:
+                    yield found
+
+
+def stores_of(
+    user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage, *, unreachable: list[str]
+) -> Iterator[Store]:
+    """One person's stores, for erasure and export alike. All else that may hold their data is named in the outcome.
+
+    `unreachable` are the backends out of our reach that the agent's processes have reported.
+    """
+    outcome.progress("Searching the volume")
+    for found in stores(orders, outcome, "erase", user):
+        if isinstance(found, OutOfReach):
+            outcome.out_of_reach(found.what)
+        else:
+            yield found
+    for name in unreachable:
+        outcome.out_of_reach(f"The agent has used the {name} backend, which must be erased with its own tools")
+    _name_other_directories(orders, outcome)
+    if storage.is_usable:
+        for key in sorted({key for backend in BACKENDS for key in backend.unowned_keys(user)}):
+            if next(storage.bucket.versions(f"{key}/"), None):
+                outcome.out_of_reach("The bucket has objects from shared stores, whose entries cannot be told apart")
+
+
+def _name_other_directories(orders: Orders, outcome: Outcome) -> None:
+    """On the command line it is easy to give the home and forget the memory, which is under the working directory.
+
+    A Job does not see the pods' paths at all: the controller compares those.
+    """
+    visited = {path.resolve() for path in (*orders.paths, *orders.store_paths)}
+    reports = outcome.result.reports
+    for directory in (*reports.directories, *reports.memory_directories):
+        if Path(directory).is_dir() and Path(directory).resolve() not in visited:
+            outcome.out_of_reach(f"The agent also keeps data in {directory}, which this run was not given")

@@ -1,0 +1,56 @@
+"""What one run has done, and what has gone wrong, so far."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from learnpolicy_operator.api.result import Problem, Result, Step
+from learnpolicy_operator.run.errors import BucketFailure, Failure, explain
+
+MAX_LISTED = 20
+Progress = Callable[[str], None]
+
+log = logging.getLogger("learnpolicy.job")
+
+
+class Outcome:
+    """Builds a run's result, and tells whoever is watching how far the run is."""
+
+    def __init__(self, *, dry_run: bool, progress: Progress | None = None) -> None:
+        self.result = Result(dry_run=dry_run)
+        self.progress = progress or (lambda _: None)
+        self.bucket_failed = False
+
+    @contextmanager
+    def attempt(self, step: Step, subject: str) -> Iterator[None]:
+        """A failure inside becomes a problem in the result, and the run goes on. `subject` is published."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(step, explain(error, subject))
+
+    def fail(self, step: Step, failure: Failure) -> None:
+        self.bucket_failed |= isinstance(failure, BucketFailure)
+        problem = Problem(step=step, reason=failure.reason, message=str(failure), retry=failure.retry)
+        problems = self.result.problems
+        if problem in problems:
+            return
+        log.warning(problem.message, extra={"fields": {"step": step, "reason": problem.reason}})
+        self.result.outcome = "PartlyFailed"
+        # Ten thousand unreadable stores must not crowd out the one line about the bucket.
+        if len(problems) < MAX_LISTED or all((old.step, old.reason) != (step, problem.reason) for old in problems):
+            problems.append(problem)
+
+    def damaged(self, store: str, what: str) -> None:
+        """Report a file that has been quarantined, or in a dry run would be."""
+        fate = "would be" if self.result.dry_run else "is"
+        message = f"{store} has {what}, which {fate} kept beside it as *.corrupt; mend it by hand if it matters"
+        self.fail("prune", Failure("StoreDamaged", message))
+
+    def out_of_reach(self, what: str) -> None:
+        if what not in self.result.out_of_reach and len(self.result.out_of_reach) < MAX_LISTED:
+            self.result.out_of_reach.append(what)
+
+    def count_evicted(self, reason: str, count: int) -> None:
+        if count:
+            self.result.evicted[reason] = self.result.evicted.get(reason, 0) + count
