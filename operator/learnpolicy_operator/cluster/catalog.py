@@ -11,7 +11,7 @@ from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.ledger import ClusterHold, Ledger
+from learnpolicy_operator.cluster.ledger import ClusterHold, ControllerLedger
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key, digest
 from learnpolicy_operator.resolve import Effective, Policy, keep_for_tied, keep_in_doubt, resolve, resolve_audit
@@ -122,7 +122,7 @@ class Catalog:
         self.policies = Mirror(POLICIES, StoredPolicy.parse, lambda policy: [policy.target, policy.namespace])
         self.cluster_policies = Mirror(CLUSTER_POLICIES, StoredPolicy.parse)
         self.namespaces = Mirror(NAMESPACES, Namespace.parse)
-        self.ledger = Ledger()
+        self.ledger = ControllerLedger()
 
     @property
     def mirrors(self) -> list[Mirror[Any]]:

@@ -37,7 +37,7 @@ class ClusterHold(Model):
     namespace_selector: LabelSelector | None = None
 
 
-class Ledger(Model):
+class ControllerLedger(Model):
     format: Literal[1] = 1
     rollouts: dict[str, Rollout] = {}
     """By workload."""

@@ -39,7 +39,7 @@ class Purpose(Model):
 
 
 @dataclass(frozen=True)
-class Run:
+class LaunchedJob:
     namespace: str
     name: str
     uid: str
@@ -74,7 +74,7 @@ class Run:
         return None if self.purpose.action == "check" else parse_result(self.output)
 
     @classmethod
-    def parse(cls, body: Json) -> "Run | None":
+    def parse(cls, body: Json) -> "LaunchedJob | None":
         metadata = body["metadata"]
         annotations = metadata.get("annotations", {})
         try:
@@ -119,7 +119,7 @@ def over_attempts(results: Sequence[Result]) -> Result:
     return results[-1].model_copy(update=work | {"evicted": add_counts(result.evicted for result in results)})
 
 
-def summarize(runs: Sequence[Run]) -> PruneSummary | None:
+def summarize(runs: Sequence[LaunchedJob]) -> PruneSummary | None:
     """Sums finished runs on different volumes."""
     if not runs:
         return None

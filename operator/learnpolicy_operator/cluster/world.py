@@ -12,7 +12,7 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
-from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.storage import Claim, Storage, data_paths, find_storage, overlap
 from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family
 from learnpolicy_operator.resolve import Effective, resolve_audit
@@ -48,7 +48,7 @@ class Subject:
     def has_library(self, pod: Pod) -> bool:
         return bool(pod.injected) and self.container_names <= pod.injected
 
-    def out_of_reach(self, runs: Sequence[Run]) -> list[str]:
+    def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
         found = list(self.storage.unreachable)
         for result in filter(None, (run.result for run in runs)):
@@ -68,7 +68,7 @@ def _workload_groups(workload: Workload) -> list[Any]:
     return [workload.key, namespace, *((namespace, family) for family in workload.claim_families)]
 
 
-def _run_groups(run: Run) -> list[Any]:
+def _run_groups(run: LaunchedJob) -> list[Any]:
     return [run.purpose.workload, *run.owners, *([ACTIVE] if run.active else [])]
 
 
@@ -79,7 +79,7 @@ class World(Catalog):
         self.stateful_sets = Mirror(client.STATEFUL_SETS, Workload.parse, _workload_groups)
         self.claims = Mirror(client.CLAIMS, Claim.parse, lambda claim: [(claim.namespace, claim_family(claim.name))])
         self.pods = Mirror(client.PODS, Pod.parse, lambda pod: [pod.workload or pod.job_uid])
-        self.runs = Mirror(client.JOBS, Run.parse, _run_groups)
+        self.runs = Mirror(client.JOBS, LaunchedJob.parse, _run_groups)
         self.erasures = Mirror(client.ERASURES, StoredRequest.parse, lambda request: [request.target])
         self.restores = Mirror(client.RESTORES, StoredRequest.parse, lambda request: [request.target])
 
@@ -161,7 +161,7 @@ class World(Catalog):
         )
         return Subject(key, lane, origin, workload, template, containers, missing, storage)
 
-    def history(self, subject: Subject, action: str) -> list[Run]:
+    def history(self, subject: Subject, action: str) -> list[LaunchedJob]:
         """The lane's Jobs, oldest first. Only those that one of its policies owns are believed."""
         owners = {policy.uid for policy in subject.lane.policies}
         runs = [
@@ -173,7 +173,7 @@ class World(Catalog):
         ]
         return sorted(runs, key=lambda run: (run.purpose.sequence, run.created))
 
-    def last_prunes(self, subject: Subject) -> list[Run]:
+    def last_prunes(self, subject: Subject) -> list[LaunchedJob]:
         """The latest finished run on each of the volumes that the workload has now."""
         done = {run.purpose.volume: run for run in self.history(subject, "prune") if run.output is not None}
         return [done[name] for name in [volume.name for volume in subject.storage.volumes] or [""] if name in done]

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.pod import Identity, Pod
-from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.workload import digest
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller import manifests, runs
@@ -24,7 +24,9 @@ def fingerprint(context: Context, subject: Subject) -> str:
     return digest(context.installation.image, containers, pod)
 
 
-def passed(context: Context, subject: Subject, pods: Sequence[Pod], since: datetime | None = None) -> Run | Verdict:
+def passed(
+    context: Context, subject: Subject, pods: Sequence[Pod], since: datetime | None = None
+) -> LaunchedJob | Verdict:
     """A check that has succeeded, begun after `since`; or why there is none yet."""
     history = context.world.history(subject, "check")
     revision, last = fingerprint(context, subject), history[-1] if history else None

@@ -3,7 +3,7 @@
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
 from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.cluster.catalog import StoredPolicy
-from learnpolicy_operator.cluster.run import Purpose, Run, summarize
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import launch, manifests, prunes, runs, status
@@ -66,8 +66,8 @@ def _ready(
     return Verdict("True", "Enforced" if policy.enforces else "Audited", f"All {len(covered)} workloads are Ready")
 
 
-def _sweeps(context: Context, policy: StoredPolicy) -> list[Run]:
-    def own() -> list[Run]:
+def _sweeps(context: Context, policy: StoredPolicy) -> list[LaunchedJob]:
+    def own() -> list[LaunchedJob]:
         found = context.world.runs.group(policy.uid)
         return [r for r in found if r.purpose.action == "sweep" and r.namespace == context.installation.namespace]
 
@@ -75,7 +75,7 @@ def _sweeps(context: Context, policy: StoredPolicy) -> list[Run]:
     return sorted(own(), key=lambda run: run.purpose.sequence)
 
 
-def _sweep(context: Context, policy: StoredPolicy, history: list[Run]) -> Verdict | None:
+def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -> Verdict | None:
     """The Swept condition, after starting or stopping the Job. None where the policy has no bucket to purge."""
     ledger, last = context.world.ledger, history[-1] if history else None
     runs.tidy(context, history, context.installation.jobs.history)

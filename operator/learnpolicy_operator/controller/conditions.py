@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
 from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -32,11 +32,11 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
     return min(verdicts, key=lambda verdict: ("False", "Unknown", "True").index(verdict.status), default=None)
 
 
-def _results(runs: Iterable[Run]) -> list[Result]:
+def _results(runs: Iterable[LaunchedJob]) -> list[Result]:
     return [run.result for run in runs if run.result]
 
 
-def _problems(runs: Iterable[Run], *steps: str) -> list[Problem]:
+def _problems(runs: Iterable[LaunchedJob], *steps: str) -> list[Problem]:
     return [problem for result in _results(runs) for problem in result.problems if problem.step in steps]
 
 
@@ -55,7 +55,7 @@ def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
     return Verdict("False", "ContainerNotFound", message)
 
 
-def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[Run]) -> Verdict:
+def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
     """A pod can have the library and still run without it. Only its reports tell."""
     if verdict.reason != "Injected" or not runs or not subject.storage.volumes:
         return verdict
@@ -85,7 +85,7 @@ def no_volume(subject: Subject) -> Verdict:
     return Verdict("False", "NoVolume", f"{target} has no known data directory; {advice}")
 
 
-def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) -> Verdict | None:
+def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict | None:
     """Why there is no verdict on the present settings yet. A scheduled run does not undo the last one's."""
     if len(runs) == len(subject.storage.volumes) and all(
         r.purpose.revision == subject.effective.revision for r in runs
@@ -96,7 +96,7 @@ def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) 
     return worst(pending) or Verdict("Unknown", "Queued", "No Job has run under these settings yet")
 
 
-def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) -> Verdict:
+def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict:
     if (stuck := worst(pending)) and stuck.status == "False":
         return stuck
     if not subject.storage.volumes:
@@ -129,7 +129,7 @@ def _elsewhere(subject: Subject, results: Sequence[Result]) -> list[str]:
     return paths + backends + [f"data that it should: {why}" for why in subject.storage.unreachable]
 
 
-def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) -> Verdict:
+def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict:
     effective, results = subject.effective, _results(runs)
     if effective.purge_conflict:
         return Verdict("False", "Conflict", effective.purge_conflict)
@@ -155,7 +155,7 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Run]) 
     return Verdict("True", "OnVolume", f"{sum(r.archived for r in results)} entries are archived on the volume{notes}")
 
 
-def recent_loss(runs: Sequence[Run], now: datetime) -> datetime | None:
+def recent_loss(runs: Sequence[LaunchedJob], now: datetime) -> datetime | None:
     """When turns were last given up, if that still counts. A Job cannot know of a time after its own end."""
     reported = [(run.result.reports.last_given_up_at, run.finished) for run in runs if run.result]
     latest = max((min(time, end) for time, end in reported if time and end), default=None)
@@ -177,7 +177,7 @@ def _turns_given_up(reports: Sequence[PodReports], loss: datetime) -> Verdict:
     return Verdict("False", "TurnsGivenUp", ". ".join(filter(None, (happened, failure, advice))))
 
 
-def flushing(subject: Subject, runs: Sequence[Run], *, loss: datetime | None = None) -> Verdict:
+def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | None = None) -> Verdict:
     """`loss` is the `recent_loss` of these runs."""
     reports = [result.reports for result in _results(runs)]
     wanted = subject.effective["flush.enabled"]

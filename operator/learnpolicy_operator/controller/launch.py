@@ -6,7 +6,7 @@ from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, POLICIES, Json
 from learnpolicy_operator.cluster.injection import IMAGE_USER
 from learnpolicy_operator.cluster.pod import Identity, Pod
-from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import ACTIVE, Subject
@@ -61,7 +61,7 @@ def holder_of(claim: str, pods: Sequence[Pod]) -> Pod | None:
     return min(using, key=lambda pod: (pod.phase != "Running", pod.terminating, pod.created), default=None)
 
 
-def is_misplaced(context: Context, run: Run, pods: Sequence[Pod]) -> bool:
+def is_misplaced(context: Context, run: LaunchedJob, pods: Sequence[Pod]) -> bool:
     """The volume has gone to another node before the Job could start."""
     holder = holder_of(run.purpose.claim or "", pods)
     claim = context.world.claims.get(run.namespace, run.purpose.claim or "")
@@ -71,7 +71,7 @@ def is_misplaced(context: Context, run: Run, pods: Sequence[Pod]) -> bool:
     return bool(own) and all(pod.phase == "Pending" and pod.node != holder.node for pod in own)
 
 
-def _working_on(context: Context, key: Key, volume: Volume) -> Run | None:
+def _working_on(context: Context, key: Key, volume: Volume) -> LaunchedJob | None:
     claim = volume.claim.name if volume.claim else None
     for run in context.world.runs.group(ACTIVE):
         same = run.namespace == key.namespace and run.purpose.claim == claim and run.purpose.action != "check"

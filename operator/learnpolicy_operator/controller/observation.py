@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from learnpolicy_operator.api.status import Truth
 from learnpolicy_operator.cluster.catalog import Lane
-from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.workload import Key
 
 
@@ -25,7 +25,7 @@ class Observation:
     conditions: dict[str, Verdict]
     pods: int = 0
     injected: int = 0
-    runs: list[Run] = field(default_factory=list)
+    runs: list[LaunchedJob] = field(default_factory=list)
     """The latest finished prune of each volume."""
     last_success: datetime | None = None
     next_prune: datetime | None = None

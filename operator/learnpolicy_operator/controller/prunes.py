@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.schedule import InvalidSchedule, Schedule, parse_schedule
 from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller import launch, manifests, runs
@@ -33,7 +33,9 @@ def schedule_of(effective: Effective) -> Schedule | Verdict:
         return Verdict("False", "InvalidSchedule", str(error))
 
 
-def due_time(wanted: Purpose, last: Run | None, schedule: Schedule | None, seed: str, now: datetime) -> datetime | None:
+def due_time(
+    wanted: Purpose, last: LaunchedJob | None, schedule: Schedule | None, seed: str, now: datetime
+) -> datetime | None:
     """With no schedule, only a request or a change of hold makes a run due. However many were missed, one is due."""
     before = last.purpose if last else Purpose(action=wanted.action)
     if set(wanted.requests) - set(before.requests) or (wanted.holds, wanted.releases) != (
@@ -104,7 +106,7 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
     return pruning
 
 
-def _unanswered(requests: list[str], history: Sequence[Run], volume: Volume) -> set[str]:
+def _unanswered(requests: list[str], history: Sequence[LaunchedJob], volume: Volume) -> set[str]:
     finished = [run for run in history if run.purpose.volume == volume.name and run.output is not None]
     return set(requests) - set(finished[-1].purpose.requests if finished else ())
 

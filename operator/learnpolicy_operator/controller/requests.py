@@ -9,7 +9,7 @@ from learnpolicy_operator.api.status import MAX_LISTED, RequestStatus
 from learnpolicy_operator.api.task import Request
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
-from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import Subject
@@ -42,7 +42,7 @@ def reconcile(context: Context, key: Key) -> None:
             context.again_at(request.finished + timedelta(seconds=ttl))
 
 
-def _runs_of(context: Context, request: StoredRequest) -> list[Run]:
+def _runs_of(context: Context, request: StoredRequest) -> list[LaunchedJob]:
     own = [run for run in context.world.runs.group(request.uid) if run.namespace == request.namespace]
     return sorted((run for run in own if run.purpose.action == request.action), key=lambda run: run.purpose.sequence)
 
@@ -94,7 +94,12 @@ def _obstacle(context: Context, request: StoredRequest, subject: Subject, pods: 
 
 
 def _work_on(
-    context: Context, request: StoredRequest, subject: Subject, volume: Volume, pods: Sequence[Pod], last: Run | None
+    context: Context,
+    request: StoredRequest,
+    subject: Subject,
+    volume: Volume,
+    pods: Sequence[Pod],
+    last: LaunchedJob | None,
 ) -> Verdict | None:
     """None once this volume is done."""
     revision = subject.effective.revision
@@ -131,7 +136,7 @@ def _setback(request: StoredRequest, result: Result) -> Verdict | None:
     return None
 
 
-def _out_of_reach(context: Context, request: StoredRequest, subject: Subject, done: Sequence[Run]) -> list[str]:
+def _out_of_reach(context: Context, request: StoredRequest, subject: Subject, done: Sequence[LaunchedJob]) -> list[str]:
     if request.action == "restore":
         return list(dict.fromkeys(what for run in done if run.result for what in run.result.out_of_reach))
     found = subject.out_of_reach(done)

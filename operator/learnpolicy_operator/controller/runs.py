@@ -9,7 +9,7 @@ from learnpolicy_operator.api.kinds import RESULT_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.client import EVENTS, JOBS, PODS, ApiError, Json
 from learnpolicy_operator.cluster.pod import Fault, Pod
-from learnpolicy_operator.cluster.run import Run, over_attempts, parse_result
+from learnpolicy_operator.cluster.run import LaunchedJob, over_attempts, parse_result
 from learnpolicy_operator.cluster.world import ACTIVE
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.manifests import CONTAINER
@@ -54,7 +54,7 @@ def start(context: Context, namespace: str, job: Json) -> Verdict:
     return Verdict("Unknown", "Running", f"Job {name} is running")
 
 
-def progress(context: Context, run: Run) -> Verdict:
+def progress(context: Context, run: LaunchedJob) -> Verdict:
     """Of an active Job: False if something keeps it from starting."""
     pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
     fault = None
@@ -79,7 +79,7 @@ def _warned_of(context: Context, namespace: str, uid: str) -> Fault | None:
     return Fault("JobCannotStart", re.sub(r'\(combined from similar events\): |pods "[^"]*" is ', "", message))
 
 
-def collect(context: Context, runs: Iterable[Run]) -> list[Run]:
+def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
     """Copies each finished Job's result from its pods to the Job itself. Returns the Jobs that were new."""
     collected = []
     for run in runs:
@@ -98,12 +98,12 @@ def collect(context: Context, runs: Iterable[Run]) -> list[Run]:
     return collected
 
 
-def _check_output(run: Run, pods: Sequence[Pod]) -> str:
+def _check_output(run: LaunchedJob, pods: Sequence[Pod]) -> str:
     fault = next((pod.our_fault for pod in pods if pod.our_fault), None)
     return json.dumps({"messages": pods[-1].messages if pods else {}, "fault": fault.message if fault else run.failure})
 
 
-def _task_output(run: Run, pods: Sequence[Pod]) -> str:
+def _task_output(run: LaunchedJob, pods: Sequence[Pod]) -> str:
     results = [parse_result(pod.messages.get(CONTAINER)) for pod in pods]
     if results and results[-1]:
         return over_attempts(list(filter(None, results))).model_dump_json(exclude_defaults=True)
@@ -116,16 +116,16 @@ def _task_output(run: Run, pods: Sequence[Pod]) -> str:
     return Result(outcome="Failed", problems=[problem]).model_dump_json(exclude_defaults=True)
 
 
-def remove(context: Context, runs: Iterable[Run]) -> None:
+def remove(context: Context, runs: Iterable[LaunchedJob]) -> None:
     """An active Job stays until its pod has ended, so that the next cannot overlap it."""
     for run in runs:
         if not run.deleting:
             context.kube.delete(JOBS, run.namespace, run.name, run.uid, foreground=run.active)
 
 
-def tidy(context: Context, history: Sequence[Run], keep: int) -> None:
+def tidy(context: Context, history: Sequence[LaunchedJob], keep: int) -> None:
     """Keeps each volume's latest finished runs, and its latest success."""
-    by_volume: dict[str, list[Run]] = {}
+    by_volume: dict[str, list[LaunchedJob]] = {}
     for run in history:
         if run.output is not None:
             by_volume.setdefault(run.purpose.volume, []).append(run)

@@ -3,7 +3,7 @@
 from learnpolicy_operator.cluster.catalog import Namespace, StoredPolicy
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
-from learnpolicy_operator.cluster.run import Run
+from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.storage import Claim
 from learnpolicy_operator.cluster.workload import Key, claim_family
 from learnpolicy_operator.cluster.world import ACTIVE
@@ -77,7 +77,7 @@ class Triggers:
                 if run.uid == pod.job_uid:
                     self._run(run)
 
-    def _run(self, run: Run) -> None:
+    def _run(self, run: LaunchedJob) -> None:
         if run.purpose.workload:
             self._around(run.purpose.workload)
         else:

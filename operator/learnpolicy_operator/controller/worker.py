@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, ERASURES, POLICIES, RESTORES, ApiError, Json, Kube
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.ledger import Ledger
+from learnpolicy_operator.cluster.ledger import ControllerLedger
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
@@ -58,7 +58,7 @@ class Worker:
         if context.installation.certificate_seconds:
             context.key = CERTIFICATE
             self._certificates.reconcile(context)
-        context.world.ledger = Ledger.load(context.kube, context.installation.namespace)
+        context.world.ledger = ControllerLedger.load(context.kube, context.installation.namespace)
         context.key = RELIST
         self._relist()
         for policy in (*context.world.policies, *context.world.cluster_policies):

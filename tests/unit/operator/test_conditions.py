@@ -7,7 +7,7 @@ import pytest
 
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import conditions, manifests, metrics
@@ -37,7 +37,7 @@ def subject_of(container=None, **spec):
 def runs_of(subject, **reports):
     purpose = Purpose(action="prune", revision=subject.effective.revision)
     output = Result(reports=PodReports(**{"processes": 1} | reports)).model_dump_json()
-    return [Run("ns", "job", "1", frozenset(), purpose, NOW, False, NOW, None, output)]
+    return [LaunchedJob("ns", "job", "1", frozenset(), purpose, NOW, False, NOW, None, output)]
 
 
 @pytest.mark.parametrize(

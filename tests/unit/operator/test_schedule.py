@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.api.schedule import parse_schedule
-from learnpolicy_operator.cluster.run import Purpose, Run
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.controller.prunes import RETRY_AFTER, due_time
 
 NOON = datetime(2026, 3, 1, 12, 30, tzinfo=UTC)
@@ -12,7 +12,7 @@ WANTED = Purpose(action="prune", revision="r")
 
 def ran(at, result=None, **purpose):
     output = (result or Result()).model_dump_json()
-    return Run("ns", "job", "1", frozenset(), WANTED.model_copy(update=purpose), at, False, at, None, output)
+    return LaunchedJob("ns", "job", "1", frozenset(), WANTED.model_copy(update=purpose), at, False, at, None, output)
 
 
 def test_missed_runs_are_made_up_by_one():
@@ -22,7 +22,9 @@ def test_missed_runs_are_made_up_by_one():
 
 def test_an_api_server_whose_clock_is_behind_causes_no_second_run():
     due = HOURLY.next_run(NOON, "a")
-    last = Run("ns", "job", "1", frozenset(), WANTED.model_copy(update={"at": due}), NOON, False, due, None, "{}")
+    last = LaunchedJob(
+        "ns", "job", "1", frozenset(), WANTED.model_copy(update={"at": due}), NOON, False, due, None, "{}"
+    )
     assert due_time(WANTED, last, HOURLY, "a", due) == due + timedelta(hours=1)
 
 
