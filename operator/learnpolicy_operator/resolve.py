@@ -5,11 +5,12 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any, Literal
 
+from learnpolicy_operator.api.applied import Applied
 from learnpolicy_operator.api.policy import S3, Flush, Resources, Settings
-from learnpolicy_operator.api.schedule import DEFAULT_SCHEDULE
 from learnpolicy_operator.api.task import Origin, Request, Task
 
 POLICY_FILE_FORMAT = 1
@@ -19,17 +20,17 @@ _LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
 _PURGE = "archive.purgeAfterDays"
 _FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm", "onExit")
 _REMEMBERING = (*(f"flush.{name}" for name in _FLUSH), "recall.enabled", "recall.maxTokens")
-_DEFAULTS = {
-    **dict.fromkeys(_LIMITS, 0),
-    "flush.maxFacts": 0,
-    "flush.onExit": False,
-    "recall.enabled": False,
-    "recall.maxTokens": 500,
-    "prune.schedule": DEFAULT_SCHEDULE,
-    "prune.suspend": False,
-    _PURGE: 0,
-    "legalHold": False,
-}
+_ALWAYS_EXPLAINED = (
+    *_LIMITS,
+    "flush.maxFacts",
+    "flush.onExit",
+    "recall.enabled",
+    "recall.maxTokens",
+    "prune.schedule",
+    "prune.suspend",
+    _PURGE,
+    "legalHold",
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Policy:
 
 @dataclass
 class Effective:
-    """The settings of one workload, each by its dotted path, with the policy that it came from."""
+    """The settings of one workload, and the policy that each came from. Read them through `settings`."""
 
     policies: Sequence[Policy]
     """Those that took part, the governing one first."""
@@ -95,6 +96,7 @@ class Effective:
     holds: list[str]
     releases: list[str]
     values: dict[str, Any] = field(default_factory=dict)
+    """What the policies set, by dotted path and with no defaults. The revision is made from it."""
     sources: dict[str, str] = field(default_factory=dict)
     purge_conflict: str | None = None
     kept: str | None = None
@@ -102,10 +104,19 @@ class Effective:
     possible_holds: list[str] = field(default_factory=list)
     """Cluster policies whose hold may cover a workload that is gone. They stop destruction, and get no marker."""
 
+    @property
+    def settings(self) -> Applied:
+        document: dict[str, Any] = {"recall": {"enabled": bool(self.values.get("flush.enabled"))}}
+        for path, value in self.values.items():
+            block, _, name = path.rpartition(".")
+            (document.setdefault(block, {}) if block else document)[name] = value
+        return Applied.model_validate(document)
+
     def __getitem__(self, path: str) -> Any:
-        if path == "recall.enabled" and path not in self.values:
-            return bool(self["flush.enabled"])
-        return self.values.get(path, _DEFAULTS.get(path))
+        """A setting as a policy would spell it, for showing beside its dotted path."""
+        if path in self.values:
+            return self.values[path]
+        return reduce(getitem, path.split("."), self.settings.model_dump(by_alias=True))
 
     def take(self, path: str, policy: Policy | None) -> None:
         if policy is not None and (value := policy.get(path)) is not None:
@@ -113,21 +124,23 @@ class Effective:
 
     def explained(self) -> dict[str, tuple[Any, str]]:
         """Every setting, defaults included, with its source."""
-        return {path: (self[path], self.sources.get(path, "default")) for path in {**_DEFAULTS, **self.values}}
+        return {path: (self[path], self.sources.get(path, "default")) for path in (*_ALWAYS_EXPLAINED, *self.values)}
 
     @property
     def limits(self) -> str:
         """The limits in a few words."""
         words = zip(_LIMITS, ("{} entries", "{}d idle", "{}d old"), strict=True)
-        return ", ".join(pattern.format(self[path]) for path, pattern in words if self[path]) or "none"
+        return (
+            ", ".join(pattern.format(self.values[path]) for path, pattern in words if self.values.get(path)) or "none"
+        )
 
     @property
     def s3(self) -> S3 | None:
-        return S3.model_validate(self["archive.s3"]) if self["archive.s3"] else None
+        return self.settings.archive.s3
 
     @property
     def resources(self) -> Resources | None:
-        return Resources.model_validate(self["prune.resources"]) if self["prune.resources"] else None
+        return self.settings.prune.resources if self.values.get("prune.resources") else None
 
     @property
     def flush(self) -> Flush:
@@ -146,7 +159,7 @@ class Effective:
     def policy_file(self, data_paths: Iterable[str] = ()) -> str:
         """What the library reads."""
         document: dict[str, Any] = {"format": POLICY_FILE_FORMAT, "revision": self.revision}
-        document |= {name: self[name] for name in (*_LIMITS, "legalHold") if self[name]}
+        document |= {name: self.values[name] for name in (*_LIMITS, "legalHold") if self.values.get(name)}
         if flush := self.flush.wire():
             document["flush"] = flush
         if recall := self._block("recall"):
@@ -165,6 +178,7 @@ class Effective:
         request: Request | None = None,
     ) -> Task:
         """The orders for one run under these settings."""
+        settings = self.settings
         return Task(
             action=action,
             origin=origin,
@@ -172,12 +186,12 @@ class Effective:
             revision=self.revision,
             paths=list(paths),
             store_paths=list(store_paths),
-            max_entries=self["maxEntries"],
-            retention_days=self["retentionDays"],
-            max_age_days=self["maxAgeDays"],
-            purge_after_days=self["archive.purgeAfterDays"],
+            max_entries=settings.max_entries,
+            retention_days=settings.retention_days,
+            max_age_days=settings.max_age_days,
+            purge_after_days=settings.archive.purge_after_days,
             purge_policy=self.sources.get("archive.purgeAfterDays"),
-            s3=self.s3,
+            s3=settings.archive.s3,
             holds=self.holds,
             releases=self.releases,
             dry_run=self.audit,
@@ -225,13 +239,13 @@ def longest_keeper(policies: Iterable[Policy]) -> Policy | None:
 
 def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
     """Cluster policies that have ruled the archive and no longer cover the workload can lengthen its purge time."""
-    keeper, days = longest_keeper(tied), effective[_PURGE]
+    keeper, days = longest_keeper(tied), effective.settings.archive.purge_after_days
     if keeper is None or not days or keeper.keeps_days < days:
         return
     # Also where the times are equal: the source is named in the bucket, and only its sweep outlives the namespace.
     effective.values[_PURGE], effective.sources[_PURGE] = keeper.purge_days or 0, keeper.key
     if keeper.keeps_days > days:
-        outcome = f"it is purged after {effective[_PURGE]} days" if effective[_PURGE] else "nothing is purged"
+        outcome = f"it is purged after {keeper.purge_days} days" if keeper.purge_days else "nothing is purged"
         effective.kept = (
             f"{keeper.key} has ruled this archive, so {outcome} and purgeAfterDays: {days} does not apply;"
             " only a change to that policy shortens it"
@@ -240,7 +254,7 @@ def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
 
 def keep_in_doubt(effective: Effective, possible: Sequence[Policy], possible_holds: Iterable[str]) -> None:
     """For a workload that is gone, and whose labels went with it: any of these may have covered it."""
-    days = effective[_PURGE]
+    days = effective.settings.archive.purge_after_days
     effective.possible_holds = sorted(set(possible_holds) - set(effective.holds))
     causes = [f"{name}, which has a legal hold," for name in effective.possible_holds]
     causes += [f"{policy.key}, which keeps archives longer," for policy in possible if policy.keeps_days > days]

@@ -54,7 +54,7 @@ def task_for(
     needs_data: bool = True,
 ) -> Task:
     effective = settings(local.policy)
-    listed = [path for path in effective["storage.paths"] or () if path != DEFAULT_ITEM]
+    listed = [path for path in effective.settings.storage.paths or () if path != DEFAULT_ITEM]
     paths = [os.path.abspath(path.expanduser()) for path in local.data] or listed * needs_data
     if not paths and (needs_data or not effective.s3):
         raise UsageError("say where the data is with --data, such as --data ~/.praisonai")
@@ -68,7 +68,7 @@ def task_for(
         workload=f"{target['kind'].lower()}.{target['name']}" if target else f"local.{own.name}",
         volume=local.volume,
     )
-    store_paths = effective["storage.storePaths"] or ()
+    store_paths = effective.settings.storage.store_paths or ()
     return effective.task(action, origin, paths=paths, store_paths=store_paths, request=request)
 
 

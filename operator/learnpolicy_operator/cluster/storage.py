@@ -91,7 +91,7 @@ def overlap(ours: Iterable[tuple[str, str]], theirs: Iterable[tuple[str, str]]) 
 
 def data_paths(container: Json, effective: Effective) -> list[str]:
     """The data directories, as this container sees them."""
-    listed = effective["storage.paths"] or [DEFAULT_ITEM]
+    listed = effective.settings.storage.paths or [DEFAULT_ITEM]
     paths = [path for item in listed for path in (_default_paths(container) if item == DEFAULT_ITEM else [item])]
     return list(dict.fromkeys(map(normpath, paths)))
 
@@ -117,7 +117,7 @@ def find_storage(
     """`family` gives the namespace's claims of one `claim_family`."""
     storage = Storage()
     volumes: dict[tuple[str, str], Volume] = {}
-    store_paths = [normpath(path) for path in effective["storage.storePaths"] or ()]
+    store_paths = [normpath(path) for path in effective.settings.storage.store_paths or ()]
     for container in containers:
         for path, shared in [(p, False) for p in data_paths(container, effective)] + [(p, True) for p in store_paths]:
             mount = _mount_covering(container, path)
@@ -139,7 +139,7 @@ def find_storage(
                     listed += [inside] * (inside not in listed)
     storage.volumes = [volumes[key] for key in sorted(volumes)]
     storage.unclaimed = [path for path in dict.fromkeys(storage.unclaimed) if path not in storage.reached]
-    named_paths = {normpath(path) for path in effective["storage.paths"] or ()}.union(store_paths)
+    named_paths = {normpath(path) for path in effective.settings.storage.paths or ()}.union(store_paths)
     storage.unreachable += [f"{path} is on no claim" for path in storage.unclaimed if path in named_paths]
     return storage
 

@@ -70,7 +70,7 @@ def agent_containers(pod: Json, effective: Effective) -> tuple[list[Json], list[
     by_name = {container["name"]: container for container in pod["spec"]["containers"]}
     annotated = (pod["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER, "")
     default: str = annotated if annotated in by_name else next(iter(by_name))
-    wanted = effective["containers"] or [DEFAULT_ITEM]
+    wanted = effective.settings.containers or [DEFAULT_ITEM]
     names = dict.fromkeys(default if name == DEFAULT_ITEM else name for name in wanted)
     return [by_name[name] for name in names if name in by_name], [name for name in names if name not in by_name]
 

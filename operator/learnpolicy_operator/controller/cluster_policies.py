@@ -81,9 +81,9 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -
     runs.tidy(context, history, context.installation.jobs.history)
     effective = resolve_alone(policy)
     schedule = prunes.schedule_of(effective)
-    purges = policy.enforces and not policy.invalid and effective.s3 and effective["archive.purgeAfterDays"]
+    purges = policy.enforces and not policy.invalid and effective.s3 and effective.settings.archive.purge_after_days
     # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
-    paused = bool(ledger.cluster_holds) or effective["prune.suspend"]
+    paused = bool(ledger.cluster_holds) or effective.settings.prune.suspend
     revision = digest(effective.revision, sorted(ledger.holds))
     outdated = not purges or paused or isinstance(schedule, Verdict)
     runs.remove(context, [run for run in history if run.active and (outdated or run.purpose.revision != revision)])

@@ -91,7 +91,7 @@ def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launch
         r.purpose.revision == subject.effective.revision for r in runs
     ):
         return None
-    if subject.effective["prune.suspend"] and not pending:
+    if subject.effective.settings.prune.suspend and not pending:
         return Verdict("Unknown", "Suspended", "prune.suspend is true, and no Job has run under these settings")
     return worst(pending) or Verdict("Unknown", "Queued", "No Job has run under these settings yet")
 
@@ -109,7 +109,7 @@ def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launched
         return Verdict("False", "PartlyFailed" if partly else problems[0].reason, problems[0].message)
     if elsewhere := _elsewhere(subject, results):
         return Verdict("False", "DataOutOfReach", f"No Job reaches {elsewhere[0]}; mount a claim, or set spec.storage")
-    if subject.effective["prune.suspend"]:
+    if subject.effective.settings.prune.suspend:
         return Verdict("Unknown", "Suspended", "prune.suspend is true, so no Job is scheduled")
     evicted = sum(sum(result.evicted.values()) for result in results)
     counts = f"{evicted} from {sum(r.stores for r in results)} stores, leaving {sum(r.entries for r in results)}"
@@ -122,7 +122,7 @@ def _elsewhere(subject: Subject, results: Sequence[Result]) -> list[str]:
     """Data that the policy's limits should apply to, and that no Job visits."""
     reported = [path for result in results for path in result.reports.directories]
     backends = []
-    if subject.effective["maxAgeDays"]:
+    if subject.effective.settings.max_age_days:
         reported += [path for result in results for path in result.reports.memory_directories]
         backends = [f"the {name} backend" for result in results for name in result.reports.unreachable_backends]
     paths = [f"{path}, where a pod keeps data" for path in reported if path not in subject.storage.reached]
@@ -180,7 +180,7 @@ def _turns_given_up(reports: Sequence[PodReports], loss: datetime) -> Verdict:
 def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | None = None) -> Verdict:
     """`loss` is the `recent_loss` of these runs."""
     reports = [result.reports for result in _results(runs)]
-    wanted = subject.effective["flush.enabled"]
+    wanted = subject.effective.settings.flush.enabled
     if wanted is False:
         return Verdict("False", "Disabled", "The policy turns the flush off")
     enabled = wanted or any(report.flush_enabled for report in reports)

@@ -127,7 +127,7 @@ def bucket_pod(installation: Installation, effective: Effective, task: Task, ide
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
             key = {"name": task.s3.secret_name, "key": name, "optional": name == "AWS_SESSION_TOKEN"}
             env.append({"name": name, "valueFrom": {"secretKeyRef": key}})
-    if task.s3 and not effective["prune.serviceAccountName"]:
+    if task.s3 and not effective.settings.prune.service_account_name:
         # Otherwise whoever may write a policy could borrow the node's own cloud identity.
         env.append({"name": "AWS_EC2_METADATA_DISABLED", "value": "true"})
     if task.s3 and (bundle := task.s3.ca_bundle):
@@ -147,7 +147,7 @@ def bucket_pod(installation: Installation, effective: Effective, task: Task, ide
     return {
         "containers": [container],
         "volumes": volumes,
-        "serviceAccountName": effective["prune.serviceAccountName"] or "default",
+        "serviceAccountName": effective.settings.prune.service_account_name or "default",
         "securityContext": {
             "runAsUser": identity.user,
             "runAsGroup": identity.group,

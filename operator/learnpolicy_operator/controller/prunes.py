@@ -28,7 +28,7 @@ class Pruning:
 
 def schedule_of(effective: Effective) -> Schedule | Verdict:
     try:
-        return parse_schedule(effective["prune.schedule"], effective["prune.timeZone"])
+        return parse_schedule(effective.settings.prune.schedule, effective.settings.prune.time_zone)
     except InvalidSchedule as error:
         return Verdict("False", "InvalidSchedule", str(error))
 
@@ -54,7 +54,9 @@ def due_time(
 def volumes_of(subject: Subject) -> list[Volume]:
     """With no volume left, the bucket is still purged and still gets its markers."""
     effective = subject.effective
-    needs_bucket = effective.s3 and (effective["archive.purgeAfterDays"] or effective.holds or effective.releases)
+    needs_bucket = effective.s3 and (
+        effective.settings.archive.purge_after_days or effective.holds or effective.releases
+    )
     return subject.storage.volumes or ([Volume()] if needs_bucket else [])
 
 
@@ -66,7 +68,7 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
     schedule = schedule_of(effective)
     if isinstance(schedule, Verdict):
         pruning.pending.append(schedule)
-    running = schedule if isinstance(schedule, Schedule) and not effective["prune.suspend"] else None
+    running = schedule if isinstance(schedule, Schedule) and not effective.settings.prune.suspend else None
     requests = [policy.request_token for policy in subject.lane.policies if policy.request_token]
 
     # Queued or running under settings that no longer hold, such as from before a legal hold.

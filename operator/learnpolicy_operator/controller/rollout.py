@@ -79,7 +79,7 @@ def _would_lose_data(subject: Subject) -> str | None:
     if risk and effective.holds:
         cause = f"{risk} and {effective.holds[0]} has a legal hold"
         return f"{cause}; copy the data out of the pods, and then mount a claim that holds it"
-    if risk and (effective["rollout"] != "Auto" or "rollout" not in effective.sources):
+    if risk and (effective.settings.rollout != "Auto" or "rollout" not in effective.sources):
         return f"{risk}; copy the data to a claim and mount that, or set rollout: Auto to accept its loss"
     return None
 
@@ -148,7 +148,7 @@ def _replace(
     by_hand = f"kubectl rollout restart -n {workload.key.namespace} {workload.key.kind.lower()}/{workload.name}"
     context.again_in(60)  # Such pods do not have our label, so no event tells of them.
     loss, risk = _would_lose_data(subject), subject.storage.at_risk
-    if subject.effective["rollout"] != "Auto" and not (risk and subject.effective.holds):
+    if subject.effective.settings.rollout != "Auto" and not (risk and subject.effective.holds):
         warning = f". Either would lose the pods' data, because {risk}" if risk else ""
         return Verdict("False", "RestartNeeded", f"{missing}; set rollout: Auto, or run `{by_hand}`{warning}")
     if loss:
