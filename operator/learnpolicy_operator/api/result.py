@@ -43,6 +43,8 @@ class PodReports(Model):
     """Messages that left a prompt and were never flushed. Likewise a running total."""
     last_given_up_at: AwareDatetime | None = None
     """In whole seconds. It survives the tidying too."""
+    notes: dict[str, int] = {}
+    """What the current processes have noticed, such as damagedFiles, and how often."""
     recall_failing: bool = False
     """Every recall of a current process has failed."""
     shared_agent: bool = False

@@ -83,6 +83,8 @@ class PruneSummary(Model):
     """The pods' recalls so far, by outcome: recalled, empty, withheld or failed."""
     turns_given_up: int = 0
     """Messages so far that left a prompt and were never flushed."""
+    notes: dict[str, int] = {}
+    """What the current pods have noticed, such as damagedFiles or writeErrors, and how often."""
 
 
 class LearnPolicyStatus(Status):

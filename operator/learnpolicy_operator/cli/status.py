@@ -82,7 +82,7 @@ def _explained(policy: Json, *, in_full: bool) -> Iterator[str]:
 
 
 def _remembering(summary: Json) -> Iterator[str]:
-    for title, field in (("Flushes", "flushes"), ("Recalls", "recalls")):
+    for title, field in (("Flushes", "flushes"), ("Recalls", "recalls"), ("Notes", "notes")):
         if counts := summary.get(field):
             yield f"{title}: {', '.join(f'{count} {outcome}' for outcome, count in counts.items())}"
     if given_up := summary.get("turnsGivenUp"):

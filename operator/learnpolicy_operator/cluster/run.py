@@ -140,5 +140,6 @@ def summarize(runs: Sequence[LaunchedJob]) -> PruneSummary | None:
         evicted_by_pods=add_counts(result.reports.evicted for result in results),
         flushes=add_counts(result.reports.flushes for result in results),
         recalls=add_counts(result.reports.recalls for result in results),
+        notes=add_counts(result.reports.notes for result in results),
         turns_given_up=sum(result.reports.turns_given_up for result in results),
     )

@@ -22,6 +22,8 @@ TOTALS = "totals.json"
 MAX_REMEMBERED = 500
 _REACHABLE = {("learn", "file"), ("storePath", "file"), ("memory", "file"), ("memory", "sqlite")}
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
+# A report is written by a tenant's process, so only names that the library is known to use reach the status.
+_NOTES = ("badRecords", "damagedFiles", "generatedUserIds", "placesLeftOut", "writeErrors")
 _POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = {
     "neverCompacts": "NeverCompacts",
     "noMemory": "NoMemory",
@@ -117,6 +119,7 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
     failures |= {f"policy file: {process.policy_problem}" for process in current if process.policy_problem}
     agents = {state for process in current for state, count in process.agents.items() if count}
     flushed = max((process for process in current if process.last_flush), key=lambda p: p.last_flush_at, default=None)
+    notes = {name: sum(process.notes.get(name, 0) for process in current) for name in _NOTES}
     return PodReports(
         processes=alive,
         attach_failures=sorted(failures),
@@ -128,6 +131,7 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
         recalls=totals.recalls,
         turns_given_up=totals.turns_given_up,
         last_given_up_at=datetime.fromtimestamp(totals.last_given_up_at, UTC) if totals.last_given_up_at else None,
+        notes={name: count for name, count in notes.items() if count > 0},
         recall_failing=any(only_failed(process.recalls) for process in current),
         shared_agent="sharedAgent" in agents,
         last_flush=flushed.last_flush if flushed else None,

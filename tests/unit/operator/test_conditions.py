@@ -7,7 +7,7 @@ import pytest
 
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import conditions, manifests, metrics
@@ -152,3 +152,8 @@ def test_any_result_fits_a_termination_message():
     assert len(message) <= MAX_BYTES
     result = Result.model_validate_json(message)
     assert (result.entries, result.reports.model_dump(by_alias=False, include=set(counts))) == (7, counts)
+
+
+def test_the_notes_of_all_volumes_are_summed_in_the_status():
+    runs = runs_of(subject_of(), notes={"damagedFiles": 2})
+    assert summarize(runs * 2).wire()["notes"] == {"damagedFiles": 4}

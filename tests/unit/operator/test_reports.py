@@ -84,3 +84,10 @@ def test_a_shared_agent_and_failing_recalls_show_beside_healthy_ones_until_their
 def test_an_older_librarys_never_compacts_is_still_read(tmp_path):
     leave(tmp_path, "only", agents={"neverCompacts": 1})
     assert collected(tmp_path).pointless == ["NeverCompacts"]
+
+
+def test_the_known_notes_of_current_processes_are_summed(tmp_path):
+    leave(tmp_path, "ended", 60, notes={"writeErrors": 7})
+    leave(tmp_path, "one", notes={"damagedFiles": 1, "alice@example.com": 1})
+    leave(tmp_path, "two", notes={"damagedFiles": 2, "badRecords": 4})
+    assert collected(tmp_path).notes == {"badRecords": 4, "damagedFiles": 3}

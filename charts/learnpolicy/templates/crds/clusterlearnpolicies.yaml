@@ -517,6 +517,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  notes:
+                    additionalProperties:
+                      type: integer
+                    description: What the current pods have noticed, such as damagedFiles or writeErrors, and how often.
+                    type: object
                   oldestEntry:
                     description: When the oldest entry in a store or in memory was created.
                     format: date-time
