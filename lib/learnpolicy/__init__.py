@@ -1,6 +1,7 @@
-"""Bounded learn stores and a pre-compaction flush, using only the standard library.
+"""Bounded learn stores, a pre-compaction flush and recall, using only the standard library.
 
-The public API is what this module exports, `learnpolicy.flush` and `learnpolicy.praisonai.attach`.
+The public API is what this module exports, `learnpolicy.flush`, `learnpolicy.recall` and
+`learnpolicy.praisonai.attach`.
 """
 
 __version__ = "0.1.0"

@@ -13,6 +13,7 @@ from typing import Any
 FORMAT = 1
 FILE_VARIABLE = "LEARNPOLICY_FILE"
 MAX_BYTES = 1 << 20
+DEFAULT_RECALL_TOKENS = 500
 
 # Two writes within one tick of the file system's clock can leave the same stat, so a file this new is always read.
 _SETTLED_NS = 50_000_000
@@ -30,6 +31,10 @@ class Policy:
     max_age_days: float = 0
     legal_hold: bool = False
     flush: Mapping[str, Any] = field(default_factory=dict)
+    max_facts: int = 0
+    flush_on_exit: bool = False
+    recall_tokens: int = 0
+    """The most that recall adds to a prompt. 0 if recall is off."""
     data_paths: tuple[str, ...] = ()
     loaded: bool = False
     """False until a policy file has been read."""
@@ -45,13 +50,18 @@ def parse(data: bytes) -> Policy:
     paths = _typed(document, "dataPaths", list) or []
     if not all(isinstance(path, str) and path for path in paths):
         raise ValueError("dataPaths must be a list of directories")
+    block = _typed(document, "flush", dict)
+    flush = _flush_settings(block)
     return Policy(
         revision=_typed(document, "revision", str) or "",
         max_entries=_number(document, "maxEntries", int) or 0,
         retention_days=_number(document, "retentionDays", int, float) or 0,
         max_age_days=_number(document, "maxAgeDays", int, float) or 0,
         legal_hold=_typed(document, "legalHold", bool) or False,
-        flush=_flush_settings(_typed(document, "flush", dict)),
+        flush=flush,
+        max_facts=_number(block or {}, "maxFacts", int) or 0,
+        flush_on_exit=_typed(block or {}, "onExit", bool) or False,
+        recall_tokens=_recall_tokens(_typed(document, "recall", dict) or {}, flush.get("enabled", False)),
         data_paths=tuple(paths),
         loaded=True,
     )
@@ -68,6 +78,12 @@ def _flush_settings(block: dict[str, Any] | None) -> dict[str, Any]:
         "llm": _typed(block, "llm", str) or None,
     }
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _recall_tokens(block: dict[str, Any], by_default: bool) -> int:
+    tokens = _number(block, "maxTokens", int, positive=True) or DEFAULT_RECALL_TOKENS
+    enabled = _typed(block, "enabled", bool)
+    return tokens if (by_default if enabled is None else enabled) else 0
 
 
 def _typed(block: dict[str, Any], key: str, *types: type) -> Any:

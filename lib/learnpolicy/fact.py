@@ -1,0 +1,54 @@
+"""A fact, and the metadata that tells it from whatever else a memory holds. Nothing here touches a file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from learnpolicy.retention import parse_time
+
+SOURCE = "pre_compaction_flush"
+
+_RAW_TURN = re.compile(r"User: .*\nAssistant: ", re.DOTALL)
+
+
+class Fact(str):
+    """A fact's text, with the time at which it was said: seconds since the epoch, or 0 if that is not known."""
+
+    said_at: float
+    key: Any
+    """Its id in the memory that it was read from."""
+    through: str
+    """A digest of the last message in the flush that found it. It tells a later process how far a history is saved."""
+
+    def __new__(cls, text: str, said_at: float = 0.0, *, key: Any = None, through: str = "") -> Fact:
+        fact = super().__new__(cls, text)
+        fact.said_at, fact.key, fact.through = said_at, key, through
+        return fact
+
+    def metadata(self) -> dict[str, Any]:
+        return {"source": SOURCE, "said_at": self.said_at, **({"through": self.through} if self.through else {})}
+
+
+def stored_fact(text: str, metadata: Any, *, key: Any = None, created: Any = None) -> Fact:
+    """`created` is the store's own time, by which Jobs age the fact. It wins, unless `said_at` is just more exact."""
+    fields = metadata if isinstance(metadata, Mapping) else {}
+    own, exact = parse_time(created), parse_time(fields.get("said_at"))
+    said_at = exact if own is None or (exact is not None and abs(exact - own) < 1) else own
+    return Fact(text, said_at or 0.0, key=key, through=str(fields.get("through", "")))
+
+
+def is_fact(metadata: Any) -> bool:
+    return isinstance(metadata, Mapping) and metadata.get("source") == SOURCE
+
+
+def is_raw_turn(text: Any) -> bool:
+    """PraisonAI stores every turn verbatim, in this form."""
+    return isinstance(text, str) and bool(_RAW_TURN.match(text))
+
+
+def last_used(metadata: Mapping[str, Any], created: Any) -> tuple[float, float]:
+    """When a fact was last said or recalled, and then when it was said. At a limit, the lowest is evicted first."""
+    said_at = stored_fact("", metadata, created=created).said_at
+    return max(said_at, parse_time(metadata.get("recalled_at")) or 0), said_at

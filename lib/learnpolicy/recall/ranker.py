@@ -1,0 +1,101 @@
+"""Ranks texts against a message, in any script and with no dictionary. Nothing here touches a file or reads a clock.
+
+A text is known by its terms: the first letters of each word, which stand in for its stem, and the runs of characters
+in each word. Texts are scored by BM25, and each also gets a share of its neighbours' scores, because what was said
+just before and after a match is often what the message is about.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+MAX_MESSAGE_CHARACTERS = 4000
+MAX_MESSAGE_TERMS = 96
+
+_STEM, _RUN = 5, 4
+_STEM_WEIGHT = 3.0
+_SATURATION, _LENGTH_MATTERS = 1.2, 0.75
+_NEXT, _NEXT_BUT_ONE = 0.25, 0.125
+
+# Thai, Lao, Tibetan, Burmese, Khmer, Hangul, kana and Han: a run of these may hold many words.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+# Python's \w leaves out the vowel signs of the Indic scripts, and would cut their words to pieces.
+_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
+# Accents, and the vowel marks of Hebrew and Arabic, which people type or leave out as they please.
+_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+# Facts are statements, so the words that make a message a question are rare in them, and would pass for telling.
+_ASKING_WORDS = """
+    a about an and any are as at be been by can could did do does for from had has have he her his how i if in is it me
+    my of on or s she should t that the their them they this to was we were what when where which who whom whose why
+    will with would you your
+"""
+_ASKING = frozenset(_ASKING_WORDS.split())
+
+
+def _terms(text: str) -> set[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
+    terms: set[str] = set()
+    for unspaced, word in _WORD.findall(text.casefold()):
+        if unspaced:
+            terms.update(unspaced, (unspaced[at : at + 2] for at in range(len(unspaced) - 1)))
+        elif word not in _ASKING:
+            terms.update(_word_terms(word[:40]))
+    return terms
+
+
+@functools.lru_cache(maxsize=2048)
+def _word_terms(word: str) -> tuple[str, ...]:
+    padded = f" {word} "
+    return (f"={word[:_STEM]}", *(padded[at : at + _RUN] for at in range(len(padded) - _RUN + 1)))
+
+
+class Ranker:
+    """Keeps an index of the texts that it was last given, so that ranking much the same texts again is cheap."""
+
+    def __init__(self) -> None:
+        self._slots: dict[str, int] = {}
+        self._lengths: list[int] = []
+        self._holders: defaultdict[str, list[int]] = defaultdict(list)
+
+    def rank(self, texts: Sequence[str], message: str) -> list[int]:
+        """The positions of all `texts`, the best first. They are given oldest first, and the later wins a tie."""
+        slots = self._index(texts)
+        matches = self._match(message)
+        lengths = self._lengths
+        average = sum(lengths) / max(len(lengths), 1) or 1
+        base, slope = 1 + _SATURATION * (1 - _LENGTH_MATTERS), _SATURATION * _LENGTH_MATTERS / average
+        own = [0.0, 0.0, *[matches[slot] / (base + slope * lengths[slot]) for slot in slots], 0.0, 0.0]
+        around = zip(own, own[1:], own[2:], own[3:], own[4:], strict=False)
+        scores = [score + _NEXT * (b + c) + _NEXT_BUT_ONE * (a + d) for a, b, score, c, d in around]
+        return sorted(range(len(texts) - 1, -1, -1), key=scores.__getitem__, reverse=True)
+
+    def _index(self, texts: Sequence[str]) -> list[int]:
+        # A text that is no longer given keeps its slot, until such texts are many enough to skew the weights.
+        if len(self._slots) > len(texts) * 1.1 + 10:
+            self._slots, self._lengths, self._holders = {}, [], defaultdict(list)
+        slots = self._slots
+        for text in [text for text in texts if text not in slots]:
+            if (slot := slots.setdefault(text, len(slots))) == len(self._lengths):
+                terms = _terms(text)
+                self._lengths.append(len(terms))
+                for term in terms:
+                    self._holders[term].append(slot)
+        return [slots[text] for text in texts]
+
+    def _match(self, message: str) -> list[float]:
+        """For each slot, the weight of the terms that it shares with the message. Only the rarest terms count."""
+        if len(message) > MAX_MESSAGE_CHARACTERS:  # The question stands before or after whatever was pasted.
+            message = f"{message[: MAX_MESSAGE_CHARACTERS // 2]} {message[-MAX_MESSAGE_CHARACTERS // 2 :]}"
+        count, matches = len(self._lengths), [0.0] * len(self._lengths)
+        known = sorted((len(self._holders[term]), term) for term in _terms(message) if term in self._holders)
+        for holders, term in known[:MAX_MESSAGE_TERMS]:
+            weight = math.log(1 + (count - holders + 0.5) / (holders + 0.5)) * (_STEM_WEIGHT if term[0] == "=" else 1)
+            for slot in self._holders[term]:
+                matches[slot] += weight
+        return matches

@@ -1,0 +1,75 @@
+"""Recall from one person's memory."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from learnpolicy import policy, report
+from learnpolicy.fact import Fact
+from learnpolicy.flush.result import describe
+from learnpolicy.recall import section
+from learnpolicy.recall.ranker import Ranker
+from learnpolicy.retention import Limits
+
+CANDIDATES = 100
+
+log = logging.getLogger("learnpolicy.recall")
+
+
+class Recaller:
+    """Recalls from the memory that a `Flusher` writes to.
+
+    If the memory has `facts() -> Iterable[str]`, giving all of them, they are ranked here. Otherwise its
+    `search(query, limit)` ranks them. A text is dated if it is a `Fact`, as those given to `commit` are.
+    """
+
+    def __init__(self, memory: Any) -> None:
+        self._memory = memory
+        self._ranker = Ranker()
+        self._ranking = threading.Lock()
+
+    def recall(self, message: str, max_tokens: int = policy.DEFAULT_RECALL_TOKENS) -> str:
+        """Text for a system prompt: the facts that best match `message`, dated, oldest first.
+
+        It is empty if there are none, or if the memory fails. A failure is logged and counted, and never raised.
+        """
+        if not isinstance(message, str):
+            raise TypeError(f"message must be a string, not {type(message).__name__}")
+        if type(max_tokens) is not int or max_tokens < 1:
+            raise ValueError("max_tokens must be a whole number, 1 or more")
+        return section.render(counted(lambda: self._choose(message, max_tokens)) or [])
+
+    def _choose(self, message: str, max_tokens: int) -> list[Fact]:
+        return section.choose(self._best_first(message), max_tokens)
+
+    def _best_first(self, message: str) -> Iterator[Fact]:
+        everything = getattr(self._memory, "facts", None)
+        if not callable(everything):
+            return iter(_unexpired(self._memory.search(message, CANDIDATES)))
+        facts = sorted(_unexpired(everything()), key=attrgetter("said_at"))
+        with self._ranking:
+            return map(facts.__getitem__, self._ranker.rank(facts, message))
+
+
+def counted(choose: Callable[[], list[Fact]]) -> list[Fact] | None:
+    """Run a recall, and count its outcome. None if it failed."""
+    try:
+        facts = choose()
+    except Exception as error:
+        log.warning("Recall failed: %s. The turn goes on without it", describe(error))
+        report.count_recall("failed")
+        return None
+    report.count_recall("recalled" if facts else "empty")
+    return facts
+
+
+def _unexpired(texts: Iterable[str]) -> list[Fact]:
+    """Under an age limit a fact with no date is left out too, as it may be past it."""
+    cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
+    facts = [text if isinstance(text, Fact) else Fact(text) for text in texts]
+    return [fact for fact in facts if fact.said_at >= cutoff and fact]
