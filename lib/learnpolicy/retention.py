@@ -27,6 +27,8 @@ class Limits:
     max_entries: int = 0
     retention_days: float = 0
     max_age_days: float = 0
+    max_facts: int = 0
+    """For each person, in file and sqlite memory."""
 
     def created_before(self, now: float) -> float:
         """Whatever was created before this time is too old."""

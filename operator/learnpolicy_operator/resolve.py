@@ -189,6 +189,7 @@ class Effective:
             max_entries=settings.max_entries,
             retention_days=settings.retention_days,
             max_age_days=settings.max_age_days,
+            max_facts=settings.flush.max_facts,
             purge_after_days=settings.archive.purge_after_days,
             purge_policy=self.sources.get("archive.purgeAfterDays"),
             s3=settings.archive.s3,

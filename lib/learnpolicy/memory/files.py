@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from learnpolicy import durable, layout
+from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.retention import Limits, to_datetime
 from learnpolicy.store import reading, sidecar
 from learnpolicy.store.errors import StoreError
@@ -27,7 +29,11 @@ _DAY_FILE = re.compile(rf"\.?{_DAY.pattern}\.json(\..+\.(tmp|corrupt))?")
 _DAY_FIELD = "learnpolicy_day"
 
 
-class _Document:
+def keyed(content: Any) -> dict[Any, Any]:
+    return dict(content) if isinstance(content, dict) else dict(enumerate(content))
+
+
+class Document:
     """One live file: a list of items or, for entities, an object of them."""
 
     def __init__(self, path: Path) -> None:
@@ -40,7 +46,7 @@ class _Document:
         except (ValueError, RecursionError):
             parsed = None
         self.damaged = not isinstance(parsed, self._kind)
-        self.items: dict[Any, Any] = {} if self.damaged else parsed if self._kind is dict else dict(enumerate(parsed))
+        self.items = {} if self.damaged else keyed(parsed)
 
     def serialise(self) -> bytes:
         document = self.items if self._kind is dict else list(self.items.values())
@@ -84,30 +90,58 @@ class MemoryFile(Source):
             return self._expire(limits, moment, write=True)
 
     def _expire(self, limits: Limits, now: float, *, write: bool) -> Pruned:
-        cutoff, expired, damaged = limits.created_before(now), 0, False
+        cutoff, damaged = limits.created_before(now), False
+        reasons: list[str] = []
         remaining: list[float] = []
-        for document in map(_Document, self._live_files()):
+        for document in map(Document, self._live_files()):
             # With no age limit nothing here is ours to change, not even a damaged file.
             if document.damaged and limits.max_age_days:
                 damaged = True
                 if write:
                     sidecar.quarantine(document.path)
-            old = [document.items.pop(key) for key, item in list(document.items.items()) if created(item) < cutoff]
-            remaining += map(created, document.items.values())
-            expired += len(old)
-            if old and write:
-                day = {_DAY_FIELD: document.path.stem} if self.name == EPISODIC else {}
-                evicted = [marked({**item, **day}, "age", now) for item in old]
-                self._sidecar.replace(document.path, document.serialise(), evicted, document.check_unchanged)
-                count_evictions(evicted)
-        return Pruned.of(["age"] * expired, remaining, damaged=damaged)
+            items = document.items
+            evicted = [(items.pop(key), "age") for key, item in list(items.items()) if created(item) < cutoff]
+            evicted += [(items.pop(key), "cap") for key in over_max_facts(items, limits.max_facts, {})]
+            remaining += map(created, items.values())
+            reasons += [reason for _, reason in evicted]
+            if evicted and write:
+                self.save(document, evicted, now=now)
+        return Pruned.of(reasons, remaining, damaged=damaged)
+
+    @contextlib.contextmanager
+    def editing(self, timeout: float) -> Iterator[Document]:
+        """The live file, under the lock. A damaged one is kept aside, and its place taken by an empty one."""
+        with self.locked(timeout):
+            document = Document(self.path)
+            if document.damaged:
+                sidecar.quarantine(self.path)
+            yield Document(self.path) if document.damaged else document
+
+    def save(
+        self,
+        document: Document,
+        evicted: Iterable[tuple[Any, str]] = (),
+        *,
+        now: float | None = None,
+        guard: Callable[[], object] = bool,
+    ) -> None:
+        """Write a document and archive the items taken out of it, each with its reason. The caller holds the lock."""
+        day: Mapping[str, str] = {_DAY_FIELD: document.path.stem} if self.name == EPISODIC else {}
+        records = [marked({**as_record(item), **day}, reason, now or seconds(None)) for item, reason in evicted]
+
+        def last_check() -> None:
+            document.check_unchanged()
+            guard()
+
+        self._sidecar.replace(document.path, document.serialise(), records, last_check)
+        count_evictions(records)
 
     def records(self) -> Iterator[Record]:
         for file in self._live_files():
             yield from map(as_record, self._sound(file).items.values())
 
-    def _sound(self, file: Path) -> _Document:
-        document = _Document(file)
+    def _sound(self, file: Path) -> Document:
+        document = Document(file)
         if document.damaged:
             raise StoreError(f"{file} is not valid JSON; mend it or move it away")
         return document
@@ -116,7 +150,7 @@ class MemoryFile(Source):
         cutoff = limits.created_before(seconds(now))
         outcomes = []
         with self.locked():
-            documents: dict[Path, tuple[_Document, dict[str, Record]]] = {}
+            documents: dict[Path, tuple[Document, dict[str, Record]]] = {}
             for record in map(unmarked, records):
                 if created(record) < cutoff:
                     outcomes.append("too_old")

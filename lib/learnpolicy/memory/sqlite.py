@@ -11,13 +11,16 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from learnpolicy import durable, layout
+from learnpolicy.fact import SOURCE
 from learnpolicy.lock import LockTimeout
+from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.retention import NEVER, Limits, parse_time
 from learnpolicy.store.errors import StoreError
 from learnpolicy.store.records import Record, created, marked, unmarked
@@ -27,6 +30,9 @@ from learnpolicy.store.source import Pruned, Restored, Source, count_evictions, 
 SCOPE = "sqlite"
 STEM = re.compile(r"(long_term|short_term)(_[^/]+)?")
 BATCH = 2000
+
+LONG_TERM = "long_term_memory"
+FACT_ROWS = f"SELECT id, content, metadata, timestamp FROM {LONG_TERM} WHERE instr(metadata, '{SOURCE}')"
 
 _BUSY_SECONDS = 10
 
@@ -74,6 +80,25 @@ def rows_in(connection: sqlite3.Connection) -> Iterator[tuple[int, Record]]:
             yield record.pop("_row"), record
 
 
+def metadata_of(text: Any) -> dict[str, Any]:
+    try:
+        metadata = json.loads(text)
+    except (ValueError, TypeError, RecursionError):
+        return {}
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def facts_over(connection: sqlite3.Connection, limits: Limits, now: float, recalled: Mapping[Any, float]) -> list[int]:
+    """The rows that `max_facts` frees, not counting those that are too old. One file may hold several people's."""
+    by_user: defaultdict[str, dict[int, Record]] = defaultdict(dict)
+    if limits.max_facts and LONG_TERM in tables_in(connection):
+        for row, _, metadata, timestamp in connection.execute(FACT_ROWS):
+            item = {"id": row, "metadata": metadata_of(metadata), "created_at": timestamp}
+            if created(item) >= limits.created_before(now):
+                by_user[str(item["metadata"].get("user_id"))][row] = item
+    return [row for items in by_user.values() for row in over_max_facts(items, limits.max_facts, recalled)]
+
+
 class Database(Source):
     def __init__(self, path: Path) -> None:
         self.tier = "long_term" if path.stem.startswith("long_term") else "short_term"
@@ -116,28 +141,32 @@ class Database(Source):
         remaining = []
         # Only a connection that may write can roll back what a killed agent left in the journal.
         with self.connected(write=not dry_run) as connection:
+            excess = set(facts_over(connection, limits, moment, {}))
             for table in tables_in(connection):
                 for row, value in connection.execute(f"SELECT rowid, {TABLES[table].time} FROM {table}"):
                     time = parse_time(value)
                     if time is not None and time < cutoff:
                         expired.setdefault(table, []).append(row)
-                    else:
+                    elif not (table == LONG_TERM and row in excess):
                         remaining.append(NEVER if time is None else time)
         if dry_run:
-            return Pruned.of(["age"] * sum(map(len, expired.values())), remaining)
-        batches = (
-            (table, rows[at : at + BATCH]) for table, rows in expired.items() for at in range(0, len(rows), BATCH)
-        )
-        return Pruned.of(["age"] * sum(self._evict(*batch, cutoff, moment) for batch in batches), remaining)
+            return Pruned.of(["age"] * sum(map(len, expired.values())) + ["cap"] * len(excess), remaining)
+        aged = sum(self.evict(table, rows, "age", moment, cutoff) for table, rows in expired.items())
+        return Pruned.of(["age"] * aged + ["cap"] * self.evict(LONG_TERM, sorted(excess), "cap", moment), remaining)
 
-    def _evict(self, table: str, rows: list[int], cutoff: float, now: float) -> int:
+    def evict(self, table: str, rows: list[int], reason: str, now: float, cutoff: float | None = None) -> int:
+        """Move rows to the archive. With a `cutoff`, only those that are still older than it."""
+        batches = (rows[at : at + BATCH] for at in range(0, len(rows), BATCH))
+        return sum(self._evict(table, batch, reason, now, cutoff) for batch in batches)
+
+    def _evict(self, table: str, rows: list[int], reason: str, now: float, cutoff: float | None) -> int:
         with self.locked():
             try:
                 with self.connected(write=True) as connection:
                     connection.execute("BEGIN IMMEDIATE")
                     found = {row: _select(connection, table, row) for row in rows}
-                    old = {row: record for row, record in found.items() if record and created(record) < cutoff}
-                    evicted = [marked(record, "age", now) for record in old.values()]
+                    old = {row: r for row, r in found.items() if r and (cutoff is None or created(r) < cutoff)}
+                    evicted = [marked(record, reason, now) for record in old.values()]
                     durable.make_directories(self.archive.parent)
                     listed = {"table": table, "rows": [[row, record["created_at"]] for row, record in old.items()]}
                     self._sidecar.stage(json.dumps(listed).encode(), evicted, like=self.path)

@@ -45,6 +45,7 @@ class Task(Model):
     max_entries: int = 0
     retention_days: int = 0
     max_age_days: int = 0
+    max_facts: int = 0
     purge_after_days: int = 0
     purge_policy: str | None = None
     """The policy that purge_after_days comes from."""

@@ -23,7 +23,7 @@ class Orders:
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits(self.task.max_entries, self.task.retention_days, self.task.max_age_days)
+        return Limits(self.task.max_entries, self.task.retention_days, self.task.max_age_days, self.task.max_facts)
 
     @cached_property
     def paths(self) -> list[Path]:

@@ -1,0 +1,44 @@
+"""Which items of a long-term memory must go at a limit. Nothing here touches a file or reads a clock."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from learnpolicy.fact import is_fact, is_raw_turn, last_used
+from learnpolicy.store.records import created
+
+Key = TypeVar("Key")
+
+
+def facts_by_use(items: Mapping[Key, Any], recalled: Mapping[Any, float]) -> list[Key]:
+    """The facts among `items`, the least recently said or recalled first. `recalled` has unsaved recalls, by id."""
+    ranks = {}
+    for key, item in items.items():
+        if isinstance(item, dict) and is_fact(item.get("metadata")):
+            used, said = last_used(item["metadata"], item.get("created_at"))
+            ranks[key] = (max(used, recalled.get(item.get("id"), 0)), said)
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def over_max_facts(items: Mapping[Key, Any], max_facts: int, recalled: Mapping[Any, float]) -> list[Key]:
+    return facts_by_use(items, recalled)[:-max_facts] if 0 < max_facts < len(items) else []
+
+
+def over_file_limit(items: list[dict[str, Any]], limit: int, recalled: Mapping[Any, float]) -> list[int]:
+    """The positions that FileMemory's own limit frees. The last item has just been written, and stays.
+
+    Verbatim turns go first. Facts go next, while they fill more than half. Then go the agent's notes, the least
+    important first, as in stock PraisonAI.
+    """
+    older = dict(enumerate(items[:-1]))
+    facts = facts_by_use(older, recalled)
+
+    def worth(at: int) -> tuple[float, float]:
+        return items[at].get("importance", 0), created(items[at])
+
+    others = sorted(older.keys() - set(facts), key=worth)
+    turns = [at for at in others if is_raw_turn(items[at].get("content"))]
+    spare = max(0, len(facts) - limit // 2)
+    order = dict.fromkeys([*turns, *facts[:spare], *others, *facts[spare:]])
+    return list(order)[: max(0, len(items) - limit)]
