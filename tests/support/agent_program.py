@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import contextlib
 import dataclasses
 import json
 import os
@@ -31,7 +32,52 @@ def converse(agent, *openers, turns=7, asynchronous=False):
     async def chat():
         return [await agent.achat(prompt) for prompt in prompts]
 
-    return asyncio.run(chat()) if asynchronous else [agent.chat(prompt) for prompt in prompts]
+    replies = asyncio.run(chat()) if asynchronous else [agent.chat(prompt) for prompt in prompts]
+    settle()
+    return replies
+
+
+def say(agent, prompt, how="sync"):
+    if how == "stream":
+        return "".join(agent.iter_stream(prompt))
+    return asyncio.run(agent.achat(prompt)) if how == "async" else agent.chat(prompt)
+
+
+def refund(order: str) -> str:
+    """Refund an order."""
+    return "Refunded."
+
+
+@contextlib.contextmanager
+def speaking(user, **context):
+    """Name the speaker, as PraisonAI's bots do."""
+    from praisonaiagents.session.context import clear_session_context, set_session_context
+
+    token = set_session_context(user_id=user, **context)
+    try:
+        yield
+    finally:
+        clear_session_context(token)
+
+
+def reported(key):
+    """A field of this process's report, as it stands."""
+    from learnpolicy.report import recording
+
+    return json.loads(json.dumps(recording._document(recording._process)))[key]
+
+
+def settle():
+    """Wait for the flushes that run behind a reply, but not for a request that a flush has given up on."""
+    if module := sys.modules.get("learnpolicy.flush.watches"):
+        while running := list(filter(None, [watch.running for _, (watch, _) in module.watches._all()])):
+            running[0].result(120)
+
+
+def forget():
+    """Drop the turns that wait, as the end of the process would."""
+    if module := sys.modules.get("learnpolicy.flush.watches"):
+        module.watches._watches.clear()
 
 
 def flush(agent, *statements, asynchronous=False, **options):

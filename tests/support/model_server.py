@@ -261,6 +261,11 @@ class ModelServer(ThreadingHTTPServer):
         """Every request made by a flush, with tools or under a schema."""
         return [request for request, _ in self.exchanges if request.is_flush]
 
+    @property
+    def prompt(self) -> str:
+        """All the text of the agent's own latest request."""
+        return next(request for request, _ in reversed(self.exchanges) if not request.is_flush).text()
+
     def answer_flushes(self, answer: Reply | Callable[[Request], Reply]) -> None:
         """Script the flush's requests otherwise, and leave the agent's own alone."""
         flush = answer if callable(answer) else lambda request: answer

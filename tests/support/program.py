@@ -48,7 +48,8 @@ class Program:
         """Start afresh in another directory. Tests share a process, as importing PraisonAI takes seconds."""
         self._log_start = self._log.stat().st_size
         env = {**self._env, "PRAISONAI_HOME": str(directory / ".praisonai"), "OPENAI_BASE_URL": model_url}
-        self.run("os.chdir(directory); os.environ.clear(); os.environ.update(env)", directory=str(directory), env=env)
+        afresh = "forget(); os.chdir(directory); os.environ.clear(); os.environ.update(env)"
+        self.run(afresh, directory=str(directory), env=env)
         return self
 
     @property

@@ -5,46 +5,35 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import inspect
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, InvalidStateError, wait
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from typing import Any
 
+from learnpolicy import report
+from learnpolicy.fact import Fact
+from learnpolicy.flush.attempt import Attempt
+from learnpolicy.flush.backlog import Backlog
 from learnpolicy.flush.config import FlushConfig, resolve
-from learnpolicy.flush.exchange import SEARCH_RESULTS, Habits, MalformedReply, ModelRequest, gather_facts
-from learnpolicy.flush.facts import Staging, identity
-from learnpolicy.flush.guard import CommitGuard, Guard
-from learnpolicy.flush.ledger import Ledger
-from learnpolicy.flush.result import FlushResult, Reason, describe, http_status, publish
-from learnpolicy.flush.transcript import Transcript, render, turns_of
+from learnpolicy.flush.exchange import CutOff, Habits, MalformedReply, ModelRequest, gather_facts
+from learnpolicy.flush.facts import Staging
+from learnpolicy.flush.offers import Offers
+from learnpolicy.flush.portion import Portion, Portions
+from learnpolicy.flush.result import FlushResult, describe, http_status, publish
+from learnpolicy.flush.saving import Memory, bookmark, save
+from learnpolicy.flush.transcript import turns_of
 
-MAX_TIMEOUT = 86_400.0
 MAX_REJECTIONS = 3
 
-# The end of the time allowed is kept for a write to finish in, so that one seldom has to be taken back.
-_RESERVE_SHARE, _MAX_RESERVE = 0.1, 0.5
+# Facts are ordered by their times, so no two of one person's have the same.
+_TICK = 1e-6
 
 log = logging.getLogger("learnpolicy.flush")
 
 Message = Mapping[str, Any]
 Model = Callable[[ModelRequest], Message | Awaitable[Message]]
-
-
-class Memory(Protocol):
-    """Where facts go. Its methods are called from the flush's thread.
-
-    It may also have `known(facts) -> Iterable[str]`, giving stored texts that may equal these facts. Without it, each
-    fact is searched for.
-    """
-
-    def search(self, query: str, limit: int, /) -> Iterable[str]:
-        """Stored texts that match."""
-
-    def commit(self, facts: Sequence[str], guard: CommitGuard, /) -> None:
-        """Store new facts durably, or raise. Call `guard.check()` just before each write."""
 
 
 class Flusher:
@@ -53,26 +42,27 @@ class Flusher:
     def __init__(self, model: Model, memory: Memory | None) -> None:
         self._model = model
         self._memory = memory
-        self._ledger = Ledger()
         self._habits = Habits()
+        self._offers = Offers()
+        self._backlog = Backlog()
+        self._portions = Portions()
+        self._owed = False
+        """An earlier flush left messages behind, which go in the next however few they are."""
         self._rejections = 0
+        self._last_said = 0.0
+        self._erasures: frozenset[bytes] | None = None
+        self._latest: Future[FlushResult] | None = None
+        self._lock = threading.RLock()
         # Held until a late write is taken back. The next flush would drop that fact as a duplicate, and so lose it.
         self._committing = threading.Lock()
 
     def flush(self, messages: Iterable[Message], config: FlushConfig | None = None) -> FlushResult:
         """Flush those of `messages` that are new, and any left from before. A failure is a result, and never raised."""
-        attempt = self._begin(messages, config, None)
-        if isinstance(attempt, FlushResult):
-            return publish(attempt)
-        try:
-            wait([attempt.outcome], attempt.deadline - time.monotonic())
-        finally:
-            result = self._end(attempt)
-        return result
+        return self._finish(self._offer(messages, config, None))
 
     async def aflush(self, messages: Iterable[Message], config: FlushConfig | None = None) -> FlushResult:
         """The same, without holding up the event loop. Cancelling it counts as a timeout."""
-        attempt = self._begin(messages, config, asyncio.get_running_loop())
+        attempt = self._offer(messages, config, asyncio.get_running_loop())
         if isinstance(attempt, FlushResult):
             return publish(attempt)
         try:
@@ -81,135 +71,190 @@ class Flusher:
             result = self._end(attempt)
         return result
 
-    def _begin(
+    def _finish(self, attempt: Attempt | FlushResult) -> FlushResult:
+        if isinstance(attempt, FlushResult):
+            return publish(attempt)
+        try:
+            wait([attempt.outcome], attempt.deadline - time.monotonic())
+        finally:
+            result = self._end(attempt)
+        return result
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[Backlog]:
+        """The backlog, locked. The report follows what is overdue in it."""
+        with self._lock:
+            before = self._backlog.overdue
+            try:
+                yield self._backlog
+            finally:
+                if change := self._backlog.overdue - before:
+                    report.count_overdue(change)
+
+    def _give_up(self, count: int, why: str) -> None:
+        if count:
+            report.count_given_up(count)
+            log.warning("%d messages will not be flushed: %s", count, why)
+
+    def _abandon(self, why: str) -> None:
+        with self._changing() as backlog:
+            self._give_up(len(backlog.messages) if backlog.has_user_messages else 0, why)
+            backlog.clear()
+
+    def _heed_erasures(self) -> frozenset[bytes]:
+        """Drop what waits if its person has been erased since it was said. The result grows with each erasure."""
+        with self._changing() as backlog:
+            before = self._erasures
+            tokens: frozenset[bytes] = getattr(self._memory, "erasure_tokens", frozenset)()
+            if before is not None and tokens - before:
+                backlog.clear()
+            self._erasures = erasures = tokens.union(before or ())
+        return erasures
+
+    def _offer(
         self, messages: Iterable[Message], config: FlushConfig | None, loop: asyncio.AbstractEventLoop | None
-    ) -> _Attempt | FlushResult:
-        started = time.monotonic()
+    ) -> Attempt | FlushResult:
+        started, now = time.monotonic(), time.time()
         config = resolve(config or FlushConfig())
         if not config.enabled:
             return FlushResult(False, False, "disabled")
         if self._memory is None:
             return FlushResult(False, False, "no_memory")
         try:
-            offered = turns_of(messages)
+            offered = [turn._replace(at=now) for turn in turns_of(messages)]
         except (AttributeError, TypeError):
             return FlushResult(True, False, "error", detail="messages must be mappings, with a role and content")
-        turns, count = self._ledger.take(offered, config.min_turns_to_flush)
-        if not turns:
-            return FlushResult(False, False, "below_minimum" if count else "empty", count)
-        transcript = render(turns, config.max_flush_tokens)
-        self._ledger.put_back(transcript.left_out)
-        if not transcript.text:
-            return FlushResult(False, False, "empty", count)
+        with contextlib.suppress(OSError):  # The flush looks again before it writes, and reports the fault.
+            self._heed_erasures()
+        with self._changing() as backlog:
+            self._give_up(backlog.add(self._offers.new_among(offered), overdue=True), "too much is waiting")
+        return self._begin(config, started, loop)
 
-        attempt = _Attempt(transcript, count, config, started, loop)
+    def _begin(
+        self, config: FlushConfig, started: float, loop: asyncio.AbstractEventLoop | None = None
+    ) -> Attempt | FlushResult:
+        with self._lock:
+            waiting = list(self._backlog.messages)
+            if not waiting or (len(waiting) < config.min_turns_to_flush and not self._owed):
+                return FlushResult(False, False, "below_minimum" if waiting else "empty", len(waiting))
+            attempt = Attempt(waiting, config, started, loop)
+            earlier, self._latest = self._latest, attempt.outcome
         # A daemon, unlike an executor's thread, does not hold up the process's exit when a server never answers.
-        arguments = (self._work, attempt, self._memory)
+        arguments = (self._work, attempt, earlier)
         worker = threading.Thread(target=contextvars.copy_context().run, args=arguments, name="flush", daemon=True)
         try:
             worker.start()
-        except RuntimeError:
-            attempt.fail("error", "no thread could be started")
+        except RuntimeError:  # Python starts no thread once it is exiting.
+            if loop:
+                attempt.end("error", "no thread could be started")
+            else:
+                self._work(attempt, earlier)
         return attempt
 
-    def _work(self, attempt: _Attempt, memory: Memory) -> None:
+    def _work(self, attempt: Attempt, earlier: Future[FlushResult] | None) -> None:
         try:
-            staging = Staging()
-            gather_facts(
-                attempt.transcript.text,
-                staging,
-                model=lambda request: attempt.resolve(self._model(request)),
-                search=memory.search,
-                llm=attempt.config.llm,
-                guard=attempt.guard,
-                habits=self._habits,
-            )
-            if not self._committing.acquire(timeout=attempt.guard.remaining()):
-                raise TimeoutError
-            try:
-                facts = _new_facts(staging.facts, memory, attempt.guard)
-                if facts:
-                    attempt.guard.check()
-                    memory.commit(facts, attempt.guard)
-                attempt.complete(len(facts), staging.refused)
-            except BaseException:
-                attempt.guard.roll_back()
-                raise
-            finally:
-                self._committing.release()
+            if earlier:
+                wait([earlier], attempt.guard.remaining())
+            attempt.end("completed" if self._send_portions(attempt) else "empty")
         except BaseException as error:  # Also a native library's panic: the caller must not wait out the deadline.
             if attempt.guard.expired:
                 attempt.time_out()
             else:
                 attempt.rejected = isinstance(error, MalformedReply) or http_status(error) in (400, 413, 422)
-                attempt.fail("error", describe(error))
+                attempt.end("error", describe(error))
 
-    def _end(self, attempt: _Attempt) -> FlushResult:
+    def _send_portions(self, attempt: Attempt) -> bool:
+        """Flush until the messages, the tokens or the time are used up. Says whether the model was asked."""
+        tokens, asked, was_cut_off = float(attempt.config.max_flush_tokens), False, False
+        while True:
+            erasures = self._heed_erasures()
+            waiting = [message for message in attempt.messages if not message.removed]
+            portion = self._portions.next(waiting, int(tokens)) if waiting else None
+            if not (portion and portion.messages):
+                return asked
+            if all(turn.role != "user" for turn in portion.transcript.included):
+                self._remove(portion)
+                continue
+            started, asked = time.monotonic(), True
+            try:
+                self._send(attempt, portion, erasures)
+            except CutOff:
+                was_cut_off = True
+                if not self._portions.shrink(portion, cut_off=True):
+                    raise
+                continue
+            took, tokens = time.monotonic() - started, tokens - portion.tokens
+            if not was_cut_off and took < attempt.config.timeout_seconds / 4:
+                self._portions.grow()
+            # Another portion like this one would not fit in what is left.
+            if tokens < portion.tokens or attempt.deadline - time.monotonic() < took * 1.5:
+                return True
+
+    def _send(self, attempt: Attempt, portion: Portion, erasures: frozenset[bytes]) -> None:
+        """Ask the model, and save what it gives. The facts that it gave before a fault are saved too."""
+        assert self._memory is not None
+        staging, attempt.asking = Staging(), (portion, time.monotonic())
+        try:
+            gather_facts(
+                portion.transcript.text,
+                staging,
+                model=lambda request: attempt.resolve(self._model(request)),
+                search=self._memory.search,
+                llm=attempt.config.llm,
+                guard=attempt.guard,
+                habits=getattr(self._model, "habits", self._habits),
+            )
+            attempt.asking = None
+        finally:
+            if staging.facts or not attempt.asking:
+                self._commit(attempt, portion, staging, erasures)
+
+    def _commit(self, attempt: Attempt, portion: Portion, staging: Staging, erasures: frozenset[bytes]) -> None:
+        assert self._memory is not None
+        if not self._committing.acquire(timeout=attempt.guard.remaining()):
+            raise TimeoutError
+        try:
+            if self._heed_erasures() != erasures:
+                return
+            stored = save(self._dated(staging, portion, whole=not attempt.asking), self._memory, attempt.guard)
+            if self._heed_erasures() != erasures:
+                return
+            with attempt.keeping(stored, staging.refused):
+                if not attempt.asking:
+                    self._remove(portion)
+                    self._rejections = 0
+        finally:
+            attempt.guard.settle()
+            self._committing.release()
+
+    def _dated(self, staging: Staging, portion: Portion, *, whole: bool) -> list[Fact]:
+        said = [turn for turn in portion.transcript.included if turn.role == "user"]
+        through = next(filter(None, (bookmark(turn.text) for turn in reversed(said))), "") if whole else ""
+        facts = []
+        for text in staging.facts.values():
+            self._last_said = max(said[-1].at, self._last_said + _TICK)
+            facts.append(Fact(text, self._last_said, through=through))
+        return facts
+
+    def _remove(self, portion: Portion) -> int:
+        with self._changing() as backlog:
+            if portion.rest is None:
+                return backlog.remove(portion.messages)
+            backlog.shorten(portion.messages[0], portion.rest)
+            return 1
+
+    def _end(self, attempt: Attempt) -> FlushResult:
         attempt.time_out()
         result = attempt.outcome.result()
-        self._rejections = self._rejections + 1 if attempt.rejected else 0
-        if self._rejections >= MAX_REJECTIONS:
-            # Such as by a content filter. Kept, these messages would fail every later flush too.
-            self._rejections = 0
-            log.warning("The model rejected the same messages %d times; they will not be flushed", MAX_REJECTIONS)
-        elif not result.completed:
-            self._ledger.put_back(attempt.transcript.included)
+        if attempt.asking:
+            portion, since = attempt.asking
+            if attempt.rejected:
+                self._rejections += not self._portions.shrink(portion)
+            elif result.reason == "timeout" and time.monotonic() - since > attempt.config.timeout_seconds / 2:
+                self._portions.shrink(portion)
+            if self._rejections >= MAX_REJECTIONS:
+                # Such as by a content filter. Kept, these messages would fail every later flush too.
+                self._rejections = 0
+                self._give_up(self._remove(portion), f"the model rejected them {MAX_REJECTIONS} times")
+        self._owed = not all(message.removed for message in attempt.messages)
         return publish(result)
-
-
-def _new_facts(staged: dict[str, str], memory: Memory, guard: CommitGuard) -> list[str]:
-    facts = list(staged.values())
-    stored: set[str] = set()
-    if facts and (known := getattr(memory, "known", None)):
-        stored.update(map(identity, known(facts)))
-    else:
-        for fact in facts:
-            guard.check()
-            stored.update(map(identity, memory.search(fact, SEARCH_RESULTS)))
-    return [fact for key, fact in staged.items() if key not in stored]
-
-
-class _Attempt:
-    """What the caller and the worker share. Whichever of them gives the outcome first has decided it."""
-
-    def __init__(
-        self,
-        transcript: Transcript,
-        count: int,
-        config: FlushConfig,
-        started: float,
-        loop: asyncio.AbstractEventLoop | None,
-    ) -> None:
-        seconds = min(config.timeout_seconds, MAX_TIMEOUT)
-        self.transcript = transcript
-        self.config = config
-        self.deadline = started + seconds
-        self.guard = Guard(self.deadline - time.monotonic() - min(seconds * _RESERVE_SHARE, _MAX_RESERVE))
-        self.outcome: Future[FlushResult] = Future()
-        self.rejected = False
-        self._count = count
-        self._loop = loop
-
-    def resolve(self, reply: object) -> object:
-        """Wait for an asynchronous model: on the caller's loop if there is one, to which its client may be bound."""
-        if not inspect.isawaitable(reply):
-            return reply
-
-        async def answer() -> object:
-            return await asyncio.wait_for(reply, self.guard.remaining())
-
-        if self._loop is None:
-            return asyncio.run(answer())
-        return asyncio.run_coroutine_threadsafe(answer(), self._loop).result(self.deadline - time.monotonic())
-
-    def complete(self, stored: int, refused: int) -> None:
-        """Raises InvalidStateError if the caller has already gone on with a timeout."""
-        self.outcome.set_result(FlushResult(True, True, "completed", self._count, stored, refused))
-
-    def time_out(self) -> None:
-        self.fail("timeout", f"not finished within {self.config.timeout_seconds:g} s")
-
-    def fail(self, reason: Reason, detail: str) -> None:
-        self.guard.cancel()
-        with contextlib.suppress(InvalidStateError):
-            self.outcome.set_result(FlushResult(True, False, reason, self._count, detail=detail))

@@ -17,6 +17,7 @@ class CommitGuard:
     def __init__(self, seconds: float) -> None:
         self._until = time.monotonic() + seconds
         self._undo: list[Callable[[], object]] = []
+        self._afterwards: list[Callable[[], object]] = []
 
     def remaining(self) -> float:
         """Seconds in which a write may still start. Raises TimeoutError if there are none."""
@@ -33,6 +34,10 @@ class CommitGuard:
         """Have `undo` called if the flush does not complete, as when a write ends after the deadline."""
         self._undo.append(undo)
 
+    def after_completion(self, tidy: Callable[[], object]) -> None:
+        """Have `tidy` called once the writes are final, as to delete what they replace."""
+        self._afterwards.append(tidy)
+
 
 class Guard(CommitGuard):
     """The flush's own side of the guard."""
@@ -44,9 +49,15 @@ class Guard(CommitGuard):
     def cancel(self) -> None:
         self._until = 0.0
 
-    def roll_back(self) -> None:
+    def keep(self) -> None:
+        """The writes so far are final."""
+        self._undo, self._afterwards = self._afterwards, []
+
+    def settle(self) -> None:
+        """Take back the writes that were not kept, or tidy up after those that were."""
+        self._afterwards.clear()
         while self._undo:
             try:
                 self._undo.pop()()
             except Exception as error:
-                log.warning("A flush that did not complete could not take back a write: %s", describe(error))
+                log.warning("A flush could not take back or tidy up a write: %s", describe(error))

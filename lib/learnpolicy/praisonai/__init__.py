@@ -32,6 +32,13 @@ _HOOKS: tuple[_Hook, ...] = (
     _Hook("memory", "memory.file_memory", "file_memory:attach"),
     _Hook("memory", "memory.adapters.sqlite_adapter", "sqlite_memory:attach"),
     _Hook("flush", "compaction.memory_flush", "flush:attach"),
+    _Hook("flush", "agent.agent", "chat:attach"),
+    _Hook("flush", "agent.agent", "privacy:attach"),
+    _Hook("flush", "memory.file_memory", "privacy:attach_file_memory"),
+    _Hook("flush", "memory.memory", "privacy:attach_memory"),
+    _Hook("flush", "compaction.compactor", "trimming:attach_compactor"),
+    _Hook("flush", "context.manager", "trimming:attach_manager"),
+    _Hook("flush", "llm.llm", "trimming:attach_llm"),
     _Hook("agents", "agent.agent", "agents:attach"),
 )
 

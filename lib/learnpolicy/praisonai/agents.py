@@ -49,10 +49,14 @@ def _offer_learn(agent: Any) -> None:
 
 
 def _observe(agent: Any) -> None:
+    from learnpolicy.flush import stopping
     from learnpolicy.flush.config import from_environment
     from learnpolicy.praisonai.backends import backend_of
     from learnpolicy.praisonai.flush import config_of
+    from learnpolicy.praisonai.people import seen_of
 
+    seen_of(agent)  # Notes when it was made.
+    stopping.arm()
     memory = getattr(agent, "_memory_instance", None)
     execution = getattr(agent, "execution", None)
     obstacle = "noMemory"
@@ -63,7 +67,5 @@ def _observe(agent: Any) -> None:
         if _GENERATED_ID.fullmatch(backend.owner.get("user_id", "")):
             report.note("generatedUserIds")
             obstacle = "generatedUserId"
-    if not getattr(execution, "context_compaction", True):
-        obstacle = "neverCompacts"
     in_code = config_of(getattr(execution, "pre_compaction_memory_flush", False)).enabled
     report.note_agent(obstacle=obstacle, flush_enabled=from_environment().get("enabled", in_code))

@@ -1,175 +1,175 @@
-"""Make FileMemory safe beside a Job, and hold it to the age limit.
-
-FileMemory does all its work under `self._lock`. Ours also keeps other processes out and first brings the cache up to
-date, so that nothing is saved over another's write, and nothing erased or expired is returned or written back.
-"""
+"""Make FileMemory lose nothing: not beside a Job, not at its limit, not under a hold, and not to a damaged file."""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import functools
-import logging
+import json
 import os
-import threading
+import sys
 import time
-import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from learnpolicy import durable, lock, policy, report
-from learnpolicy.memory.files import LOCK, NAMES, MemoryFile
-from learnpolicy.praisonai.fit import require
-from learnpolicy.retention import NEVER, Limits
-from learnpolicy.store.reading import stamp
-from learnpolicy.store.records import created
+from learnpolicy import durable, report
+from learnpolicy.fact import is_fact
+from learnpolicy.memory import recalls
+from learnpolicy.memory.files import EPISODIC, NAMES, Document, MemoryFile, keyed
+from learnpolicy.memory.limits import over_file_limit
+from learnpolicy.praisonai.file_lock import MemoryLock, age_limit
+from learnpolicy.praisonai.fit import require, wrap
+from learnpolicy.store import sidecar
+from learnpolicy.store.public import is_held
+from learnpolicy.store.records import as_record, created, encode
 
-log = logging.getLogger("learnpolicy")
+Stock = Callable[..., Any]
+
+# What would destroy whole files, and what each returns when it has not. Under a hold they do nothing.
+_REFUSED_UNDER_HOLD = {"cleanup_episodic": 0, "delete_session": False, "delete_checkpoint": False}
+
+
+class _State:
+    """Ours, on each FileMemory. It is read and changed under the lock."""
+
+    def __init__(self) -> None:
+        self.limit: int | None = None
+        """`long_term_limit`, while we apply it in stock's place."""
+        self.unread: set[Path] = set()
+        """Files that are there and could not be read. Writing one would replace what it holds."""
 
 
 def attach(module: ModuleType) -> None:
     memory = module.FileMemory
-    require(memory, {"_load_all": [], "_write_json": ["filepath", "data"], "get_episodic": None})
-    stock_init, stock_write, stock_episodic = memory.__init__, memory._write_json, memory.get_episodic
-
-    @functools.wraps(stock_init)
-    def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
-        stock_init(self, *arguments, **keywords)
-        self._lock = _Lock(self)
-        report.note_place("memory", "file", data_directory(self))
-
-    @functools.wraps(stock_write)
-    def _write_json(self: Any, filepath: Path, data: Any) -> Any:
-        if getattr(getattr(self, "_lock", None), "hiding", False):
-            return False  # As when stock cannot write. Saving would drop the hidden items, which are in no archive.
-        with contextlib.suppress(OSError):
-            durable.make_directories(filepath.parent)  # An erasure takes the directory, and the user may come back.
-        return stock_write(self, filepath, data)
-
-    @functools.wraps(stock_episodic)
-    def get_episodic(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        with self._lock:
-            cutoff = _limits().created_before(time.time())
-            return [item for item in stock_episodic(self, *arguments, **keywords) if created(vars(item)) >= cutoff]
-
-    memory.__init__, memory._write_json, memory.get_episodic = __init__, _write_json, get_episodic
+    shape = {"_load_all": [], "_read_json": ["filepath", "default"], "_write_json": ["filepath", "data"]}
+    require(memory, {**shape, **dict.fromkeys(("get_episodic", "add_long_term", "clear_all"))})
+    wrap(memory, __init__=_init, _read_json=_read_json, _write_json=_write_json, get_episodic=_get_episodic)
+    wrap(memory, add_long_term=_add_long_term, clear_all=_clear_all)
+    for name, nothing in _REFUSED_UNDER_HOLD.items():
+        if hasattr(memory, name):
+            wrap(memory, **{name: functools.partial(_unless_held, nothing)})
 
 
 def data_directory(memory: Any) -> str:
     base = Path(memory.base_path)
-    return str(base.parent if base.name == "memory" else base)
+    return os.path.abspath(base.parent if base.name == "memory" else base)
 
 
-def _limits() -> Limits:
-    return Limits(max_age_days=policy.current().max_age_days)
+def _held(memory: Any) -> bool:
+    return is_held(Path(data_directory(memory)))
 
 
-class _Directory:
-    """What the FileMemory objects of one user share in a process."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.mutex = threading.RLock()
-        self.depth = 0
-        self.held = contextlib.ExitStack()
+def _init(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> None:
+    memory._learnpolicy = _State()
+    stock(memory, *arguments, **keywords)
+    memory._lock = MemoryLock(memory)
+    report.note_place("memory", "file", data_directory(memory))
 
 
-_directories: weakref.WeakValueDictionary[Path, _Directory] = weakref.WeakValueDictionary()
-_directories_mutex = threading.Lock()
+def _source_of(memory: Any, path: Path) -> MemoryFile | None:
+    """None for settings, saved sessions and checkpoints."""
+    name = EPISODIC if path.parent == memory.episodic_path else path.stem if path.parent == memory.user_path else ""
+    return MemoryFile(Path(os.path.abspath(memory.user_path)), name) if name in NAMES else None
 
 
-class _Lock:
-    """Re-entrant, like the lock whose place it takes."""
+def _read_json(stock: Stock, memory: Any, filepath: Path, default: Any = None) -> Any:
+    """Stock takes a file that it cannot read for an empty one, and its next write replaces it."""
+    if not hasattr(memory, "_learnpolicy") or not _source_of(memory, filepath):
+        return stock(memory, filepath, default)
+    empty, unread = [] if default is None else default, memory._learnpolicy.unread
+    unread.discard(filepath)
+    try:
+        with open(filepath, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)  # Some releases of PraisonAI write in place, under this lock.
+            data = file.read()
+        with contextlib.suppress(ValueError, RecursionError):
+            content = json.loads(data.decode("utf-8-sig").strip() or json.dumps(empty))
+            if type(content) is type(empty):
+                return content
+        unread.add(filepath)
+        if getattr(memory._lock, "has_others_out", False):
+            sidecar.quarantine(filepath)
+            unread.discard(filepath)
+    except FileNotFoundError:
+        unread.discard(filepath)
+    except OSError:
+        unread.add(filepath)
+    return empty
 
-    def __init__(self, memory: Any) -> None:
-        path = Path(os.path.abspath(memory.user_path))
-        with _directories_mutex:
-            self._directory = _directories.setdefault(path, _Directory(path))
-        self._memory = weakref.ref(memory)
-        self._sources = [MemoryFile(path, name) for name in NAMES]
-        self._loaded: object = None
-        self._pruned: object = None
-        self._oldest = NEVER
-        self.hiding = False
-        """Expired items could not be archived, and are only left out of the cache."""
 
-    def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        directory, started = self._directory, time.monotonic()
-        if not directory.mutex.acquire(blocking, timeout):
+def _write_json(stock: Stock, memory: Any, filepath: Path, data: Any) -> Any:
+    """Returns False if nothing was written, as stock does."""
+    source = _source_of(memory, filepath)
+    with memory._lock if source and isinstance(memory._lock, MemoryLock) else contextlib.nullcontext():
+        # Saving would drop the hidden items, which are in no archive.
+        if source and (getattr(memory._lock, "hiding", False) or filepath in memory._learnpolicy.unread):
             return False
-        directory.depth += 1
+        with contextlib.suppress(OSError):
+            durable.make_directories(filepath.parent)  # An erasure takes the directory, and the user may come back.
         try:
-            if directory.depth == 1:
-                patience = lock.TIMEOUT if timeout < 0 else max(0, timeout - (time.monotonic() - started))
-                directory.held.enter_context(self._entered(patience if blocking else 0))
-        except BaseException as error:
-            self.release()
-            if isinstance(error, lock.LockTimeout) and (timeout >= 0 or not blocking):
-                return False
-            raise
-        return True
+            if source and _write_and_archive(memory, source, filepath, data):
+                return True
+        except OSError:
+            return False
+        return stock(memory, filepath, data)
 
-    def release(self) -> None:
-        directory = self._directory
-        directory.depth -= 1
+
+def _write_and_archive(memory: Any, source: MemoryFile, path: Path, data: Any) -> bool:
+    """Takes out of `data` what is over the limit. Writes it, and returns True, only if something must be archived."""
+    held, limit, over = _held(memory), memory._learnpolicy.limit, []
+    if limit is not None and source.name == "long_term" and len(data) > limit:
+        leaving = set(over_file_limit(data, limit, recalls.unsaved.of(source.path)))
+        over = [data[at] for at in sorted(leaving)]
+        data[:] = [item for at, item in enumerate(data) if at not in leaving]
+        memory._long_term = [item for at, item in enumerate(memory._long_term) if at not in leaving]
+    evicted = [(item, "cap") for item in over if held or is_fact(item.get("metadata"))]
+    if not (held or evicted):
+        return False
+    source.repair()
+    document = Document(path)
+    if held:
+        accounted = set(map(_identity, [*keyed(data).values(), *over]))
+        evicted += [(item, "deleted") for item in document.items.values() if _identity(item) not in accounted]
+    if evicted:
+        document.items = keyed(data)
+        source.save(document, evicted)
+    return bool(evicted)
+
+
+def _identity(item: Any) -> bytes:
+    return encode(as_record(item).get("id") or item)
+
+
+def _add_long_term(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Where there are facts, stock's limit is lifted for the call, and `_write_json` applies it."""
+    with memory._lock:
+        config = memory.config
+        if not any(is_fact(item.metadata) for item in memory._long_term):
+            return stock(memory, *arguments, **keywords)
+        memory.config, memory._learnpolicy.limit = {**config, "long_term_limit": sys.maxsize}, config["long_term_limit"]
         try:
-            if not directory.depth:
-                directory.held.close()
+            return stock(memory, *arguments, **keywords)
         finally:
-            directory.mutex.release()
+            memory.config, memory._learnpolicy.limit = config, None
 
-    __enter__ = acquire
 
-    def __exit__(self, *exception: object) -> None:
-        self.release()
+def _get_episodic(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
+    with memory._lock:
+        cutoff = age_limit().created_before(time.time())
+        return [item for item in stock(memory, *arguments, **keywords) if created(vars(item)) >= cutoff]
 
-    @contextlib.contextmanager
-    def _entered(self, patience: float) -> Iterator[None]:
-        was_hiding, limits = self.hiding, _limits()
-        self._expire(limits)
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(lock.FileLock(self._directory.path / LOCK, patience))
-            except lock.LockTimeout:
-                raise
-            except OSError:
-                pass  # The directory is gone or cannot be written. Reads still work, and a write reports it.
-            stamps = self._stamps()
-            if stamps != self._loaded or was_hiding or self.hiding:
-                self._reload(limits)
-                self._loaded = stamps
-            yield
 
-    def _stamps(self) -> list[tuple[int, ...]]:
-        stamps = []
-        for source in self._sources:
-            with contextlib.suppress(OSError):
-                stamps.append(stamp(os.stat(source.path)))
-        return stamps
+def _clear_all(stock: Stock, memory: Any) -> Any:
+    """Stock unlinks the episodes' files, so under a hold they are first emptied into the archive."""
+    with memory._lock:
+        for day in sorted(memory.episodic_path.glob("*.json")) if _held(memory) else ():
+            memory._read_json(day, [])
+            if not memory._write_json(day, []):
+                raise OSError("a legal hold is in force and the archive cannot be written, so nothing was cleared")
+        return stock(memory)
 
-    def _expire(self, limits: Limits) -> None:
-        was_hiding, self.hiding = self.hiding, False
-        if not limits.max_age_days:
-            return
-        stamps = self._stamps()
-        if stamps == self._pruned and self._oldest >= limits.created_before(time.time()):
-            return
-        try:
-            times = [source.prune(limits).oldest for source in self._sources]
-        except OSError as error:
-            self.hiding, self._pruned = True, None
-            if not was_hiding:
-                log.warning("learnpolicy cannot archive expired memory: %s", os.strerror(error.errno or 0))
-        else:
-            self._pruned, self._oldest = stamps, min((oldest.timestamp() for oldest in times if oldest), default=NEVER)
 
-    def _reload(self, limits: Limits) -> None:
-        memory: Any = self._memory()
-        memory._load_all()
-        if self.hiding:
-            cutoff = limits.created_before(time.time())
-            memory._short_term = [item for item in memory._short_term if created(vars(item)) >= cutoff]
-            memory._long_term = [item for item in memory._long_term if created(vars(item)) >= cutoff]
-            memory._entities = {key: item for key, item in memory._entities.items() if created(vars(item)) >= cutoff}
-            memory._summaries = [item for item in memory._summaries if created(item) >= cutoff]
+def _unless_held(nothing: Any, stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
+    return nothing if _held(memory) else stock(memory, *arguments, **keywords)

@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from learnpolicy.flush import FlushConfig, Flusher, FlushResult
-from learnpolicy.praisonai.backends import Backend, backend_of
-from learnpolicy.praisonai.model import ask
+from learnpolicy.flush import FlushConfig, Flusher, FlushResult, ModelRequest
+from learnpolicy.flush.exchange import Habits
+from learnpolicy.praisonai.model import AgentsModel
+from learnpolicy.praisonai.people import own_memory, seen_of, speaker
+
+MAX_FLUSHERS = 256
+"""For each agent: one for each person."""
 
 _RESULT_FIELDS = ("attempted", "completed", "reason", "messages_considered")
 _PARAMETERS = ["parent_agent", "messages_to_flush", "config"]
-
-# By the agent's id: an agent need not be hashable, and anything set on it would follow it into a copy or a pickle.
-_flushers: dict[int, tuple[Backend, Flusher]] = {}
 
 
 def attach(module: ModuleType) -> None:
@@ -61,20 +62,30 @@ def config_of(setting: Any) -> FlushConfig:
 
 
 def _flusher_of(agent: Any) -> Flusher:
-    memory = getattr(agent, "_memory_instance", None)
-    if memory is None:
-        return Flusher(functools.partial(ask, agent), None)
-    backend, key = backend_of(agent, memory), id(agent)
-    if key in _flushers:
-        before, flusher = _flushers[key]
-        # Given another memory or user id, an agent serves another person: what waits to be flushed is not theirs.
-        if before.memory is memory and before.owner == backend.owner:
-            return flusher
-    try:
-        flusher = Flusher(functools.partial(ask, weakref.proxy(agent)), backend)
-    except TypeError:  # A stand-in such as a SimpleNamespace, whose end we would not learn of.
-        return Flusher(functools.partial(ask, agent), backend)
-    if key not in _flushers:
-        weakref.finalize(agent, _flushers.pop, key, None)
-    _flushers[key] = (backend, flusher)
+    """For a direct call, which flushes the messages that it is given into the memory of the person who is speaking."""
+    own = own_memory(agent, speaker()) if getattr(agent, "_memory_instance", None) is not None else None
+    flushers = seen_of(agent).flushers
+    key = own.backend.key if own else None
+    # What waits for one person is never flushed into another's memory.
+    flusher = flushers.pop(key, None) or Flusher(_LiveModel(agent), own.backend if own else None)
+    flushers[key] = flusher
+    while len(flushers) > MAX_FLUSHERS:
+        flushers.pop(next(iter(flushers)))._abandon("too much is waiting")
     return flusher
+
+
+class _LiveModel:
+    """The agent's model at the time of each request. It does not keep the agent alive."""
+
+    def __init__(self, agent: Any) -> None:
+        try:
+            self._agent = weakref.proxy(agent)
+        except TypeError:  # A stand-in such as a SimpleNamespace.
+            self._agent = agent
+
+    @property
+    def habits(self) -> Habits:
+        return AgentsModel(self._agent).habits
+
+    def __call__(self, request: ModelRequest) -> dict[str, Any]:
+        return AgentsModel(self._agent)(request)

@@ -5,11 +5,15 @@ Nothing is retried here: an agent waits for its flush, and messages that fail go
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 import importlib
+import os
 from typing import Any
 
 from learnpolicy.flush import ModelRequest
+from learnpolicy.flush.exchange import Habits
 from learnpolicy.flush.result import FlushError
 
 # What shapes the agent's own answers, gives it more tools, or sends a request on to another provider.
@@ -21,21 +25,39 @@ _AGENTS_OWN = (
 _KEPT = ("content", "tool_calls", "function_call", "refusal", "reasoning_content", "thinking_blocks")
 
 
-def ask(agent: Any, request: ModelRequest) -> dict[str, Any]:
-    if getattr(agent, "_using_custom_llm", False):
-        completion = _through_litellm(agent.llm_instance, request)
-    elif hasattr(agent, "_openai_client"):
-        completion = _through_openai(agent._openai_client, agent.llm, request)
-    else:
-        # Not an Agent, but shaped like one as far as PraisonAI's own flush asks: it only names a model.
-        stand_in = importlib.import_module("praisonaiagents").Agent(instructions="Flush.", llm=agent.llm)
-        return ask(stand_in, request)
-    return _message(completion)
+class AgentsModel:
+    """An agent's client and model, as they are now. It does not keep the agent alive, and works once that is closed."""
+
+    def __init__(self, agent: Any) -> None:
+        if not (hasattr(agent, "_using_custom_llm") or hasattr(agent, "_openai_client")):
+            # Not an Agent, but shaped like one as far as PraisonAI's own flush asks: it only names a model.
+            agent = importlib.import_module("praisonaiagents").Agent(instructions="Flush.", llm=agent.llm)
+        if getattr(agent, "_using_custom_llm", False):
+            llm = copy.copy(agent.llm_instance)
+            vars(llm).pop("_agent_history_append", None)
+            self._complete = functools.partial(_through_litellm, llm)
+            model, endpoint = getattr(llm, "model", ""), getattr(llm, "base_url", "")
+        else:
+            client = agent._openai_client
+            self._complete = functools.partial(_through_openai, client, agent.llm)
+            model, endpoint = agent.llm, getattr(client, "base_url", "")
+        self.habits = _habits_of(str(model), str(endpoint or os.environ.get("OPENAI_BASE_URL")))
+
+    def __call__(self, request: ModelRequest) -> dict[str, Any]:
+        return _message(self._complete(request))
+
+
+@functools.lru_cache(maxsize=64)
+def _habits_of(model: str, endpoint: str) -> Habits:
+    return Habits()
 
 
 def _through_openai(wrapper: Any, own_model: str, request: ModelRequest) -> Any:
     model = request.llm.removeprefix("openai/") if request.llm else own_model
-    client = wrapper.sync_client.with_options(timeout=request.timeout, max_retries=0)
+    client = wrapper.sync_client
+    if client.is_closed():
+        client = type(client)(api_key=client.api_key, base_url=client.base_url)
+    client = client.with_options(timeout=request.timeout, max_retries=0)
     if wrapper._use_responses_api(model):
         parameters = wrapper._build_responses_input(request.messages, model, None, request.tools)
         if request.response_format:

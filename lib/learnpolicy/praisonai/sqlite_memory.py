@@ -1,4 +1,4 @@
-"""Hold sqlite memory to the age limit. It has no cache, and sqlite keeps writers apart, so that is all it needs."""
+"""Hold sqlite memory to the age limit and to a legal hold. It has no cache, and sqlite keeps writers apart."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from types import ModuleType
 from typing import Any
 
 from learnpolicy import policy
-from learnpolicy.memory.sqlite import Database, is_known
+from learnpolicy.memory.sqlite import Database, is_known, tables_in
 from learnpolicy.praisonai.fit import require
 from learnpolicy.retention import Limits
+from learnpolicy.store.public import is_held
 from learnpolicy.store.records import created
 
 # Finding the expired rows reads the whole table. Between two looks, they are kept out of the results.
@@ -27,6 +28,34 @@ def attach(module: ModuleType) -> None:
     require(adapter, dict.fromkeys(_METHODS))
     for name, database in _METHODS.items():
         setattr(adapter, name, _within_age(getattr(adapter, name), database))
+
+    # Older releases cannot delete through the adapter.
+    for name, tier in (("reset_short_term", "short"), ("reset_long_term", "long"), ("delete_memory", None)):
+        if hasattr(adapter, name):
+            setattr(adapter, name, _archiving_if_held(getattr(adapter, name), tier))
+
+
+def _archiving_if_held(stock: Callable[..., Any], whole_tier: str | None) -> Callable[..., Any]:
+    """Under a hold, the rows that `stock` would delete are evicted in its place. If that fails, nothing is deleted."""
+
+    @functools.wraps(stock)
+    def method(adapter: Any, *arguments: Any, **keywords: Any) -> Any:
+        given = dict(zip(("memory_id", "tier"), arguments, strict=False)) | keywords
+        wanted = [tier for tier in ("short", "long") if (whole_tier or given.get("tier")) in (None, tier)]
+        paths = {tier: Path(getattr(adapter, f"{tier}_db")) for tier in wanted}
+        if not any(path.is_file() and is_held(path.parent) for path in paths.values()):
+            return stock(adapter, *arguments, **keywords)
+        count = 0
+        for tier, path in paths.items():
+            database, table = Database(path), f"{tier}_term_memory"
+            if path.is_file():
+                with database.connected(write=False) as connection:
+                    query = f"SELECT rowid FROM {table} WHERE ? OR id = ?", (bool(whole_tier), given.get("memory_id"))
+                    rows = [row[0] for row in connection.execute(*query)] if table in tables_in(connection) else []
+                count += database.evict(table, rows, "deleted", time.time())
+        return None if whole_tier else bool(count)
+
+    return method
 
 
 def _within_age(stock: Callable[..., Any], database: str) -> Callable[..., Any]:

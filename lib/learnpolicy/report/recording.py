@@ -66,7 +66,9 @@ def count_evictions(reason: str, count: int = 1) -> None:
         process.evictions[reason] += count
 
 
-def note(what: Literal["damagedFiles", "badRecords", "writeErrors", "generatedUserIds"], count: int = 1) -> None:
+def note(
+    what: Literal["damagedFiles", "badRecords", "writeErrors", "generatedUserIds", "onExitNeedsRestart"], count: int = 1
+) -> None:
     with _recording() as process:
         process.notes[what] += count
 
@@ -149,7 +151,7 @@ def start() -> None:
     global _started
     if not _started:
         _started = True
-        atexit.register(_finish)
+        atexit.register(finish)
         note_version("python", sys.version.split()[0])
 
 
@@ -171,7 +173,8 @@ def _keep_writing(process: _Process) -> None:
         time.sleep(WRITE_INTERVAL)
 
 
-def _finish() -> None:
+def finish() -> None:
+    """Write the last report of a process that is about to end."""
     if _process.has_writer:
         _process.exited = True
         write()

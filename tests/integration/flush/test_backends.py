@@ -12,6 +12,7 @@ from tests.support.databases import mongod
 from tests.support.environments import environment
 from tests.support.model_server import Reply
 from tests.support.program import Program
+from tests.support.prompts import recalled
 from tests.support.waiting import until
 
 BACKENDS = ["file", "sqlite", "learn", "chroma", "mongodb", "mongodb-replicated", "mem0"]
@@ -65,6 +66,8 @@ def use(program, memory_of):
 
     def use(backend, user="alice"):
         program.run(f"from praisonaiagents import MemoryConfig; agent = new_agent({memory_of(backend, user)})")
+        # For a model with prompt caching, PraisonAI's own search of chroma and mem0 raises before any request is made.
+        program.run("agent.llm = 'local-model'")
         provider = program.run("getattr(agent._memory_instance, 'provider', 'file')")
         assert provider == {"learn": "chroma"}.get(backend, backend.split("-")[0])
         assert program.run("flush(agent, 'Hello.')")["completed"]
@@ -98,6 +101,56 @@ def test_a_fact_told_again_is_not_stored_again_and_can_be_searched_for(program, 
     model.answer_flushes(lambda request: Reply("Done.") if request.has_tool_results else search)
     program.run("flush(agent, 'Where do I live?')")
     assert json.loads(model.flushes[-1].text("tool"))[0] == "The user's city is Oslo"
+
+
+SINGLE = [backend for backend in BACKENDS if backend != "mongodb-replicated"]
+
+
+@pytest.mark.parametrize("backend", SINGLE)
+def test_a_correction_is_recalled_as_the_later_word_and_so_is_going_back_on_it(
+    program, model, use, under_policy, backend
+):
+    use(backend)
+    under_policy(flush={})
+    for city in ("Bodo", "Alta", "Bodo"):
+        assert program.run("flush(agent, f'Now: {time.time()}. My city is {city}.')", city=city)["completed"]
+        program.run("agent.chat('Where do I live?')")
+        assert recalled(model)[-1] == f"The user's city is {city}"
+    assert recalled(model) == ["The user's city is Alta", "The user's city is Bodo"]
+    assert time.strftime("- %Y-%m-%d: ", time.gmtime()) in model.prompt
+    assert len([fact for fact in program.run("facts(agent)") if "Bodo" in fact]) == 1
+
+
+@pytest.mark.parametrize("backend", SINGLE)
+def test_a_shared_agent_keeps_people_apart(program, model, use, under_policy, backend):
+    use(backend, "support-bot")
+    under_policy(flush={})
+    program.run("""
+        with speaking("alice"):
+            agent.chat("My secret word is plum.")
+            flush(agent, "My city is Oslo.")
+        agent.clear_history()
+        with speaking("bob"):
+            agent.chat("What is my city? And what is the secret word?")
+    """)
+    assert "Oslo" not in model.prompt
+    assert "plum" not in model.prompt
+    program.run("with speaking('alice'): agent.chat('What is my city?')")
+    assert "The user's city is Oslo" in recalled(model)
+
+
+@pytest.mark.parametrize("backend", SINGLE)
+def test_an_expired_fact_is_not_recalled(program, model, use, under_policy, backend):
+    use(backend)
+    under_policy(flush={}, maxAgeDays=2)
+    program.run("""
+        from unittest import mock
+        with mock.patch("learnpolicy.flush.flusher.time", wraps=time, time=lambda: time.time() - 3 * 86_400):
+            assert flush(agent, "My city is Oslo.")["completed"]
+        flush(agent, "My pet is a cat.")
+        agent.chat("Which city, and which pet?")
+    """)
+    assert recalled(model) == ["The user's pet is a cat"]
 
 
 # Not mem0: PraisonAI's own calls to it name no user, and it refuses them.
@@ -161,12 +214,13 @@ def test_file_a_slow_disk_ends_in_a_timeout_with_no_rename(program, use, tmp_pat
     assert list(tmp_path.rglob("*long_term*.tmp")) == []
 
 
-def test_file_a_damaged_memory_is_not_overwritten(program, use, tmp_path):
+def test_file_a_damaged_memory_is_kept_aside(program, use, tmp_path):
     use("file")
     path = tmp_path / ".praisonai/memory/alice/long_term.json"
     path.write_text('[{"id": "1", "content": "torn')
-    assert program.run(TELL, options={})["reason"] == "error"
-    assert path.read_text() == '[{"id": "1", "content": "torn'
+    assert program.run(TELL, options={})["completed"]
+    assert [kept.read_text() for kept in path.parent.glob("*.corrupt")] == ['[{"id": "1", "content": "torn']
+    assert program.run("facts(agent)") == FACTS
 
 
 def test_file_another_writers_records_are_kept_as_they_are_even_at_praisonais_limit(program, use, tmp_path):

@@ -105,18 +105,23 @@ def test_callers_get_praisonais_own_result_with_its_reasons(program):
     """) == [["disabled", "no_memory", "empty", "below_minimum", "completed"], [FACT]]
 
 
-def test_an_agent_that_has_flushed_can_be_collected(program):
-    assert program.run("""
+@pytest.mark.parametrize("llm", ["gpt-4o-mini", "openai/gpt-4o-mini"])
+def test_an_agent_that_has_flushed_can_be_collected(program, llm):
+    assert program.run(
+        """
         import gc, weakref
-        from learnpolicy.praisonai.flush import _flushers
-        agent = new_agent()
+        from learnpolicy.praisonai.people import _seen
+        agent = new_agent(llm=llm)
         flush(agent, "My customer id is C-99.")
+        agent.chat("This turn waits in the backlog.")
         key, reference = id(agent), weakref.ref(agent)
         del agent
         time.sleep(0.05)
         gc.collect()
-        reference() is None and key not in _flushers
-    """)
+        reference() is None and key not in _seen
+    """,
+        llm=llm,
+    )
 
 
 def test_a_server_that_never_answers_does_not_hold_up_the_processs_exit(tmp_path, model):

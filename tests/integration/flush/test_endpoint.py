@@ -12,7 +12,8 @@ CLIENTS = {"openai": "gpt-4o-mini", "litellm": "openai/gpt-4o-mini"}
 @pytest.fixture(params=CLIENTS)
 def warm(request, program):
     """With the client's modules imported, so that a short timeout is not spent on that."""
-    program.run("agent = new_agent(llm=llm); assert flush(agent, 'Hello.')['completed']", llm=CLIENTS[request.param])
+    program.run("agent = new_agent(llm=llm)", llm=CLIENTS[request.param])
+    assert program.run("flush(agent, 'Hello.', timeout_seconds=3600)")["completed"]
     return program
 
 

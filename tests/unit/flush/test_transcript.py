@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from learnpolicy.flush import FlushConfig, Flusher, ledger
+from learnpolicy.flush import FlushConfig, Flusher, backlog
 from learnpolicy.flush.transcript import DELIMITER, TRUNCATED, Turn, estimate_tokens, render, unescape
 from tests.support.flushing import DONE, ListMemory, ScriptedModel, conversation
 
@@ -131,12 +131,12 @@ def test_messages_that_the_model_keeps_rejecting_do_not_block_later_ones(flusher
 
 
 def test_what_waits_is_bounded(flusher, model, monkeypatch, caplog):
-    monkeypatch.setattr(ledger, "MAX_WAITING_CHARACTERS", 20)
+    monkeypatch.setattr(backlog, "MAX_CHARACTERS", 20)
     model.replies = [ConnectionError()]
     flusher.flush(conversation("old old old", "newer"))
     flusher.flush([])
     assert re.findall("<user>(.*?)</user>", model.transcripts[1]) == ["newer"]
-    assert "giving up on the oldest" in caplog.text
+    assert "too much is waiting" in caplog.text
 
 
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)

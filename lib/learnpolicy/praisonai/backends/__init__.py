@@ -1,4 +1,7 @@
-"""PraisonAI's memory backends, as the flush sees them. Each commits as nearly all-or-nothing as its store allows."""
+"""PraisonAI's memory backends, as the flush and recall see them.
+
+Each commits as nearly all-or-nothing as its store allows.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from learnpolicy.praisonai.backends.mem0 import Mem0Backend
 from learnpolicy.praisonai.backends.mongodb import MongoBackend
 from learnpolicy.praisonai.backends.sqlite import SqliteBackend
 
-__all__ = ["Backend", "backend_of"]
+__all__ = ["Backend", "backend_of", "kind_of"]
 
 _BY_ADAPTER: dict[str, type[Backend]] = {
     "SqliteMemoryAdapter": SqliteBackend,
@@ -23,13 +26,16 @@ _BY_ADAPTER: dict[str, type[Backend]] = {
 
 def backend_of(agent: Any, memory: Any) -> Backend:
     """Does no I/O. A memory with `learn` keeps its facts in one of these too: sqlite, unless another is configured."""
+    return kind_of(memory)(memory, _owner(agent, memory))
+
+
+def kind_of(memory: Any) -> type[Backend]:
     adapter = getattr(memory, "memory_adapter", None)
-    kind = Backend
     if hasattr(memory, "long_term_file") and _is_stock(memory, "add_long_term"):
-        kind = FileBackend
-    elif _is_stock(memory, "store_long_term") and getattr(adapter, "long_db", "") != ":memory:":
-        kind = _BY_ADAPTER.get(type(adapter).__name__, Backend)
-    return kind(memory, _owner(agent, memory))
+        return FileBackend
+    if _is_stock(memory, "store_long_term") and getattr(adapter, "long_db", "") != ":memory:":
+        return _BY_ADAPTER.get(type(adapter).__name__, Backend)
+    return Backend
 
 
 def _is_stock(memory: Any, method: str) -> bool:

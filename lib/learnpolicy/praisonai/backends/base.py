@@ -3,31 +3,48 @@
 from __future__ import annotations
 
 import functools
-import math
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from learnpolicy import policy
+from learnpolicy import erasures, policy
+from learnpolicy.fact import Fact, is_fact, is_raw_turn, stored_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.result import FlushError
+from learnpolicy.retention import Limits
+from learnpolicy.store.public import is_held
 
-SOURCE = "pre_compaction_flush"
 CANDIDATES = 50
 
-_RAW_TURN = re.compile(r"User: .*\nAssistant: ", re.DOTALL)
 _CITATION = re.compile(r" \(Memory record: [^()]*\)$")
+_MAX_NAME_BYTES = 200
 
-Row = tuple[Any, Any]
-"""A stored text and its metadata, either of which may be anything."""
+
+class Row(NamedTuple):
+    """What a store gave back. Each part may be anything."""
+
+    text: Any
+    metadata: Any
+    key: Any = None
+    created: Any = None
 
 
 class Backend:
+    """One person's facts in one memory."""
+
+    weight = 64 << 10
+    """Roughly the bytes that holding it keeps alive."""
+
     def __init__(self, memory: Any, owner: dict[str, str]) -> None:
         self.memory = memory
         self.adapter: Any = getattr(memory, "memory_adapter", None)
         self.owner = owner
+
+    @classmethod
+    def memory_for(cls, memory: Any, person: str) -> Any:
+        """Where a person's own data goes, beside a shared memory of this kind. None if people cannot be kept apart."""
+        return None
 
     @property
     def name(self) -> str:
@@ -40,54 +57,90 @@ class Backend:
         """The data directory that holds it, or "" if none does."""
         return ""
 
-    def search(self, query: str, limit: int) -> list[str]:
-        return self.facts_among(self.find(query))[:limit]
+    @property
+    def person(self) -> str:
+        return str(self.owner.get("user_id", ""))
 
-    def find(self, query: str) -> Iterable[Row]:
+    @property
+    def key(self) -> Hashable:
+        """Equal for two backends only if they hold the same person's facts in the same place."""
+        settings = getattr(self.memory, "cfg", None)
+        is_rebuilt_alike = type(self) is not Backend and isinstance(settings, dict)
+        return hash(repr(settings)) if is_rebuilt_alike else id(self.memory), self._identity
+
+    @property
+    def _identity(self) -> str:
+        return self.person or f"\0{self.owner.get('session_id', '')}"
+
+    def erasure_tokens(self) -> frozenset[bytes]:
+        directories = {*policy.current().data_paths, self.directory} - {""}
+        return erasures.tokens(directories, self.person) if self.person else frozenset()
+
+    def search(self, query: str, limit: int) -> list[Fact]:
+        """The person's facts, the best match first."""
+        return list(dict.fromkeys(self.facts_among(self.find(query, max(limit, CANDIDATES)))))[:limit]
+
+    def find(self, query: str, limit: int) -> Iterable[Row]:
         search = getattr(self.memory, "search_long_term", None) or getattr(self.memory, "search", None)
-        for hit in (search(query, limit=CANDIDATES) if search else None) or []:
-            record = hit.get("item", hit) if isinstance(hit, Mapping) else {"text": getattr(hit, "content", hit)}
-            yield record.get("text") or record.get("content") or record.get("memory"), record.get("metadata")
+        return map(row_of, (search(query, limit=limit) if search else None) or [])
 
-    def facts_among(self, rows: Iterable[Row]) -> list[str]:
-        """Leave out other people's rows, and the turns that PraisonAI stores verbatim.
+    def facts_among(self, rows: Iterable[Row]) -> list[Fact]:
+        """Leave out other people's rows, expired facts, and all that the flush did not write.
 
-        Shown the very turn that it is reading, a model would take the fact for saved.
+        A memory that gives no metadata cannot say who wrote a row, so there only the verbatim turns are left out.
         """
-        return [
-            _CITATION.sub("", text)
-            for text, metadata in rows
-            if isinstance(text, str) and not _RAW_TURN.match(text) and self._owns(metadata)
-        ]
+        cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
+        facts = (
+            stored_fact(_CITATION.sub("", text), metadata, key=key, created=created)
+            for text, metadata, key, created in rows
+            if isinstance(text, str) and (not is_raw_turn(text) if metadata is None else self._owns(metadata))
+        )
+        return [fact for fact in facts if fact.said_at >= cutoff or not fact.said_at]
 
     def _owns(self, metadata: Any) -> bool:
-        if not isinstance(metadata, Mapping):
-            return True
-        return all(metadata.get(key) in (None, self.owner.get(key)) for key in ("user_id", "session_id"))
+        """A person's facts follow them from one session to the next."""
+        by = "user_id" if self.person else "session_id"
+        return is_fact(metadata) and all(metadata.get(key) in (None, self.owner.get(key)) for key in {by, "user_id"})
 
-    def metadata(self) -> dict[str, str]:
-        return {**self.owner, "source": SOURCE}
+    def metadata(self, fact: Fact) -> dict[str, Any]:
+        return {**self.owner, **fact.metadata()}
 
-    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
+    def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
         store = getattr(self.memory, "store_long_term", None) or getattr(self.memory, "add_long_term", None)
         if store is None:
             raise FlushError(f"the agent's memory, a {type(self.memory).__name__}, has no store_long_term")
-        delete = getattr(self.memory, "delete_long_term", None)
         for fact in facts:
             guard.check()
-            identifier = store(fact, metadata=self.metadata())
-            if delete and identifier:
+            identifier = store(str(fact), metadata=self.metadata(fact))
+            if identifier and (delete := self._deleter()):
                 guard.undo_with(functools.partial(delete, identifier))
 
+    def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        """Store them afresh, and delete the old copies once that is final. A hold keeps those too."""
+        if delete := self._deleter():
+            replaceable = [fact for fact in facts if fact.key is not None]
+            self.commit(replaceable, guard)
+            for fact in () if is_held(None) else replaceable:
+                guard.after_completion(functools.partial(delete, fact.key))
 
-def oldest_kept() -> float:
-    """A fact made before this time is on its way to the archive, so the same fact told again is no duplicate."""
-    days = policy.current().max_age_days
-    return time.time() - days * 86_400 if days else -math.inf
+    def _deleter(self) -> Callable[[Any], object] | None:
+        return getattr(self.memory, "delete_long_term", None)
 
 
-def best_matches(query: str, rows: Iterable[Row]) -> list[Row]:
-    """The rows that share most words with a query, for stores that have no search worth the name."""
-    words = set(query.casefold().split())
-    scored = [(sum(word in text for word in words), row) for row in rows for text in [str(row[0]).casefold()]]
-    return [row for score, row in sorted(scored, key=lambda pair: -pair[0]) if score]
+def row_of(hit: Any) -> Row:
+    """From any of the shapes in which PraisonAI's memories return a record."""
+    record = hit.get("item", hit) if isinstance(hit, Mapping) else getattr(hit, "__dict__", {"text": hit})
+    text = record.get("text") or record.get("content") or record.get("memory")
+    return Row(text, record.get("metadata"), record.get("id"), record.get("timestamp"))
+
+
+def file_name_part(person: str) -> str | None:
+    """What is left of an id in the names that PraisonAI gives to files. None if it is too long for one."""
+    name = "".join(letter if letter.isalnum() or letter in "-_." else "_" for letter in person.strip())
+    return name if name and ".." not in name and len(name.encode()) <= _MAX_NAME_BYTES else None
+
+
+def like(memory: Any, **settings: Any) -> Any:
+    """Another of PraisonAI's `Memory`, on the same provider. None if it has quietly fallen back to a different one."""
+    other = type(memory)({**memory.cfg, "provider": memory.provider, "learn": None, **settings})
+    return other if other.provider == memory.provider else None

@@ -4,48 +4,70 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from learnpolicy import layout
+from learnpolicy.fact import SOURCE, Fact
 from learnpolicy.flush import CommitGuard
-from learnpolicy.praisonai.backends.base import CANDIDATES, Backend, Row
+from learnpolicy.praisonai.backends.base import CANDIDATES, Backend, Row, file_name_part, like
 
 _PATIENCE = 60.0
+_COLLECTION = re.compile(r"(?!.*\.\.)[\w.-]{0,55}[^\W_]", re.ASCII)
 
 
 class ChromaBackend(Backend):
-    _embedded: dict[str, Any]
+    _embedded: dict[str, Any] = {}
 
     @property
     def directory(self) -> str:
-        return os.path.dirname(os.path.abspath(str(self.memory.cfg.get("rag_db_path") or self.memory.long_db)))
+        return os.path.dirname(_path(self.memory))
 
-    def find(self, query: str) -> Iterable[Row]:
-        return self._nearest(self._embed([query]))
+    @classmethod
+    def memory_for(cls, memory: Any, person: str) -> Any:
+        """A directory beside the shared one, as PraisonAI would make for this user id."""
+        name = file_name_part(person)
+        if name is None:
+            return None
+        path = os.path.join(os.path.dirname(_path(memory)), f"chroma_db_{name}")
+        # Chroma takes only some ASCII names. PraisonAI's own is used where it is one of them.
+        collection = f"memory_{person}" if _COLLECTION.fullmatch(person) else f"memory_{layout.user_key(person)[:32]}"
+        return like(memory, user_id=name, rag_db_path=path, collection_name=collection)
 
-    def known(self, facts: Sequence[str]) -> list[str]:
+    def find(self, query: str, limit: int) -> Iterable[Row]:
+        return self._nearest(self._embed([query or " "]), limit)
+
+    def known(self, facts: Sequence[str]) -> list[Fact]:
         # Kept for the commit that follows, which would otherwise pay for the same embeddings again.
         self._embedded = dict(zip(facts, self._embed(facts), strict=True))
-        return self.facts_among(self._nearest(list(self._embedded.values())))
+        return self.facts_among(self._nearest(list(self._embedded.values()), CANDIDATES))
 
-    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
-        embeddings = [self._embedded[fact] for fact in facts]
-        self._embedded = {}
-        ids = [uuid.uuid4().hex for _ in facts]
+    def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        embedded, self._embedded = self._embedded, {}
+        embeddings = [embedded[fact] for fact in facts] if embedded.keys() >= set(facts) else self._embed(facts)
+        ids, metadata = [uuid.uuid4().hex for _ in facts], list(map(self.metadata, facts))
         collection = self.adapter.collection
         guard.check()
         guard.undo_with(lambda: collection.delete(ids=ids))
-        collection.add(ids=ids, documents=list(facts), embeddings=embeddings, metadatas=[self.metadata()] * len(ids))
+        collection.add(ids=ids, documents=list(map(str, facts)), embeddings=embeddings, metadatas=metadata)
+
+    def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        self.adapter.collection.update(ids=[fact.key for fact in facts], metadatas=list(map(self.metadata, facts)))
 
     def _embed(self, texts: Sequence[str]) -> list[Any]:
         # With the default model, which is what the adapter stores with whatever the memory's `embedder` says.
         embedding = importlib.import_module("praisonaiagents.embedding").embedding
-        return list(embedding(list(texts), timeout=_PATIENCE).embeddings)
+        return list(embedding(list(map(str, texts)), timeout=_PATIENCE).embeddings)
 
-    def _nearest(self, embeddings: list[Any]) -> Iterable[Row]:
+    def _nearest(self, embeddings: list[Any], limit: int) -> Iterable[Row]:
         found = self.adapter.collection.query(
-            query_embeddings=embeddings, n_results=CANDIDATES, include=["documents", "metadatas"]
+            query_embeddings=embeddings, n_results=limit, where={"source": SOURCE}, include=["documents", "metadatas"]
         )
-        for documents, metadatas in zip(found["documents"], found["metadatas"], strict=True):
-            yield from zip(documents, metadatas, strict=True)
+        for columns in zip(found["documents"], found["metadatas"], found["ids"], strict=True):
+            yield from (Row(*row) for row in zip(*columns, strict=True))
+
+
+def _path(memory: Any) -> str:
+    return os.path.abspath(str(memory.cfg.get("rag_db_path") or memory.long_db))

@@ -2,96 +2,101 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from learnpolicy import durable
+from learnpolicy import layout, lock, policy
+from learnpolicy.fact import Fact, is_fact
 from learnpolicy.flush import CommitGuard
-from learnpolicy.flush.result import FlushError
-from learnpolicy.praisonai.backends.base import Backend, Row, best_matches, oldest_kept
+from learnpolicy.memory import recalls
+from learnpolicy.memory.files import Document, MemoryFile
+from learnpolicy.memory.limits import over_max_facts
+from learnpolicy.praisonai.backends.base import Row
+from learnpolicy.praisonai.backends.local import LocalBackend
 from learnpolicy.praisonai.file_memory import data_directory
+from learnpolicy.retention import tighter
+from learnpolicy.store.records import as_record
 
-# Above the 0.8 of the turns that PraisonAI stores verbatim: it recalls the ten most important items, and at its limit
-# drops the least.
+# Above the 0.8 of the turns that PraisonAI stores verbatim: with recall off, it shows the ten most important items.
 IMPORTANCE = 0.9
 
 
-class FileBackend(Backend):
+class FileBackend(LocalBackend):
+    def __init__(self, memory: Any, owner: dict[str, str]) -> None:
+        super().__init__(Path(os.path.abspath(memory.long_term_file)), owner)
+        self._directory = data_directory(memory)
+        self._own_limit = int(memory.config.get("long_term_limit") or 0)
+
+    @classmethod
+    def memory_for(cls, memory: Any, person: str) -> Any:
+        """None for an id that FileMemory would refuse, or would take for another."""
+        if layout.directory_name(person) != person.strip() or ".." in person or "\\" in person:
+            return None
+        settings = {name: value for name, value in memory.config.items() if name in memory.DEFAULT_CONFIG}
+        return type(memory)(user_id=person, base_path=os.path.abspath(memory.base_path), config=settings)
+
     @property
     def name(self) -> str:
         return "file"
 
     @property
     def directory(self) -> str:
-        return data_directory(self.memory)
+        return self._directory
 
-    def find(self, query: str) -> Iterable[Row]:
-        return best_matches(query, self._rows())
+    @property
+    def _source(self) -> MemoryFile:
+        return MemoryFile(self.path.parent, "long_term")
 
-    def known(self, facts: Sequence[str]) -> list[str]:
-        return self.facts_among(self._rows())
+    def _read(self, patience: float) -> list[Any]:
+        items = Document(self.path).items.values()
+        return [item for item in items if isinstance(item, dict) and is_fact(item.get("metadata"))]
 
-    def _rows(self) -> Iterable[Row]:
-        oldest = oldest_kept()
-        for record in self._read():
-            if isinstance(record, dict):
-                created = record.get("created_at")
-                if not isinstance(created, int | float) or created >= oldest:
-                    yield record.get("content"), record.get("metadata")
+    def _rows(self, stored: list[Any]) -> Iterable[Row]:
+        return (Row(item.get("content"), item["metadata"], item.get("id"), item.get("created_at")) for item in stored)
 
-    def _read(self) -> list[Any]:
-        """From the file itself: FileMemory's reader takes a damaged file for an empty one, and we would replace it."""
-        try:
-            records = json.loads(self.memory.long_term_file.read_bytes().decode("utf-8-sig").strip() or "[]")
-        except FileNotFoundError:
-            return []
-        except ValueError:
-            records = None
-        if not isinstance(records, list):
-            raise FlushError("long_term.json is damaged")
-        return records
+    def _fields(self, fact: Fact) -> dict[str, Any]:
+        return {"metadata": self.metadata(fact), "created_at": fact.said_at, "updated_at": fact.said_at}
 
-    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
-        item = sys.modules["praisonaiagents.memory.file_memory"].MemoryItem
-        items = [item(os.urandom(8).hex(), fact, metadata=self.metadata(), importance=IMPORTANCE) for fact in facts]
-        if not self.memory._lock.acquire(timeout=guard.remaining()):
-            raise TimeoutError
-        try:
+    def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        fixed = {"access_count": 0, "importance": IMPORTANCE}
+        added = {os.urandom(8).hex(): fact for fact in facts}
 
-            def last_check() -> None:
-                guard.check()
-                guard.undo_with(lambda: self._remove({added.id for added in items}))
+        def last_check() -> None:
+            """All that is slow comes before it, so that only the rename is left to race with the deadline."""
+            guard.check()
+            guard.undo_with(lambda: self._remove(set(added)))
 
-            self._replace([*self._read(), *(added.to_dict() for added in items)], last_check)
-            cached = {held.id for held in self.memory._long_term}
-            self.memory._long_term = [*self.memory._long_term, *(added for added in items if added.id not in cached)]
-        finally:
-            self.memory._lock.release()
+        source, limit = self._source, tighter(policy.current().max_facts, self._own_limit)
+        with source.editing(guard.remaining()) as document:
+            items = document.items
+            for key, fact in added.items():
+                items[key] = {"id": key, "content": str(fact), **self._fields(fact), **fixed}
+            excess = over_max_facts(items, limit, recalls.unsaved.of(self.path))
+            source.save(document, [(items.pop(key), "cap") for key in excess], guard=last_check)
 
-    def _remove(self, identifiers: set[str]) -> None:
-        with self.memory._lock:
-            records = self._read()
-            kept = [record for record in records if not isinstance(record, dict) or record.get("id") not in identifiers]
-            if len(kept) < len(records):
-                self._replace(kept, lambda: None)
-            self.memory._long_term = [held for held in self.memory._long_term if held.id not in identifiers]
+    def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        source, by_id = self._source, {fact.key: fact for fact in facts}
+        with source.editing(guard.remaining()) as document:
+            for item in map(as_record, document.items.values()):
+                if is_fact(item.get("metadata")) and item.get("id") in by_id:
+                    item.update(self._fields(by_id[item.get("id")]))
+            source.save(document, guard=guard.check)
 
-    def _replace(self, records: list[Any], last_check: Callable[[], None]) -> None:
-        """All that is slow comes before `last_check`, so that only the rename is left to race with the deadline."""
-        path: Path = self.memory.long_term_file
-        staged = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-        data = json.dumps(records, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
-        try:
-            durable.make_directories(path.parent)
-            durable.write_atomic(staged, data, like=path)
-            last_check()
-            os.replace(staged, path)
-        finally:
-            with contextlib.suppress(OSError):
-                staged.unlink()
-        durable.sync_directory(path.parent)
+    def _remove(self, ids: set[str]) -> None:
+        if self.path.exists():
+            with (source := self._source).editing(lock.TIMEOUT) as document:
+                document.items = {
+                    at: item for at, item in document.items.items() if as_record(item).get("id") not in ids
+                }
+                source.save(document)
+
+    def _save_recalls(self, recalled: Mapping[Any, float]) -> None:
+        if self.path.exists():
+            with (source := self._source).editing(1) as document:
+                facts = [item for item in map(as_record, document.items.values()) if is_fact(item.get("metadata"))]
+                if found := [item for item in facts if item.get("id") in recalled]:
+                    for item in found:
+                        item["metadata"]["recalled_at"] = recalled[item["id"]]
+                    source.save(document)

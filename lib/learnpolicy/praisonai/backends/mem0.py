@@ -4,35 +4,45 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from learnpolicy.fact import Fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.result import FlushError
-from learnpolicy.praisonai.backends.base import CANDIDATES, Backend, Row
+from learnpolicy.praisonai.backends.base import Backend, Row
 
 
 class Mem0Backend(Backend):
     """It calls mem0's client itself, because the adapter names no user and mem0 refuses such calls."""
 
-    def find(self, query: str) -> Iterable[Row]:
-        search = self.adapter.mem0_client.search
-        if "user_id" in inspect.signature(search).parameters:  # Before mem0 2.
-            found = search(query, user_id=self._user(), limit=CANDIDATES)
-        else:
-            found = search(query, filters={"user_id": self._user()}, top_k=CANDIDATES)
-        return [(hit.get("memory"), hit.get("metadata")) for hit in _results(found)]
+    @classmethod
+    def memory_for(cls, memory: Any, person: str) -> Any:
+        return memory
 
-    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
+    def find(self, query: str, limit: int) -> Iterable[Row]:
+        search, query = self.adapter.mem0_client.search, query.strip() or "?"
+        if "user_id" in inspect.signature(search).parameters:  # Before mem0 2.
+            found = search(query, user_id=self._user(), limit=limit)
+        else:
+            # No threshold: a fact that matches badly is still recalled if there is room.
+            found = search(query, filters={"user_id": self._user()}, top_k=limit, threshold=0.0)
+        return [Row(hit.get("memory"), hit.get("metadata") or {}, hit.get("id")) for hit in _results(found)]
+
+    def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
         client = self.adapter.mem0_client
         for fact in facts:
             guard.check()
             # Inferring would send the fact to mem0's own model, which may reword it or delete other memories.
-            message = [{"role": "user", "content": fact}]
-            added = client.add(message, user_id=self._user(), metadata=self.metadata(), infer=False)
+            message = [{"role": "user", "content": str(fact)}]
+            added = client.add(message, user_id=self._user(), metadata=self.metadata(fact), infer=False)
             for result in _results(added):
                 if result.get("id"):
                     guard.undo_with(functools.partial(client.delete, result["id"]))
+
+    def _deleter(self) -> Callable[[Any], object] | None:
+        delete: Callable[[Any], object] = self.adapter.mem0_client.delete
+        return delete
 
     def _user(self) -> str:
         if "user_id" not in self.owner:

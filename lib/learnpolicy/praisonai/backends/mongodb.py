@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import importlib
+import re
 import uuid
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
+from learnpolicy.fact import SOURCE, Fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.facts import MAX_FACT_CHARACTERS
-from learnpolicy.praisonai.backends.base import CANDIDATES, SOURCE, Backend, Row
+from learnpolicy.praisonai.backends.base import Backend, Row
+from learnpolicy.retention import to_datetime
 
 _TRANSACTIONAL = {"RSPrimary", "Mongos", "LoadBalancer"}
 
@@ -18,21 +21,34 @@ _TRANSACTIONAL = {"RSPrimary", "Mongos", "LoadBalancer"}
 class MongoBackend(Backend):
     """All users share one collection, so every query names its user."""
 
-    def find(self, query: str) -> Iterable[Row]:
-        score = {"score": {"$meta": "textScore"}}
-        return self._rows(
-            {"$text": {"$search": query[:MAX_FACT_CHARACTERS]}}, sort=list(score.items()), limit=CANDIDATES
-        )
+    @classmethod
+    def memory_for(cls, memory: Any, person: str) -> Any:
+        return memory
 
-    def known(self, facts: Sequence[str]) -> list[str]:
-        return self.facts_among(self._rows({"$or": [{"metadata.source": SOURCE}, {"content": {"$in": list(facts)}}]}))
+    def find(self, query: str, limit: int) -> Iterable[Row]:
+        """The best matches, and then the newest: the text index finds only what shares a word with the query."""
+        # Words alone: a quotation mark or a hyphen would be read as an operator.
+        words = {"$text": {"$search": re.sub(r'["\\-]', " ", query[:MAX_FACT_CHARACTERS])}}
+        yield from self._rows(words, sort=[("score", {"$meta": "textScore"})], limit=limit)
+        yield from self._rows({}, sort=[("created_at", -1)], limit=limit)
+
+    def known(self, facts: Sequence[str]) -> list[Fact]:
+        return self.facts_among(self._rows({}))
 
     def _rows(self, condition: dict[str, Any], **options: Any) -> Iterable[Row]:
-        own = {"metadata.user_id": {"$eq": self.owner.get("user_id")}, **condition}
-        for document in self.adapter.long_collection.find(own, {"content": 1, "metadata": 1}, **options):
-            yield document.get("content"), document.get("metadata")
+        own = {"metadata.user_id": {"$eq": self.owner.get("user_id")}, "metadata.source": SOURCE, **condition}
+        for document in self.adapter.long_collection.find(own, {"embedding": 0}, **options):
+            made = document.get("created_at")
+            created = made.isoformat() if isinstance(made, datetime) else None
+            yield Row(document.get("content"), document.get("metadata"), document["_id"], created)
 
-    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
+    def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        for fact in facts:
+            guard.check()
+            fields = {"metadata": self.metadata(fact), "created_at": to_datetime(fact.said_at)}
+            self.adapter.long_collection.update_one({"_id": fact.key}, {"$set": fields})
+
+    def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
         documents = [self._document(fact, guard) for fact in facts]
         client, collection = self.adapter.client, self.adapter.long_collection
         concern = importlib.import_module("pymongo").WriteConcern(w="majority", j=True)
@@ -47,12 +63,12 @@ class MongoBackend(Backend):
             collection.insert_many(documents, session=session)
             guard.check()
 
-    def _document(self, fact: str, guard: CommitGuard) -> dict[str, Any]:
+    def _document(self, fact: Fact, guard: CommitGuard) -> dict[str, Any]:
         document = {
             "_id": uuid.uuid4().hex,
-            "content": fact,
-            "metadata": self.metadata(),
-            "created_at": datetime.now(timezone.utc),
+            "content": str(fact),
+            "metadata": self.metadata(fact),
+            "created_at": to_datetime(fact.said_at),
             "memory_type": "long_term",
         }
         if getattr(self.adapter, "use_vector_search", False):

@@ -1,79 +1,120 @@
-"""The sqlite adapter: one transaction, on a connection of our own that is closed again."""
+"""The sqlite adapter: one transaction, on a connection of our own that is closed again.
+
+`learnpolicy.memory.sqlite` is imported only when it is needed, because some builds of Python lack sqlite3.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from learnpolicy import policy
+from learnpolicy.fact import Fact
 from learnpolicy.flush import CommitGuard
-from learnpolicy.praisonai.backends.base import Backend, Row, best_matches, oldest_kept
+from learnpolicy.memory import recalls
+from learnpolicy.praisonai.backends.base import Row, file_name_part, like
+from learnpolicy.praisonai.backends.local import LocalBackend
+from learnpolicy.retention import Limits
 
-# A read may wait as long as the longest flush would. The caller has its own deadline.
 _PATIENCE = 60.0
-
-_FACTS = """
-    SELECT content, metadata FROM long_term_memory
-    WHERE content NOT GLOB 'User: *' || char(10) || 'Assistant: *'
-      AND coalesce(CAST(strftime('%s', timestamp) AS REAL) >= ?, 1)
+# As the adapter makes it, which it does only when it is first used.
+_TABLE = """
+    CREATE TABLE IF NOT EXISTS long_term_memory (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, content TEXT NOT NULL, metadata TEXT,
+        timestamp DATETIME DEFAULT CURRENT_TIMESTAMP
+    )
 """
 
 
-class SqliteBackend(Backend):
+class SqliteBackend(LocalBackend):
+    def __init__(self, memory: Any, owner: dict[str, str]) -> None:
+        super().__init__(Path(os.path.abspath(memory.memory_adapter.long_db)), owner)
+
+    @classmethod
+    def memory_for(cls, memory: Any, person: str) -> Any:
+        """Files beside the shared ones, named as PraisonAI would. Ids that give one name are told apart by row."""
+        name, directory = file_name_part(person), os.path.dirname(os.path.abspath(memory.memory_adapter.long_db))
+        if name is None:
+            return None
+        files = {f"{tier}_db": os.path.join(directory, f"{tier}_term_{name}.db") for tier in ("short", "long")}
+        return like(memory, user_id=name, **files)
+
     @property
     def name(self) -> str:
-        from learnpolicy.memory.sqlite import is_known  # Not at the top: some builds of Python lack sqlite3.
+        from learnpolicy.memory.sqlite import is_known
 
-        return "sqlite" if is_known(Path(self.adapter.long_db)) else "sqlite (custom file name)"
+        return "sqlite" if is_known(self.path) else "sqlite (custom file name)"
 
     @property
     def directory(self) -> str:
-        return os.path.dirname(os.path.abspath(str(self.adapter.long_db)))
+        return str(self.path.parent)
 
-    def find(self, query: str) -> Iterable[Row]:
-        return best_matches(query, self._rows())
+    def _read(self, patience: float) -> list[Any]:
+        from learnpolicy.memory.sqlite import FACT_ROWS, LONG_TERM, tables_in
 
-    def known(self, facts: Sequence[str]) -> list[str]:
-        return self.facts_among(self._rows())
+        if not self.path.exists():
+            return []
+        with self._connect(patience) as connection:
+            return list(connection.execute(FACT_ROWS)) if LONG_TERM in tables_in(connection) else []
 
-    def _rows(self) -> Iterator[Row]:
-        with self._connect(_PATIENCE) as connection:
-            rows = connection.execute(_FACTS, (oldest_kept(),)).fetchall()
-        for content, metadata in rows:
-            with contextlib.suppress(TypeError, ValueError):
-                yield content, json.loads(metadata or "{}")
+    def _rows(self, stored: list[Any]) -> Iterable[Row]:
+        from learnpolicy.memory.sqlite import metadata_of
 
-    def commit(self, facts: Sequence[str], guard: CommitGuard) -> None:
-        metadata = json.dumps(self.metadata())
+        return (Row(content, metadata_of(metadata), key, timestamp) for key, content, metadata, timestamp in stored)
+
+    def _columns(self, fact: Fact) -> tuple[str, str]:
+        return json.dumps(self.metadata(fact)), time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(fact.said_at))
+
+    def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        from learnpolicy.memory.sqlite import LONG_TERM, Database, facts_over
+
+        insert = "INSERT INTO long_term_memory (content, metadata, timestamp) VALUES (?, ?, ?)"
+        limits, now = Limits(max_facts=policy.current().max_facts), time.time()
+        with self._writing(guard) as connection:
+            connection.execute(_TABLE)
+            rows = [(connection.execute(insert, (str(fact), *self._columns(fact))).lastrowid,) for fact in facts]
+            excess = facts_over(connection, limits, now, recalls.unsaved.of(self.path))
+        guard.undo_with(lambda: self._change("DELETE FROM long_term_memory WHERE id = ?", rows, _PATIENCE))
+        with contextlib.suppress(OSError):  # The facts are saved. The next flush or Job evicts, and a Job reports.
+            Database(self.path).evict(LONG_TERM, excess, "cap", now)
+
+    def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        with self._writing(guard) as connection:
+            update = "UPDATE long_term_memory SET metadata = ?, timestamp = ? WHERE id = ?"
+            connection.executemany(update, [(*self._columns(fact), fact.key) for fact in facts])
+
+    def _save_recalls(self, recalled: Mapping[Any, float]) -> None:
+        update = "UPDATE long_term_memory SET metadata = json_set(metadata, '$.recalled_at', ?) WHERE id = ?"
+        self._change(update, [(when, key) for key, when in recalled.items()], 1)
+
+    def _change(self, statement: str, rows: Sequence[tuple[Any, ...]], patience: float) -> None:
+        if self.path.exists():
+            with self._connect(patience) as connection:
+                connection.execute("PRAGMA secure_delete = ON")
+                connection.execute("BEGIN IMMEDIATE")
+                connection.executemany(statement, rows)
+                connection.execute("COMMIT")
+
+    @contextlib.contextmanager
+    def _writing(self, guard: CommitGuard) -> Iterator[Any]:
         # A little longer than is left, so that a busy database ends in a timeout and not in an error.
         with self._connect(guard.remaining() + 0.05) as connection:
+            connection.execute("PRAGMA synchronous = EXTRA")
             # Exclusive, so that the wait for readers is here and not in the COMMIT, after the last check.
             connection.execute("BEGIN EXCLUSIVE")
             guard.check()
-            insert = "INSERT INTO long_term_memory (content, metadata) VALUES (?, ?)"
-            rows = [(connection.execute(insert, (fact, metadata)).lastrowid, fact) for fact in facts]
+            yield connection
             guard.check()
             connection.execute("COMMIT")
-            guard.undo_with(lambda: self._remove(rows))
 
-    def _remove(self, rows: list[tuple[int, str]]) -> None:
-        with self._connect(_PATIENCE) as connection:
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("BEGIN IMMEDIATE")
-            connection.executemany("DELETE FROM long_term_memory WHERE id = ? AND content = ?", rows)
-            connection.execute("COMMIT")
-
-    @contextlib.contextmanager
-    def _connect(self, timeout: float) -> Iterator[Any]:
-        import sqlite3  # Not at the top: some builds of Python lack it.
+    def _connect(self, timeout: float) -> contextlib.closing[Any]:
+        import sqlite3
 
         # The adapter would keep a connection open for each flush's thread.
-        database = sqlite3.connect(self.adapter.long_db, timeout=timeout, isolation_level=None)
-        with contextlib.closing(database) as connection:
-            connection.execute("PRAGMA synchronous = EXTRA")
-            if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'long_term_memory'").fetchone():
-                self.adapter._get_ltm_conn()  # Makes the table.
-            yield connection
+        connection = sqlite3.connect(self.path, timeout=timeout, isolation_level=None)
+        return contextlib.closing(connection)

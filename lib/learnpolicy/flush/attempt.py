@@ -1,0 +1,74 @@
+"""One flush under way: what its caller and its worker thread share."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+
+from learnpolicy.flush.backlog import Waiting
+from learnpolicy.flush.config import FlushConfig
+from learnpolicy.flush.guard import Guard
+from learnpolicy.flush.portion import Portion
+from learnpolicy.flush.result import FlushResult, Reason
+
+MAX_TIMEOUT = 86_400.0
+
+# The end of the time allowed is kept for a write to finish in, so that one seldom has to be taken back.
+_RESERVE_SHARE, _MAX_RESERVE = 0.1, 0.5
+
+
+class Attempt:
+    """Whichever of the two gives the outcome first has decided it."""
+
+    def __init__(
+        self, messages: list[Waiting], config: FlushConfig, started: float, loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        seconds = min(config.timeout_seconds, MAX_TIMEOUT)
+        self.messages = messages
+        self.config = config
+        self.deadline = started + seconds
+        self.guard = Guard(self.deadline - time.monotonic() - min(seconds * _RESERVE_SHARE, _MAX_RESERVE))
+        self.outcome: Future[FlushResult] = Future()
+        self.asking: tuple[Portion, float] | None = None
+        """What the model has been sent and has not been understood on, and since when."""
+        self.rejected = False
+        self._stored = self._refused = 0
+        self._loop = loop
+        self._deciding = threading.Lock()
+
+    def resolve(self, reply: object) -> object:
+        """Wait for an asynchronous model: on the caller's loop if there is one, to which its client may be bound."""
+        if not inspect.isawaitable(reply):
+            return reply
+
+        async def answer() -> object:
+            return await asyncio.wait_for(reply, self.guard.remaining())
+
+        if self._loop is None:
+            return asyncio.run(answer())
+        return asyncio.run_coroutine_threadsafe(answer(), self._loop).result(self.deadline - time.monotonic())
+
+    @contextlib.contextmanager
+    def keeping(self, stored: int, refused: int) -> Iterator[None]:
+        """Make the writes so far final. Raises TimeoutError if the caller has already gone on without them."""
+        with self._deciding:
+            if self.outcome.done():
+                raise TimeoutError
+            self.guard.keep()
+            self._stored, self._refused = self._stored + stored, self._refused + refused
+            yield
+
+    def time_out(self) -> None:
+        self.end("timeout", f"not finished within {self.config.timeout_seconds:g} s")
+
+    def end(self, reason: Reason, detail: str = "") -> None:
+        self.guard.cancel()
+        with self._deciding:
+            if not self.outcome.done():
+                counts = (len(self.messages), self._stored, self._refused)
+                self.outcome.set_result(FlushResult(reason != "empty", reason == "completed", reason, *counts, detail))

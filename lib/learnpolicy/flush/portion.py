@@ -1,0 +1,58 @@
+"""How much of a backlog goes into one request. It shrinks after a request that was too much, and grows back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from learnpolicy.flush.backlog import Waiting
+from learnpolicy.flush.transcript import Transcript, Turn, estimate_tokens, render
+from learnpolicy.retention import DAY
+
+_UNLIMITED = 1 << 30
+_MARKUP_TOKENS = 20
+# A message is cut into sentences only for a model whose reply has no room for its facts: the parts lose their context.
+_LEAST_TOKENS, _LEAST_AFTER_CUT_OFF = 500, 28
+
+
+@dataclass(frozen=True)
+class Portion:
+    messages: Sequence[Waiting]
+    """Those that the transcript holds, the last perhaps only in part."""
+    rest: Turn | None
+    """What is left of that one."""
+    transcript: Transcript
+
+    @property
+    def tokens(self) -> float:
+        return estimate_tokens(self.transcript.text)
+
+
+class Portions:
+    def __init__(self) -> None:
+        self._messages = self._tokens = _UNLIMITED
+
+    def next(self, waiting: Sequence[Waiting], max_tokens: int) -> Portion:
+        """The oldest messages that fit. All are of one day, which is the date of the facts found in them."""
+        day = waiting[0].turn.at // DAY
+        oldest = list(takewhile(lambda message: message.turn.at // DAY == day, waiting[: self._messages]))
+        transcript = render([message.turn for message in oldest], min(max_tokens, self._tokens))
+        count = len(transcript.included)
+        is_cut = count + len(transcript.left_out) > len(oldest)
+        return Portion(oldest[:count], transcript.left_out[0] if is_cut else None, transcript)
+
+    def shrink(self, failed: Portion, *, cut_off: bool = False) -> bool:
+        """False if no smaller portion is worth trying."""
+        if len(failed.messages) > 2:
+            self._messages = max(2, len(failed.messages) // 4 * 2)
+            return True
+        least = _LEAST_AFTER_CUT_OFF if cut_off else _LEAST_TOKENS
+        tokens = max(least, int(failed.tokens + _MARKUP_TOKENS) // 2)
+        if tokens >= min(failed.tokens, self._tokens):
+            return False
+        self._tokens = tokens
+        return True
+
+    def grow(self) -> None:
+        self._messages, self._tokens = min(self._messages * 2, _UNLIMITED), min(self._tokens * 2, _UNLIMITED)

@@ -1,0 +1,152 @@
+"""`flush.onExit`: flush what waits when the process is asked to stop, and leave its way of stopping as it is.
+
+Our handler for SIGTERM stays installed, and `signal.signal` and `signal.getsignal` work on a handler that we keep for
+the program. On the signal a flush begins in the background, and then:
+
+- The program's own handler is called at once. Its exit, by any means, waits for the flush.
+- If it has none, the signal is sent again when the flush has ended, and kills the process as it would have.
+
+The process waits `timeoutSeconds` in all.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import atexit
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from types import FrameType
+from typing import Any
+
+from learnpolicy import policy, report
+from learnpolicy.flush.config import resolve
+from learnpolicy.flush.watches import watches
+
+log = logging.getLogger("learnpolicy.flush")
+
+_set_handler, _get_handler, _exit_now = _signal.signal, _signal.getsignal, os._exit
+
+
+class _Stopping:
+    def __init__(self) -> None:
+        self.registered = self.armed = self.warned = self.signalled = False
+        self.own_handler: Any = None
+        self.waited = 0.0
+
+
+_state = _Stopping()
+
+
+def is_signalled() -> bool:
+    """The process may be killed at any moment, so each turn is flushed as it ends."""
+    return _state.signalled and policy.current().flush_on_exit
+
+
+def arm() -> None:
+    """Prepare, if the policy asks for it. Only the main thread can set a handler, so this is called often."""
+    if _state.armed or not policy.current().flush_on_exit:
+        return
+    if not _state.registered:
+        _state.registered = True
+        # The first runs while threads can still be started, and the second after the program's own have ended.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            threading._register_atexit(flush)  # type: ignore[attr-defined]
+        atexit.register(_flush_or_give_up)
+    # None is a handler set outside Python, which we could not call.
+    if threading.current_thread() is threading.main_thread() and _get_handler(signal.SIGTERM) is not None:
+        _state.armed, _state.own_handler = True, _set_handler(signal.SIGTERM, _on_signal)
+        _signal.signal, _signal.getsignal = _set_own_handler, _get_own_handler
+
+
+def warn_if_unarmed() -> None:
+    if policy.current().flush_on_exit and not (_state.armed or _state.warned):
+        _state.warned = True
+        report.note("onExitNeedsRestart")
+        log.warning("flush.onExit cannot watch for SIGTERM in this process; replace the pod")
+
+
+def _set_own_handler(number: int, handler: Any, /) -> Any:
+    if number != signal.SIGTERM:
+        return _set_handler(number, handler)
+    _set_handler(number, _on_signal if callable(handler) or handler in (0, 1) else handler)  # Raises as it would have.
+    before, _state.own_handler = _state.own_handler, handler
+    return before
+
+
+def _get_own_handler(number: int, /) -> Any:
+    return _state.own_handler if number == signal.SIGTERM else _get_handler(number)
+
+
+def _on_signal(number: int, frame: FrameType | None) -> None:
+    """It runs between any two steps of the main thread, which may hold a lock that a flush needs. So it never waits."""
+    handler, wanted = _state.own_handler, policy.current().flush_on_exit
+    fatal = handler == signal.SIG_DFL
+    if fatal and os.getpid() != 1:  # The first process of a container is not killed by SIGTERM.
+        _set_handler(number, _signal.SIG_DFL)
+    if wanted:
+        _state.signalled = True
+        os._exit = _flush_and_exit
+        with contextlib.suppress(RuntimeError):
+            # The fatal one is no daemon: if the program ends meanwhile, it must still end by the signal.
+            work = _flush_and_die if fatal else _flush_meanwhile
+            threading.Thread(target=work, name="learnpolicy-stop", daemon=not fatal).start()
+            fatal = False
+    if fatal:
+        _die()
+    elif callable(handler):
+        handler(number, frame)
+
+
+def _seconds_allowed() -> float:
+    return max((resolve(watch.config).timeout_seconds for watch in watches.waiting()), default=0)
+
+
+def _flush_meanwhile() -> None:
+    watches.flush_all(time.monotonic() + _seconds_allowed())
+
+
+def flush() -> None:
+    """Wait for all that waits to be flushed, for as much of the timeout as is left."""
+    if policy.current().flush_on_exit:
+        started = time.monotonic()
+        watches.flush_all(started + _seconds_allowed() - _state.waited)
+        _state.waited += time.monotonic() - started
+
+
+def _flush_or_give_up() -> None:
+    flush()
+    for watch in watches.waiting() if policy.current().flush_on_exit else ():
+        watch.abandon("the process is stopping")
+
+
+def _flush_and_exit(status: int) -> Any:
+    try:
+        _flush_or_give_up()
+        report.finish()
+    finally:
+        _exit_now(status)
+
+
+def _flush_and_die() -> None:
+    try:
+        _flush_or_give_up()
+        if os.getpid() != 1:
+            report.finish()
+    finally:
+        _die()
+
+
+def _die() -> None:
+    if os.getpid() != 1:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _after_fork() -> None:
+    _state.signalled, _state.waited = False, 0.0
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,68 @@
+"""What file and sqlite memory share: all of a person's facts can be read at once, and are ranked and bounded by us.
+
+These backends hold a path and not PraisonAI's memory, whose cache they would keep alive.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from learnpolicy import policy
+from learnpolicy.fact import Fact
+from learnpolicy.memory import recalls
+from learnpolicy.praisonai.backends.base import Backend, Row
+from learnpolicy.recall.ranker import Ranker
+
+
+class LocalBackend(Backend):
+    weight = 0
+
+    def __init__(self, path: Path, owner: dict[str, str]) -> None:
+        super().__init__(None, owner)
+        self.path = path
+        self._cached: tuple[object, list[Fact]] = (None, [])
+
+    @property
+    def key(self) -> Hashable:
+        return str(self.path), self._identity
+
+    @property
+    def cached(self) -> int:
+        """How many facts `facts` has kept."""
+        return len(self._cached[1])
+
+    def _read(self, patience: float) -> list[Any]:
+        """What is stored of the facts, as cheaply as it can be had."""
+        raise NotImplementedError
+
+    def _rows(self, stored: list[Any]) -> Iterable[Row]:
+        raise NotImplementedError
+
+    def _save_recalls(self, recalled: Mapping[Any, float]) -> None:
+        raise NotImplementedError
+
+    def facts(self) -> list[Fact]:
+        """The store is read each time, so that nothing erased or evicted is returned. Only the parsing is saved."""
+        before, facts = self._cached
+        stored = (self._read(patience=1), policy.current().max_age_days)
+        if stored != before:
+            facts = self.facts_among(self._rows(stored[0]))
+            self._cached = (stored, facts)
+        return facts
+
+    def known(self, facts: Sequence[str] = ()) -> list[Fact]:
+        # A read may wait as long as the longest flush would. The caller has its own deadline.
+        return sorted(self.facts_among(self._rows(self._read(patience=60))), key=attrgetter("said_at"))
+
+    def search(self, query: str, limit: int) -> list[Fact]:
+        facts = self.known()
+        return [facts[at] for at in Ranker().rank(facts, query)[:limit]]
+
+    def saved_through(self) -> str:
+        return next((fact.through for fact in reversed(self.known()) if fact.through), "")
+
+    def note_recalled(self, facts: Iterable[Fact]) -> None:
+        recalls.unsaved.note(self.path, (fact.key for fact in facts), self._save_recalls)

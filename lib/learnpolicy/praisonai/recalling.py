@@ -1,0 +1,57 @@
+"""Recall for an agent's turn: within a deadline, and with each person's index kept from one turn to the next."""
+
+from __future__ import annotations
+
+import contextvars
+import copy
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from concurrent.futures import Future
+
+from learnpolicy.fact import Fact
+from learnpolicy.flush.result import FlushError, describe
+from learnpolicy.praisonai.backends import Backend
+from learnpolicy.praisonai.backends.local import LocalBackend
+from learnpolicy.recall import Recaller
+
+DEADLINE = 5.0
+"""For a memory on another server."""
+MAX_PEOPLE, MAX_FACTS = 256, 12_000
+"""Whose facts are kept parsed and indexed. The last person's are, however many they have."""
+
+_kept: OrderedDict[Hashable, tuple[Recaller, LocalBackend]] = OrderedDict()
+_lock = threading.Lock()
+
+
+def recall(backend: Backend, message: str, max_tokens: int) -> list[Fact]:
+    if not isinstance(backend, LocalBackend):
+        return _within_deadline(Recaller(backend), message, max_tokens)
+    with _lock:
+        if backend.key not in _kept:
+            reader = copy.copy(backend)  # It keeps what it has read, and `backend` is held for much longer.
+            _kept[backend.key] = (Recaller(reader), reader)
+        _kept.move_to_end(backend.key)
+        recaller = _kept[backend.key][0]
+    facts = recaller._choose(message, max_tokens)
+    if facts:
+        backend.note_recalled(facts)
+    with _lock:
+        total = sum(reader.cached for _, reader in _kept.values())
+        while len(_kept) > MAX_PEOPLE or (total > MAX_FACTS and len(_kept) > 1):
+            total -= _kept.popitem(last=False)[1][1].cached
+    return facts
+
+
+def _within_deadline(recaller: Recaller, message: str, max_tokens: int) -> list[Fact]:
+    chosen: Future[list[Fact]] = Future()
+
+    def work() -> None:
+        try:
+            chosen.set_result(recaller._choose(message, max_tokens))
+        except BaseException as error:  # Also a native library's panic.
+            chosen.set_exception(FlushError(describe(error)))
+
+    # A daemon, unlike an executor's thread, does not hold up the process's exit when a server never answers.
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="recall", daemon=True).start()
+    return chosen.result(DEADLINE)

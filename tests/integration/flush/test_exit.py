@@ -1,0 +1,98 @@
+"""`flush.onExit`, in processes that stop in each of the usual ways."""
+
+import json
+import signal
+
+import pytest
+
+from learnpolicy import report
+from tests.support.environments import environment
+from tests.support.model_server import Reply
+from tests.support.program import Program
+
+FACT = "The user's city is Oslo"
+TERM = -signal.SIGTERM
+PROGRAMS = {
+    "no handler": ("assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL", TERM),
+    "sys.exit": ("signal.signal(signal.SIGTERM, lambda *_: (agent.close(), sys.exit(3)))", 3),
+    "os._exit": ("signal.signal(signal.SIGTERM, lambda *_: os._exit(4))", 4),
+    # As uvicorn does, once it has shut down.
+    "raised again": (
+        "old = signal.signal(signal.SIGTERM, lambda n, _: (signal.signal(n, old), signal.raise_signal(n), exit(5)))",
+        TERM,
+    ),
+}
+
+
+@pytest.fixture
+def start(tmp_path, model):
+    def start(python="3.11", **flush):
+        paths = [str(tmp_path / ".praisonai")]
+        (tmp_path / "policy.json").write_text(json.dumps({"format": 1, "flush": flush, "dataPaths": paths}))
+        env = {"LEARNPOLICY_FILE": str(tmp_path / "policy.json"), "OPENAI_BASE_URL": model.url}
+        return Program(tmp_path, python=environment("attaching", python), env=env)
+
+    return start
+
+
+def talk(program):
+    program.run("import signal; agent = new_agent(compaction=False); agent.chat('My city is Oslo.')")
+
+
+def saved(tmp_path):
+    return FACT in (tmp_path / ".praisonai/memory/alice/long_term.json").read_text()
+
+
+def stop(program):
+    program.process.send_signal(signal.SIGTERM)
+    return program.process.wait(60)
+
+
+@pytest.mark.parametrize("kind", PROGRAMS)
+def test_sigterm_flushes_and_the_exit_status_is_the_programs_own(start, tmp_path, kind):
+    setup, status = PROGRAMS[kind]
+    with start(onExit=True) as program:
+        talk(program)
+        program.run(setup)
+        assert (stop(program), saved(tmp_path)) == (status, True)
+    last = report.read(tmp_path / ".praisonai")[-1]
+    assert (last.exited, last.turns_given_up, last.flushes) == (True, 0, {"completed": 1})
+
+
+def test_an_event_loops_handler_still_runs_and_turns_said_while_draining_are_flushed(start, tmp_path):
+    with start(onExit=True) as program:
+        program.run("""
+            import signal
+            async def serve():
+                stopping = asyncio.Event()
+                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+                os.kill(os.getpid(), signal.SIGTERM)
+                await stopping.wait()
+                await agent.achat("My city is Oslo.")
+            agent = new_agent(compaction=False)
+            asyncio.run(serve())
+            settle()
+        """)
+        assert saved(tmp_path)
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.12", "3.14"])
+def test_a_program_that_ends_by_itself_flushes(start, tmp_path, python):
+    with start(python, onExit=True) as program:
+        talk(program)
+        assert (program.finish(), saved(tmp_path)) == (0, True)
+
+
+def test_a_model_that_never_answers_holds_up_the_exit_only_for_the_timeout(start, model, tmp_path):
+    model.answer_flushes(Reply(hang=True))
+    with start(onExit=True, timeoutSeconds=0.5) as program:
+        talk(program)
+        assert stop(program) == TERM
+    assert report.read(tmp_path / ".praisonai")[-1].turns_given_up == 2
+
+
+def test_without_it_no_handler_is_set_and_nothing_is_flushed(start, model):
+    with start() as program:
+        talk(program)
+        assert program.run("import _signal; _signal.signal.__module__, _signal.getsignal(15)") == ["_signal", 0]
+        assert (stop(program), model.flushes) == (TERM, [])
