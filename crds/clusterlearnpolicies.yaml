@@ -53,6 +53,13 @@ spec:
             description: Settings for every matching Deployment and StatefulSet. A LearnPolicy can tighten them and cannot
               loosen them.
             properties:
+              ageScope:
+                description: What maxAgeDays covers. Memory (default) is entries and memory; All adds every other store on
+                  the volume.
+                enum:
+                - Memory
+                - All
+                type: string
               archive:
                 description: What becomes of evicted entries.
                 properties:
@@ -375,6 +382,45 @@ spec:
               storage:
                 description: Says where the data is, as the agent's container sees it. It never moves the data.
                 properties:
+                  databases:
+                    description: Databases that hold conversations or memory. Listing one puts it under maxAgeDays, whatever
+                      ageScope says.
+                    items:
+                      description: 'Where to find a database''s URL. Its scheme gives the kind: postgresql, mongodb or sqlite.'
+                      properties:
+                        env:
+                          description: A variable of the agent's container. The command line reads it from its own environment.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        key:
+                          description: The Secret's key that holds the URL. The command line reads the variable of this name.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        secretName:
+                          description: In place of env, a Secret in the workload's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either env, or secretName and key
+                        rule: has(self.env) != has(self.secretName) && has(self.secretName) == has(self.key)
+                    maxItems: 8
+                    type: array
+                  ignore:
+                    description: Files in a data directory that are declared to hold no personal data, as patterns such as
+                      models/**.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    maxItems: 32
+                    type: array
                   paths:
                     description: 'Data directories. Default: PRAISONAI_HOME, workingDir plus .praisonai, and any mount that
                       ends in .praisonai.'

@@ -38,6 +38,8 @@ class Policy:
     data_paths: tuple[str, ...] = ()
     loaded: bool = False
     """False until a policy file has been read."""
+    ages_all: bool = False
+    """True under `ageScope: All`: max_age_days then also covers sessions and the other stores on the volume."""
 
 
 def parse(data: bytes) -> Policy:
@@ -64,6 +66,7 @@ def parse(data: bytes) -> Policy:
         recall_tokens=_recall_tokens(_typed(document, "recall", dict) or {}, flush.get("enabled", False)),
         data_paths=tuple(paths),
         loaded=True,
+        ages_all=_typed(document, "ageScope", str) == "All",
     )
 
 

@@ -22,6 +22,7 @@ _FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm
 _REMEMBERING = (*(f"flush.{name}" for name in _FLUSH), "recall.enabled", "recall.maxTokens")
 _ALWAYS_EXPLAINED = (
     *_LIMITS,
+    "ageScope",
     "flush.maxFacts",
     "flush.onExit",
     "recall.enabled",
@@ -160,6 +161,8 @@ class Effective:
         """What the library reads."""
         document: dict[str, Any] = {"format": POLICY_FILE_FORMAT, "revision": self.revision}
         document |= {name: self.values[name] for name in (*_LIMITS, "legalHold") if self.values.get(name)}
+        if self.settings.age_scope == "All":
+            document["ageScope"] = "All"
         if flush := self.flush.wire():
             document["flush"] = flush
         if recall := self._block("recall"):
@@ -186,9 +189,12 @@ class Effective:
             revision=self.revision,
             paths=list(paths),
             store_paths=list(store_paths),
+            databases=settings.storage.databases,
+            ignore=settings.storage.ignore,
             max_entries=settings.max_entries,
             retention_days=settings.retention_days,
             max_age_days=settings.max_age_days,
+            age_scope=settings.age_scope,
             max_facts=settings.flush.max_facts,
             purge_after_days=settings.archive.purge_after_days,
             purge_policy=self.sources.get("archive.purgeAfterDays"),
@@ -289,6 +295,9 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
         effective.take(path, min(limiting, key=lambda policy: policy.get(path), default=None))
     for path in (*_REMEMBERING, "prune.serviceAccountName", "prune.resources", "archive.s3"):
         effective.take(path, _first(policies, path))
+    widest = sorted(policies, key=lambda policy: policy.spec.age_scope != "All")
+    effective.take("ageScope", _first(widest, "ageScope"))
+    effective.take("storage.ignore", _first(cluster or policies, "storage.ignore"))
 
     scheduling = cluster or policies
     effective.take("prune.suspend", _first(scheduling, "prune.suspend"))
@@ -300,6 +309,7 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
 
     for path in ("containers", "storage.paths", "storage.storePaths"):
         _merge_list(effective, path, cluster)
+    _merge_databases(effective)
     _merge_purge(effective, cluster)
     return effective
 
@@ -314,6 +324,15 @@ def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:
     items = [DEFAULT_ITEM] * keeps_default + [item for policy in adding for item in policy.get(path)]
     effective.values[path] = list(dict.fromkeys(items))
     effective.sources[path] = ", ".join(policy.key for policy in adding)
+
+
+def _merge_databases(effective: Effective) -> None:
+    """Every policy adds, so that none can put another's database out of an erasure's reach."""
+    path = "storage.databases"
+    if listing := [policy for policy in effective.policies if policy.get(path)]:
+        items = [item for policy in listing for item in policy.get(path)]
+        effective.values[path] = [item for position, item in enumerate(items) if item not in items[:position]]
+        effective.sources[path] = ", ".join(policy.key for policy in listing)
 
 
 def _merge_purge(effective: Effective, cluster: list[Policy]) -> None:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.policy import S3, Resources
+from learnpolicy_operator.api.policy import S3, AgeScope, Database, Resources
 from learnpolicy_operator.api.schedule import DEFAULT_SCHEDULE
 
 
@@ -27,6 +27,8 @@ class AppliedRecall(Model):
 class AppliedStorage(Model):
     paths: list[str] | None = None
     store_paths: list[str] | None = None
+    databases: list[Database] = []
+    ignore: list[str] = []
 
 
 class AppliedPrune(Model):
@@ -47,6 +49,7 @@ class Applied(Model):
     max_entries: int = 0
     retention_days: int = 0
     max_age_days: int = 0
+    age_scope: AgeScope = "Memory"
     flush: AppliedFlush = AppliedFlush()
     recall: AppliedRecall = AppliedRecall()
     storage: AppliedStorage = AppliedStorage()

@@ -27,6 +27,9 @@ Directory = Annotated[
     str, Field(max_length=1024, pattern=r"^/", json_schema_extra=_NO_PARENT), AfterValidator(_stays_inside)
 ]
 KeyPrefix = Annotated[str, Field(max_length=200, json_schema_extra=_NO_PARENT), AfterValidator(_stays_inside)]
+Glob = Annotated[str, Field(min_length=1, max_length=256, json_schema_extra=_NO_PARENT), AfterValidator(_stays_inside)]
+KeyName = Annotated[str, Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")]
+AgeScope = Literal["Memory", "All"]
 Quantity = Annotated[
     Annotated[str, Field(max_length=32, pattern=r"^[0-9]+(\.[0-9]+)?(m|k|[MGT]|[KMGT]i)?$")] | int,
     Field(json_schema_extra={"x-kubernetes-int-or-string": True}),
@@ -70,6 +73,32 @@ class Recall(Spec):
     """The most that recall adds to a prompt. Default: 500."""
 
 
+_ONE_SOURCE = "set either env, or secretName and key"
+
+
+class Database(Spec):
+    """Where to find a database's URL. Its scheme gives the kind: postgresql, mongodb or sqlite."""
+
+    env: KeyName | None = None
+    """A variable of the agent's container. The command line reads it from its own environment."""
+    secret_name: ObjectName | None = None
+    """In place of env, a Secret in the workload's namespace."""
+    key: KeyName | None = None
+    """The Secret's key that holds the URL. The command line reads the variable of this name."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("has(self.env) != has(self.secretName) && has(self.secretName) == has(self.key)", _ONE_SOURCE)
+        )
+    )
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.env) == bool(self.secret_name) or bool(self.secret_name) != bool(self.key):
+            raise ValueError(_ONE_SOURCE)
+        return self
+
+
 class Storage(Spec):
     """Says where the data is, as the agent's container sees it. It never moves the data."""
 
@@ -77,6 +106,10 @@ class Storage(Spec):
     """Data directories. Default: PRAISONAI_HOME, workingDir plus .praisonai, and any mount that ends in .praisonai."""
     store_paths: Annotated[list[Directory], Field(max_length=16)] | None = None
     """Directories that the agent's code passes as LearnConfig(store_path=...)."""
+    databases: Annotated[list[Database], Field(max_length=8)] | None = None
+    """Databases that hold conversations or memory. Listing one puts it under maxAgeDays, whatever ageScope says."""
+    ignore: Annotated[list[Glob], Field(max_length=32)] | None = None
+    """Files in a data directory that are declared to hold no personal data, as patterns such as models/**."""
 
 
 class Resources(Spec):
@@ -107,7 +140,7 @@ class CaBundle(Spec):
 
     config_map_name: ObjectName
     """The ConfigMap's name."""
-    key: Annotated[str, Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")] | None = None
+    key: KeyName | None = None
     """The key that holds the certificates. Default: ca.crt."""
 
 
@@ -173,6 +206,8 @@ class Settings(Spec):
     """Evict an entry that has not been used for this long. 0 (default) is never."""
     max_age_days: Days | None = None
     """Evict entries and memory this long after their creation, however much used. 0 (default) is never."""
+    age_scope: AgeScope | None = None
+    """What maxAgeDays covers. Memory (default) is entries and memory; All adds every other store on the volume."""
     flush: Flush | None = None
     recall: Recall | None = None
     storage: Storage | None = None

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.policy import S3
+from learnpolicy_operator.api.policy import S3, AgeScope, Database
 
 TASK_VARIABLE = "LEARNPOLICY_TASK"
 
@@ -42,9 +42,13 @@ class Task(Model):
     paths: list[str] = []
     """Data directories, as this process sees them. One that does not exist yet holds nothing."""
     store_paths: list[str] = []
+    databases: list[Database] = []
+    ignore: list[str] = []
+    """Patterns for files in a data directory that are declared to hold no personal data."""
     max_entries: int = 0
     retention_days: int = 0
     max_age_days: int = 0
+    age_scope: AgeScope = "Memory"
     max_facts: int = 0
     purge_after_days: int = 0
     purge_policy: str | None = None

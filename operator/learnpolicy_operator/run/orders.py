@@ -25,6 +25,11 @@ class Orders:
     def limits(self) -> Limits:
         return Limits(self.task.max_entries, self.task.retention_days, self.task.max_age_days, self.task.max_facts)
 
+    @property
+    def ages_all(self) -> bool:
+        """Whether maxAgeDays also covers the stores on the volume that are neither learn stores nor memory."""
+        return self.task.age_scope == "All"
+
     @cached_property
     def paths(self) -> list[Path]:
         return _distinct(self.task.paths)

@@ -130,3 +130,35 @@ def test_any_hold_holds_until_its_own_policy_says_false():
 def test_only_a_learnpolicy_restarts_pods_by_default():
     cases = ([team()], [cluster()], [cluster(rollout="Manual"), team(rollout="Auto")])
     assert [resolve(policies)["rollout"] for policies in cases] == ["Auto", "Manual", "Manual"]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "wide"),
+    [(None, None, False), ("Memory", None, False), ("Memory", "All", True), ("All", "Memory", True)],
+)
+def test_age_scope_all_in_any_policy_wins(theirs, ours, wide):
+    effective = resolve([cluster(ageScope=theirs), team(ageScope=ours)])
+    assert policy_file.parse(effective.policy_file().encode()).ages_all is wide
+    assert effective.settings.age_scope == ("All" if wide else "Memory")
+
+
+def test_under_a_cluster_policy_only_its_ignore_counts():
+    ours = team(storage={"ignore": ["**"]})
+    assert resolve([ours]).settings.storage.ignore == ["**"]
+    assert resolve([cluster(), ours]).settings.storage.ignore == []
+    assert resolve([cluster(storage={"ignore": ["models/**"]}), ours]).settings.storage.ignore == ["models/**"]
+
+
+def test_every_policy_adds_databases():
+    a, b, c = {"env": "A"}, {"secretName": "db", "key": "url"}, {"env": "C"}
+    policies = [cluster(storage={"databases": [a]}), cluster("d", storage={"databases": [b]})]
+    effective = resolve([*policies, team(storage={"databases": [c, a]})])
+    assert [database.wire() for database in effective.settings.storage.databases] == [a, b, c]
+
+
+@pytest.mark.parametrize(
+    "database", [{}, {"secretName": "s"}, {"env": "A", "key": "k"}, {"env": "A", "secretName": "s"}]
+)
+def test_a_database_has_exactly_one_source(database):
+    with pytest.raises(ValueError, match="either env, or secretName and key"):
+        team(storage={"databases": [database]})
