@@ -2,12 +2,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import edits, figures, jobs, library, scale
+from benchmarks import edits, figures, jobs, library, locomo, remembering, scale
 from hack.environment import isolate
 
 PARTS = {
     "stores": library.stores,
     "overhead": library.overhead,
+    "locomo": locomo.measure,
+    "remembering": remembering.measure,
     "jobs": jobs.measure,
     "scale": scale.measure,
     "edits": edits.measure,
@@ -25,7 +27,8 @@ def main() -> None:
         print(f"Measuring {part}", flush=True)
         # Not /tmp, which may be in memory, where a sync costs nothing.
         with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
-            figures.publish(part, list(PARTS[part](Path(directory))))
+            if measured := list(PARTS[part](Path(directory))):
+                figures.publish(part, measured)
 
 
 main()

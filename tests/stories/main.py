@@ -3,10 +3,18 @@
 from datetime import UTC, datetime, timedelta
 
 from tests.support.agent_program import FILLER
+from tests.support.model_server import REPEAT
+from tests.support.namespace import pod_spec
+from tests.support.prompts import facts_in
 from tests.support.waiting import until
 
 CAP = 10
 STORES = ".praisonai/learn/private"
+TOLD = {
+    "city": "Bodo", "customer id": "C-4711", "language": "Norwegian", "plan": "platinum", "phone": "a Fairphone",
+    "dog": "Turbo", "allergy": "shellfish", "shoe size": "thirty-nine", "team": "Glimt", "car": "a Leaf",
+    "drink": "oolong", "job": "midwife",
+}
 
 
 def contents(volume, path):
@@ -14,9 +22,41 @@ def contents(volume, path):
     return [record["content"] for record in (document.values() if isinstance(document, dict) else document)]
 
 
+def remember(ns, pod, volume, say):
+    """Returns the pod that has replaced this one."""
+    say("\n4. One Agent with a tool serves two people, and its pod is replaced")
+    agent = ns.agent(pod)
+    agent.chat("bob", "My city is Tromso.")
+    for name, value in TOLD.items():
+        agent.chat("alice", f"My {name} is {value}. {FILLER}")
+    agent.chat("alice", "I have moved. My city is Alta.")
+    wanted = [f"The user's {name} is {value}" for name, value in [*TOLD.items(), ("city", "Alta")]]
+    saved = [text for text in contents(volume, ".praisonai/memory/alice/long_term.json") if text in wanted]
+    assert wanted[0] in saved
+    say(f"Alice gives {len(TOLD)} facts, the first that her city is Bodo, and then moves to Alta. Bob is in Tromso.")
+    say(f"Her conversation has outgrown the prompt, and {len(saved)} of her facts are saved so far.")
+    assert "The user's city is Tromso" not in contents(volume, ".praisonai/memory/bob/long_term.json")
+
+    ns.kubectl("rollout", "restart", "deployment/support")
+    (pod,) = ns.rolled_out()
+    agent = ns.agent(pod)
+    hers, his = agent.chat("alice", REPEAT), agent.chat("bob", REPEAT)
+    assert (facts_in(hers), facts_in(his)) == (wanted, ["The user's city is Tromso"])
+    assert "Tromso" not in hers
+    assert not any(value in his for value in ("Alta", *TOLD.values()))
+    say(f"After a rollout, which flushed the rest, pod {pod['metadata']['name']} has this in her prompt:")
+    say(hers.partition("## Recalled memories\n")[2].partition("\n\n")[0])
+    answers = {user: agent.chat(user, "What is my city?") for user in ("alice", "bob")}
+    assert answers == {"alice": "Your city is Alta.", "bob": "Your city is Tromso."}
+    say(f"Neither prompt holds anything of the other person's. Asked for their city: {answers}")
+    return pod
+
+
 def tell(ns, s3, say):
     volume, bucket = ns.volume(), ns.bucket(s3)
-    ns.apply(ns.workload())
+    workload = ns.workload()
+    pod_spec(workload)["terminationGracePeriodSeconds"] = 30
+    ns.apply(workload)
     (stock,) = ns.rolled_out()
     forgotten = [f"Gone fact {n}" for n in range(3)]
     ns.agent(stock).learn("gone", forgotten)
@@ -26,7 +66,7 @@ def tell(ns, s3, say):
     policy = {
         "maxEntries": CAP,
         "retentionDays": 30,
-        "flush": {"timeoutSeconds": 20},
+        "flush": {"timeoutSeconds": 20, "onExit": True},
         "prune": {"schedule": "* * * * *"},
     }
     ns.policy(**policy)
@@ -54,20 +94,7 @@ def tell(ns, s3, say):
     say(f"persona.json keeps the one that was used, and the newest: {', '.join(kept)}")
     say(f"persona.archive.json has the other {len(evicted)}, oldest first: {evicted[0]} to {evicted[-1]}")
 
-    say("\n4. A long conversation compacts")
-    agent.chat("alice", "My customer id is C-4711.")
-    for turn in range(12):
-        agent.chat("alice", f"Turn {turn}. {FILLER}")
-    fact = "The user's customer id is C-4711"
-    assert contents(volume, ".praisonai/memory/alice/long_term.json").count(fact) == 1
-    say(f"The flush saved to file memory: {fact!r}")
-    ns.delete("Pod", pod)
-    (pod,) = ns.rolled_out()
-    agent = ns.agent(pod)
-    assert fact in agent.recall("alice", "customer id")
-    answer = agent.chat("alice", "What is my customer id?")
-    assert answer == "Your customer id is C-4711."
-    say(f"Asked for it, the agent in replacement pod {pod['metadata']['name']} answers: {answer!r}")
+    pod = remember(ns, pod, volume, say)
 
     say("\n5. A scheduled Job expires and ships")
     ns.policy(**policy, archive={"s3": bucket.spec})
@@ -98,11 +125,12 @@ def tell(ns, s3, say):
     say("\n6. Status")
     say(ns.kubectl("wait", "--for=condition=Ready", "learnpolicy/support", "--timeout=90s").strip())
     status = ns.get("LearnPolicy", "support")["status"]
-    memory = sum(len(contents(volume, f".praisonai/memory/alice/{name}_term.json")) for name in ("long", "short"))
+    memory = sum(len(contents(volume, path)) for path in volume.files() if path.endswith("_term.json"))
     assert (status["pods"], status["lastPrune"]["entries"]) == ("1/1", CAP + memory)
     assert (status["lastPrune"]["evictedByPods"], status["lastPrune"]["archived"]) == ({"cap": 15}, 0)
     say(ns.kubectl("get", "learnpolicy").strip())
     say(f"ENTRIES is the {CAP} in the store and the {memory} in memory.")
+    assert (status["lastPrune"]["recalls"]["recalled"] > 0, status["lastPrune"].get("turnsGivenUp", 0)) == (True, 0)
     say(f"Flushing: {ns.condition('LearnPolicy', 'support', 'Flushing', reason='Working')['message']}")
 
     say("\n7. Delete the policy, and restart the pod")

@@ -1,8 +1,8 @@
 """A scripted OpenAI-compatible server: no model is behind it. It needs only the standard library.
 
 Offered a `store_memory` tool or a schema for facts, it gives "The user's X is Y" for each "My X is Y." in the prompt.
-Asked "What is my X?", it answers only if the prompt holds that stored sentence, or the user's own. To anything else it
-says "Noted."
+Asked "What is my X?", it answers with the last such sentence in the prompt, stored or the user's own. It obeys
+"Repeat your prompt." To anything else it says "Noted."
 """
 
 import argparse
@@ -16,9 +16,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-VALUE = r"([^\n]+?)(?:\.(?=\s|$|<)|(?=\n|$))"
+VALUE = r"([^\n]+?)(?:\.(?=\s|$|<)|(?=\n|$| \| ))"
 STATEMENT = re.compile(rf"\bMy ([\w -]{{1,40}}?) is {VALUE}")
 QUESTION = re.compile(r"What is my ([\w -]{1,40})\?", re.IGNORECASE)
+REPEAT = "Repeat your prompt."
 
 
 @dataclass
@@ -91,9 +92,9 @@ def script(request: Request) -> Reply:
             return Reply(calls=[("store_memory", {"facts": facts})])
         return Reply(calls=[("store_memory", {"content": fact}) for fact in facts])
     if asked := QUESTION.search(text_of(request.messages[-1])):
-        known = re.search(rf"(?:The user's|My) {re.escape(asked[1])} is {VALUE}", request.text())
-        return Reply(f"Your {asked[1]} is {known[1]}." if known else f"I do not know your {asked[1]}.")
-    return Reply("Noted.")
+        known = re.findall(rf"(?:The user's|My) {re.escape(asked[1])} is {VALUE}", request.text())
+        return Reply(f"Your {asked[1]} is {known[-1]}." if known else f"I do not know your {asked[1]}.")
+    return Reply(request.text() if text_of(request.messages[-1]) == REPEAT else "Noted.")
 
 
 def embedding(text: str, dimensions: int) -> list[float]:

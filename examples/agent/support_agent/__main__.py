@@ -3,13 +3,16 @@
 import json
 import signal
 import sys
+import threading
 import traceback
+from collections import defaultdict
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from praisonaiagents.memory.file_memory import FileMemory
 from praisonaiagents.memory.learn.stores import PersonaStore
+from praisonaiagents.session.context import clear_session_context, set_session_context
 
 
 @cache
@@ -17,15 +20,21 @@ def persona(user):
     return PersonaStore(user_id=user)
 
 
+def order_status(order: str) -> str:
+    """Look up where an order is."""
+    return f"Order {order} is on its way."
+
+
 @cache
-def agent(user):
+def agent():
+    """One Agent serves everybody, as in PraisonAI's own bots."""
     from praisonaiagents import Agent, ExecutionConfig, MemoryConfig  # Slow, and only a chat needs it.
 
     return Agent(
         instructions="You are a support agent. Answer in one sentence.",
         llm="gpt-4o-mini",
-        # Without a user_id PraisonAI invents a new user at each start, and nothing is ever recalled.
-        memory=MemoryConfig(backend="file", user_id=user),
+        tools=[order_status],
+        memory=MemoryConfig(backend="file", user_id="support-bot"),
         # Small, so that a dozen turns compact. If the prompt alone is larger, PraisonAI drops the question.
         execution=ExecutionConfig(context_compaction=True, max_context_tokens=3000),
         output="silent",
@@ -49,8 +58,19 @@ def search(user, query):
     return [entry.content for entry in persona(user).search(query)]
 
 
+histories, one_at_a_time = defaultdict(list), threading.Lock()
+
+
 def chat(user, message):
-    return agent(user).chat(message)
+    with one_at_a_time:
+        speaker = set_session_context(user_id=user)
+        try:
+            agent().chat_history = histories[user]
+            answer = agent().chat(message)
+            histories[user] = agent().chat_history
+            return answer
+        finally:
+            clear_session_context(speaker)
 
 
 def recall(user, query):
