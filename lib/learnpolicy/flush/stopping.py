@@ -14,7 +14,6 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import atexit
 import contextlib
-import logging
 import os
 import signal
 import threading
@@ -24,16 +23,14 @@ from typing import Any
 
 from learnpolicy import policy, report
 from learnpolicy.flush.config import resolve
-from learnpolicy.flush.watches import watches
-
-log = logging.getLogger("learnpolicy.flush")
+from learnpolicy.flush.watches import Watches, watches
 
 _set_handler, _get_handler, _exit_now = _signal.signal, _signal.getsignal, os._exit
 
 
 class _Stopping:
     def __init__(self) -> None:
-        self.registered = self.armed = self.warned = self.signalled = False
+        self.armed = self.is_reported = self.signalled = False
         self.own_handler: Any = None
         self.waited = 0.0
 
@@ -47,26 +44,21 @@ def is_signalled() -> bool:
 
 
 def arm() -> None:
-    """Prepare, if the policy asks for it. Only the main thread can set a handler, so this is called often."""
+    """Watch for SIGTERM, if the policy asks for it. Only the main thread can, so this is called often."""
     if _state.armed or not policy.current().flush_on_exit:
         return
-    if not _state.registered:
-        _state.registered = True
-        # The first runs while threads can still be started, and the second after the program's own have ended.
-        with contextlib.suppress(AttributeError, RuntimeError):
-            threading._register_atexit(flush)  # type: ignore[attr-defined]
-        atexit.register(_flush_or_give_up)
     # None is a handler set outside Python, which we could not call.
     if threading.current_thread() is threading.main_thread() and _get_handler(signal.SIGTERM) is not None:
         _state.armed, _state.own_handler = True, _set_handler(signal.SIGTERM, _on_signal)
         _signal.signal, _signal.getsignal = _set_own_handler, _get_own_handler
 
 
-def warn_if_unarmed() -> None:
-    if policy.current().flush_on_exit and not (_state.armed or _state.warned):
-        _state.warned = True
-        report.note("onExitNeedsRestart")
-        log.warning("flush.onExit cannot watch for SIGTERM in this process; replace the pod")
+def _report_if_unarmed() -> None:
+    """The policy can ask for it in a running process whose main thread never comes back to us."""
+    unarmed = policy.current().flush_on_exit and not _state.armed
+    if unarmed != _state.is_reported:
+        _state.is_reported = unarmed
+        report.note("onExitNeedsRestart", 1 if unarmed else -1)
 
 
 def _set_own_handler(number: int, handler: Any, /) -> Any:
@@ -146,7 +138,12 @@ def _die() -> None:
 
 
 def _after_fork() -> None:
-    _state.signalled, _state.waited = False, 0.0
+    _state.signalled, _state.is_reported, _state.waited = False, False, 0.0
 
 
 os.register_at_fork(after_in_child=_after_fork)
+Watches.on_each_look = staticmethod(_report_if_unarmed)
+# The first runs while threads can still be started, and the second after the program's own have ended.
+with contextlib.suppress(AttributeError, RuntimeError):
+    threading._register_atexit(flush)  # type: ignore[attr-defined]
+atexit.register(_flush_or_give_up)

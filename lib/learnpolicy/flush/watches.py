@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from learnpolicy.flush.config import FlushConfig
@@ -26,6 +26,9 @@ _LOOK_EVERY, _LOOK_FOR_ERASURES_EVERY = 1.0, 60.0
 
 
 class Watches:
+    on_each_look: Callable[[], object] = staticmethod(bool)
+    """Other work for the tending thread."""
+
     def __init__(self) -> None:
         self._watches: OrderedDict[Hashable, tuple[Watch, int]] = OrderedDict()
         """Each with the bytes that its memory keeps alive. The person who spoke last comes last."""
@@ -54,6 +57,7 @@ class Watches:
     def _keep_tending(self) -> None:
         looked = time.monotonic()
         while True:
+            self.on_each_look()
             if running := self.tend():
                 wait(running, _LOOK_EVERY, FIRST_COMPLETED)
             else:

@@ -55,7 +55,7 @@ def _observe(agent: Any) -> None:
     from learnpolicy.praisonai.flush import config_of
     from learnpolicy.praisonai.people import seen_of
 
-    seen_of(agent)  # Notes when it was made.
+    seen = seen_of(agent)  # Notes when it was made.
     stopping.arm()
     memory = getattr(agent, "_memory_instance", None)
     execution = getattr(agent, "execution", None)
@@ -66,6 +66,6 @@ def _observe(agent: Any) -> None:
         obstacle = ""
         if _GENERATED_ID.fullmatch(backend.owner.get("user_id", "")):
             report.note("generatedUserIds")
-            obstacle = "generatedUserId"
+            obstacle, seen.has_generated_id = "generatedUserId", True
     in_code = config_of(getattr(execution, "pre_compaction_memory_flush", False)).enabled
     report.note_agent(obstacle=obstacle, flush_enabled=from_environment().get("enabled", in_code))

@@ -55,7 +55,6 @@ def _open(agent: Any) -> tuple[AgentTurn | None, bool]:
         config = config_of(getattr(getattr(agent, "execution", None), "pre_compaction_memory_flush", False))
         is_on = resolve(config).enabled or policy.current().recall_tokens
         if is_on and getattr(agent, "_memory_instance", None) is not None:
-            stopping.warn_if_unarmed()
             is_kept = not (_ephemeral.get() or getattr(agent, "_in_skill_review", False))
             return AgentTurn(agent, who, config, is_kept=is_kept), True
     return None, False

@@ -51,6 +51,7 @@ class Seen:
     """What has been seen of one agent."""
 
     conversation: Conversation = field(default_factory=lambda: Conversation(next(_numbers), time.time()))
+    has_generated_id: bool = False
     has_spoken: bool = False
     serves_named: bool = False
     """It has served somebody other than its memory's user, so what is in that memory may be anybody's."""
@@ -92,6 +93,9 @@ def own_memory(agent: Any, who: Speaker) -> Own | None:
     if who.id and who.id != shared.person:
         seen.serves_named = True
         if (own := _opened.get(memory, shared, who.id)) is not None:
+            if seen.has_generated_id:  # Which is no obstacle now that facts go to the people who are named.
+                seen.has_generated_id = False
+                report.note_agent(obstacle="", flush_enabled=False)
             return Own(own, type(shared)(own, {"user_id": who.id}))
     elif who.id or (who.private and not seen.swaps_nameless):
         return Own(memory, shared)

@@ -199,6 +199,9 @@ def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | 
     ]:
         advice = "set the container's workingDir to a directory on a claim"
         return Verdict("False", "MemoryOffVolume", f"Facts go to {lost[0]}, which no known claim holds; {advice}")
+    if subject.effective.settings.flush.on_exit and any(report.notes.get("onExitNeedsRestart") for report in reports):
+        cause = "A process got flush.onExit too late to watch for SIGTERM, and may lose waiting turns when it stops"
+        return Verdict("False", "RestartNeeded", f"{cause}; replace the pods")
     if failure := _flush_failure(reports):
         return Verdict("False", "Failing", failure)
     recalling = subject.effective.values.get("recall.enabled") is not False

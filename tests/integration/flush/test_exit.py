@@ -9,6 +9,7 @@ from learnpolicy import report
 from tests.support.environments import environment
 from tests.support.model_server import Reply
 from tests.support.program import Program
+from tests.support.waiting import until
 
 FACT = "The user's city is Oslo"
 TERM = -signal.SIGTERM
@@ -89,6 +90,17 @@ def test_a_model_that_never_answers_holds_up_the_exit_only_for_the_timeout(start
         talk(program)
         assert stop(program) == TERM
     assert report.read(tmp_path / ".praisonai")[-1].turns_given_up == 2
+
+
+def test_turned_on_in_a_running_process_it_is_reported_until_the_main_thread_can_watch(start, tmp_path):
+    with start() as program:
+        talk(program)
+        policy = tmp_path / "policy.json"
+        policy.write_text(json.dumps({**json.loads(policy.read_text()), "flush": {"onExit": True}}))
+        until(lambda: program.run("reported('notes')").get("onExitNeedsRestart"), "the note")
+        program.run("agent.chat('Hello.')")
+        until(lambda: not program.run("reported('notes')")["onExitNeedsRestart"], "the note to go")
+        assert (stop(program), saved(tmp_path)) == (TERM, True)
 
 
 def test_without_it_no_handler_is_set_and_nothing_is_flushed(start, model):

@@ -62,6 +62,13 @@ def test_flushing_tells_what_the_pods_reported(reports, expected):
     assert conditions.flushing(subject, runs_of(subject, **reports))[:2] == expected
 
 
+@pytest.mark.parametrize(("on_exit", "reason"), [(True, "RestartNeeded"), (False, "Working")])
+def test_a_process_that_cannot_flush_on_exit_is_not_green(on_exit, reason):
+    subject = subject_of(flush={"onExit": on_exit})
+    runs = runs_of(subject, flushes={"completed": 1}, notes={"onExitNeedsRestart": 1})
+    assert conditions.flushing(subject, runs).reason == reason
+
+
 def test_failed_recalls_stop_counting_once_recall_is_off():
     subject = subject_of(flush={}, recall={"enabled": False})
     assert (
