@@ -11,9 +11,18 @@ from tests.support.waiting import until
 CAP = 10
 STORES = ".praisonai/learn/private"
 TOLD = {
-    "city": "Bodo", "customer id": "C-4711", "language": "Norwegian", "plan": "platinum", "phone": "a Fairphone",
-    "dog": "Turbo", "allergy": "shellfish", "shoe size": "thirty-nine", "team": "Glimt", "car": "a Leaf",
-    "drink": "oolong", "job": "midwife",
+    "city": "Bodo",
+    "customer id": "C-4711",
+    "language": "Norwegian",
+    "plan": "platinum",
+    "phone": "a Fairphone",
+    "dog": "Turbo",
+    "allergy": "shellfish",
+    "shoe size": "thirty-nine",
+    "team": "Glimt",
+    "car": "a Leaf",
+    "drink": "oolong",
+    "job": "midwife",
 }
 
 
