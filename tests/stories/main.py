@@ -49,13 +49,13 @@ def remember(ns, pod, volume, say):
     ns.kubectl("rollout", "restart", "deployment/support")
     (pod,) = ns.rolled_out()
     agent = ns.agent(pod)
+    answers = {user: agent.chat(user, "What is my city?") for user in ("alice", "bob")}
     hers, his = agent.chat("alice", REPEAT), agent.chat("bob", REPEAT)
     assert (facts_in(hers), facts_in(his)) == (wanted, ["The user's city is Tromso"])
     assert "Tromso" not in hers
     assert not any(value in his for value in ("Alta", *TOLD.values()))
     say(f"After a rollout, which flushed the rest, pod {pod['metadata']['name']} has this in her prompt:")
     say(hers.partition("## Recalled memories\n")[2].partition("\n\n")[0])
-    answers = {user: agent.chat(user, "What is my city?") for user in ("alice", "bob")}
     assert answers == {"alice": "Your city is Alta.", "bob": "Your city is Tromso."}
     say(f"Neither prompt holds anything of the other person's. Asked for their city: {answers}")
     return pod
