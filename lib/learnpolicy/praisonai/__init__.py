@@ -21,9 +21,16 @@ class _Hook(NamedTuple):
     name: str
     """What the report calls it. Rows may share a name; it has failed if any of them has."""
     target: str
-    """The module under praisonaiagents whose import sets it off."""
+    """The module under the package whose import sets it off."""
     patch: str
     """`module:function` in this package, called with the target. It checks that it fits before it changes anything."""
+    optional: bool = False
+    """A version that lacks the module writes nothing of this kind, so nothing has failed."""
+    package: str = _PACKAGE
+
+    @property
+    def module(self) -> str:
+        return f"{self.package}.{self.target}"
 
 
 _HOOKS: tuple[_Hook, ...] = (
@@ -32,6 +39,9 @@ _HOOKS: tuple[_Hook, ...] = (
     _Hook("memory", "memory.file_memory", "file_memory:attach"),
     _Hook("memory", "memory.adapters.sqlite_adapter", "sqlite_memory:attach"),
     _Hook("flush", "compaction.memory_flush", "flush:attach"),
+    # Before privacy's, whose wrappers must be the outer ones: they look for the agent itself.
+    _Hook("owners", "agent.agent", "sessions:attach_agent"),
+    _Hook("owners", "agent.agent", "serving:attach"),
     _Hook("flush", "agent.agent", "chat:attach"),
     _Hook("flush", "agent.agent", "privacy:attach"),
     _Hook("flush", "memory.file_memory", "privacy:attach_file_memory"),
@@ -40,6 +50,18 @@ _HOOKS: tuple[_Hook, ...] = (
     _Hook("flush", "context.manager", "trimming:attach_manager"),
     _Hook("flush", "llm.llm", "trimming:attach_llm"),
     _Hook("agents", "agent.agent", "agents:attach"),
+    _Hook("owners", "memory.learn.stores", "owning:attach_learn_stores"),
+    _Hook("owners", "memory.file_memory", "owning:attach_file_memory"),
+    _Hook("owners", "memory.memory", "owning:attach_memory"),
+    _Hook("owners", "memory.adapters.sqlite_adapter", "owning:attach_sqlite_memory"),
+    _Hook("owners", "runtime.journal", "owning:attach_journal", optional=True),
+    _Hook("owners", "runtime.tool_output_store", "owning:attach_tool_outputs", optional=True),
+    _Hook("owners", "context.artifact_store", "owning:attach_artifacts", optional=True),
+    _Hook("sessions", "session.store", "sessions:attach"),
+    _Hook("sessions", "session.hierarchy", "sessions:attach_subclasses", optional=True),
+    _Hook("sessions", "session.sqlite_store", "sessions:attach_subclasses", optional=True),
+    _Hook("sessions", "session.sqlite_transcript_store", "sessions:attach_subclasses", optional=True),
+    _Hook("sessions", "bots._session", "sessions:attach_bots", optional=True, package="praisonai_bot"),
 )
 
 
@@ -54,14 +76,14 @@ def attach() -> None:
 
 
 def _watched() -> list[str]:
-    return list(dict.fromkeys([_PACKAGE, *(f"{_PACKAGE}.{hook.target}" for hook in _HOOKS)]))
+    return list(dict.fromkeys([_PACKAGE, *(hook.module for hook in _HOOKS)]))
 
 
 def _imported(name: str, module: ModuleType) -> None:
     if name == _PACKAGE:
         _survey(module)
     for hook in _HOOKS:
-        if name == f"{_PACKAGE}.{hook.target}":
+        if name == hook.module:
             _apply(hook, module)
 
 
@@ -70,7 +92,7 @@ def _survey(package: ModuleType) -> None:
     report.note_version(_PACKAGE, _installed_version(package))
     report.note_version("learnpolicy", str(getattr(sys.modules["learnpolicy"], "__version__", "")))
     for hook in _HOOKS:
-        found = _exists(hook.target, getattr(package, "__path__", []))
+        found = hook.optional or _exists(hook.target, getattr(package, "__path__", []))
         report.note_hook(hook.name, report.WAITING if found else f"this version has no module {hook.target}")
     report.start()
 

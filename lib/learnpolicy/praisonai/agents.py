@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import functools
 import logging
-import re
 from types import ModuleType
 from typing import Any
 
-from learnpolicy import report
-
-_GENERATED_ID = re.compile(r"agent-[0-9a-f]{12}")
+from learnpolicy import owners, report
 
 log = logging.getLogger("learnpolicy")
 
@@ -64,7 +61,7 @@ def _observe(agent: Any) -> None:
         backend = backend_of(agent, memory)
         report.note_place("memory", backend.name, backend.directory)
         obstacle = ""
-        if _GENERATED_ID.fullmatch(backend.owner.get("user_id", "")):
+        if owners.is_generated(backend.person):
             report.note("generatedUserIds")
             obstacle, seen.has_generated_id = "generatedUserId", True
     in_code = config_of(getattr(execution, "pre_compaction_memory_flush", False)).enabled

@@ -18,7 +18,7 @@ log = logging.getLogger("learnpolicy")
 
 
 def directories_for(places: Iterable[Place]) -> set[str]:
-    used = [place.path for place in places if place.kind != "storePath" and place.backend == "file"]
+    used = [place.path for place in places if place.kind in ("learn", "memory") and place.backend == "file"]
     directories = {os.path.abspath(path) for path in policy.current().data_paths}
     directories.update(path for path in used if os.path.isdir(path))
     default_home = os.path.expanduser("~/.praisonai")

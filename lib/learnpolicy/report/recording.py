@@ -73,7 +73,9 @@ def note(
         process.notes[what] += count
 
 
-def note_place(kind: Literal["learn", "storePath", "memory"], backend: str, path: str | os.PathLike[str] = "") -> None:
+def note_place(
+    kind: Literal["learn", "storePath", "memory", "files"], backend: str, path: str | os.PathLike[str] = ""
+) -> None:
     """Record where data is kept. `path` is a data directory or a store path, never a user's own directory."""
     place = Place(kind, backend, os.path.abspath(path) if path else "")
     if place in _places:

@@ -32,6 +32,8 @@ class PodReports(Model):
     """Where learn stores are kept, as the pods see it."""
     memory_directories: list[str] = []
     """Where file or sqlite memory is kept, as the pods see it."""
+    other_directories: list[str] = []
+    """Where sessions, runs or tool outputs are kept outside the policy's data directories."""
     unreachable_backends: list[str] = []
     evicted: dict[str, int] = {}
     """By reason. A running total, which survives the tidying of old reports."""
@@ -56,6 +58,10 @@ class PodReports(Model):
     flush_enabled: bool = False
     """By the policy, the environment or the code."""
     pointless: list[Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = []
+
+    @property
+    def every_directory(self) -> list[str]:
+        return list(dict.fromkeys([*self.directories, *self.memory_directories, *self.other_directories]))
 
 
 def only_failed(recalls: Mapping[str, int]) -> bool:

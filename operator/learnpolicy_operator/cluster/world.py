@@ -52,7 +52,7 @@ class Subject:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
         found = list(self.storage.unreachable)
         for result in filter(None, (run.result for run in runs)):
-            reported = result.reports.directories + result.reports.memory_directories
+            reported = result.reports.every_directory
             found += [f"{path}, where a pod keeps data" for path in reported if path not in self.storage.reached]
             found += [f"the {backend} backend" for backend in result.reports.unreachable_backends]
             found += result.out_of_reach

@@ -124,6 +124,8 @@ def _elsewhere(subject: Subject, results: Sequence[Result]) -> list[str]:
     backends = []
     if subject.effective.settings.max_age_days:
         reported += [path for result in results for path in result.reports.memory_directories]
+        if subject.effective.settings.age_scope == "All":
+            reported += [path for result in results for path in result.reports.other_directories]
         backends = [f"the {name} backend" for result in results for name in result.reports.unreachable_backends]
     paths = [f"{path}, where a pod keeps data" for path in reported if path not in subject.storage.reached]
     return paths + backends + [f"data that it should: {why}" for why in subject.storage.unreachable]

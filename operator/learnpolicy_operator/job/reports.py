@@ -20,7 +20,7 @@ from learnpolicy_operator.run.outcome import MAX_LISTED, Outcome
 
 TOTALS = "totals.json"
 MAX_REMEMBERED = 500
-_REACHABLE = {("learn", "file"), ("storePath", "file"), ("memory", "file"), ("memory", "sqlite")}
+_REACHABLE = {("learn", "file"), ("storePath", "file"), ("files", "file"), ("memory", "file"), ("memory", "sqlite")}
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
 _NOTES = ("badRecords", "damagedFiles", "generatedUserIds", "onExitNeedsRestart", "placesLeftOut", "writeErrors")
@@ -123,8 +123,9 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
     return PodReports(
         processes=alive,
         attach_failures=sorted(failures),
-        directories=sorted({place.path for place in places if place.path and place.kind != "memory"}),
+        directories=sorted({place.path for place in places if place.path and place.kind not in ("memory", "files")}),
         memory_directories=sorted({place.path for place in places if place.path and place.kind == "memory"}),
+        other_directories=sorted({place.path for place in places if place.path and place.kind == "files"}),
         unreachable_backends=sorted(set().union(*map(_unreachable, current))),
         evicted=totals.evictions,
         flushes=totals.flushes,

@@ -52,6 +52,6 @@ def _name_other_directories(orders: Orders, outcome: Outcome) -> None:
     """
     visited = {path.resolve() for path in (*orders.paths, *orders.store_paths)}
     reports = outcome.result.reports
-    for directory in (*reports.directories, *reports.memory_directories):
+    for directory in reports.every_directory:
         if Path(directory).is_dir() and Path(directory).resolve() not in visited:
             outcome.out_of_reach(f"The agent also keeps data in {directory}, which this run was not given")

@@ -1,0 +1,154 @@
+"""Tie memory, learnt entries, durable runs and tool outputs to the person who is being served."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from learnpolicy import owners, policy, report
+from learnpolicy.praisonai.backends.base import file_name_part
+from learnpolicy.praisonai.fit import require, wrap
+from learnpolicy.praisonai.serving import agent_user, person, untied_on_failure
+from learnpolicy.store.public import is_held
+
+Stock = Callable[..., Any]
+Whose = Callable[[Any, Any], str]
+"""Given the object that writes and the metadata, the person to tie the record to, or "" for nobody."""
+
+
+def attach_learn_stores(module: ModuleType) -> None:
+    _tag_metadata(module.BaseStore, ["add"], _of_learnt)
+
+
+def attach_file_memory(module: ModuleType) -> None:
+    _tag_metadata(module.FileMemory, ["add_short_term", "add_long_term", "add_episodic"], _of_file_item)
+
+
+def attach_memory(module: ModuleType) -> None:
+    _tag_metadata(module.Memory, ["store_short_term", "store_long_term"], _of_row)
+
+
+def attach_sqlite_memory(module: ModuleType) -> None:
+    """Some of Memory's methods go straight to its adapter, which does not know whose it is."""
+    _tag_metadata(module.SqliteMemoryAdapter, ["store_short_term", "store_long_term"], _of_adapters_row)
+
+
+def attach_journal(module: ModuleType) -> None:
+    _tag_metadata(module.RunJournal, ["open_run"], _of_run)
+
+
+def attach_tool_outputs(module: ModuleType) -> None:
+    require(module.ToolOutputStore, dict.fromkeys(("store", "_cleanup_old_runs")))
+    wrap(module.ToolOutputStore, store=_store_output, _cleanup_old_runs=_unless_held)
+
+
+def attach_artifacts(module: ModuleType) -> None:
+    require(module.FileSystemArtifactStore, dict.fromkeys(("store", "cleanup_old_artifacts")))
+    wrap(module.FileSystemArtifactStore, store=_store_artifact, cleanup_old_artifacts=_unless_held)
+
+
+def note_written(directory: str | os.PathLike[str], below: str) -> Path:
+    """The data directory of one that is usually at `<data>/<below>`. It is reported, unless a Job will look there."""
+    path = Path(os.path.abspath(directory))
+    for data in map(Path, policy.current().data_paths):
+        if path == data / below:
+            return data
+    data = path.parents[below.count("/")] if path.match(below) else path
+    if not any(map(path.is_relative_to, policy.current().data_paths)):
+        report.note_place("files", "file", data)
+    return data
+
+
+def _tag_metadata(owner: type, methods: list[str], whose: Whose) -> None:
+    require(owner, dict.fromkeys(methods))
+    signatures = {name: inspect.signature(getattr(owner, name)) for name in methods}
+    if not all("metadata" in signature.parameters for signature in signatures.values()):
+        raise TypeError(f"a method of {owner.__name__} takes no metadata")
+    for name, signature in signatures.items():
+        wrap(owner, **{name: functools.partial(_tagging, list(signature.parameters).index("metadata") - 1, whose)})
+
+
+def _tagging(position: int, whose: Whose, stock: Stock, writer: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    with untied_on_failure():
+        metadata = arguments[position] if position < len(arguments) else keywords.get("metadata")
+        if who := whose(writer, metadata):
+            if position < len(arguments):
+                arguments = (*arguments[:position], owners.tagged(metadata, who), *arguments[position + 1 :])
+            else:
+                keywords["metadata"] = owners.tagged(metadata, who)
+    return stock(writer, *arguments, **keywords)
+
+
+def _guest_of(user: str) -> str:
+    """The person served, if what is kept under this id is theirs and the id is not.
+
+    A turn may also write to some other person's store, as an administrator's might. That record is the other person's.
+    """
+    who = person()
+    return who if who != user and (owners.is_anonymous(user) or user == agent_user()) else ""
+
+
+def _of_file_item(memory: Any, metadata: Any) -> str:
+    return _guest_of(str(memory.user_id))
+
+
+def _of_learnt(store: Any, metadata: Any) -> str:
+    user = str(store.user_id or "")
+    is_users_own = Path(store.store_path).parent.parent.parent.name == "learn"
+    return _guest_of(user) or ("" if is_users_own or owners.is_anonymous(user) else user)
+
+
+def _of_row(memory: Any, metadata: Any) -> str:
+    """A file's name does not tell ann@example.org from ann+example.org, so a row must."""
+    user, named = str(memory.cfg.get("user_id") or ""), _named_in(metadata)
+    if named:
+        return _guest_of(named)
+    # The memory that we open for a speaker has the file's name for its id.
+    is_speakers = user == file_name_part(person())
+    return person() if is_speakers else _guest_of(user) or ("" if owners.is_anonymous(user) else user)
+
+
+def _of_adapters_row(adapter: Any, metadata: Any) -> str:
+    name = Path(adapter.long_db).stem.removeprefix("long_term").removeprefix("_")
+    is_theirs = owners.is_anonymous(name) or name in map(file_name_part, (person(), agent_user()))
+    return person() if is_theirs and not _named_in(metadata) else ""
+
+
+def _named_in(metadata: Any) -> str:
+    return str(metadata.get("user_id") or "") if isinstance(metadata, Mapping) else ""
+
+
+def _of_run(journal: Any, metadata: Any) -> str:
+    if journal._db_path != ":memory:":
+        note_written(Path(journal._db_path).parent, "runs")
+    return person()
+
+
+def _store_output(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> Any:
+    stored = stock(store, *arguments, **keywords)
+    with untied_on_failure():
+        if stored:
+            _tie(note_written(store.store_dir.parent, "cache/tool_outputs"), Path(stored["path"]))
+    return stored
+
+
+def _store_artifact(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> Any:
+    stored = stock(store, *arguments, **keywords)
+    with untied_on_failure():
+        path = Path(stored.path)
+        _tie(note_written(store.base_dir, "artifacts"), path, path.with_suffix(".meta.json"))
+    return stored
+
+
+def _tie(data: Path, *files: Path) -> None:
+    for file in files if (who := person()) else ():
+        owners.Index(data, owners.FILES).tie(os.path.relpath(file, data), who)
+
+
+def _unless_held(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> Any:
+    return 0 if is_held(None) else stock(store, *arguments, **keywords)

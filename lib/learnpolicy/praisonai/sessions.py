@@ -1,0 +1,208 @@
+"""Saved sessions: each message says whose it is, keeps its time when it is saved again, and is not loaded once too old.
+
+A pod only hides what is too old. A Job evicts it.
+"""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from learnpolicy import owners, policy
+from learnpolicy.praisonai.fit import require, wrap
+from learnpolicy.praisonai.owning import note_written
+from learnpolicy.praisonai.serving import person, untied_on_failure
+from learnpolicy.retention import Limits, parse_time
+from learnpolicy.store.public import is_held
+from learnpolicy.turns import turn_times
+
+Stock = Callable[..., Any]
+
+
+def attach(module: ModuleType) -> None:
+    message, session, store = module.SessionMessage, module.SessionData, module.DefaultSessionStore
+    require(session, dict.fromkeys(("from_dict", "get_chat_history")))
+    require(message, {"from_dict": None})
+    attach_subclasses(module)
+    wrap(store, __init__=_open)
+    wrap(message, __init__=_new_message)
+    _wrap_from_dict(message, _loaded_message)
+    _wrap_from_dict(session, _loaded_session)
+    wrap(
+        session, **{name: _within_age for name in ("get_chat_history", "get_working_history") if name in vars(session)}
+    )
+
+
+def attach_subclasses(module: ModuleType) -> None:
+    """Each of PraisonAI's stores has its own way to change a session."""
+    wrappers = {"_modify_session_locked": _modify, "delete_session": _delete}
+    for name, store in vars(module).items():
+        if name.endswith("Store") and getattr(store, "__module__", None) == module.__name__:
+            wrap(store, **{method: wrapper for method, wrapper in wrappers.items() if method in vars(store)})
+
+
+def attach_agent(module: ModuleType) -> None:
+    if hasattr(module.Agent, "_auto_save_session"):
+        wrap(module.Agent, _auto_save_session=_auto_save)
+
+
+def attach_bots(module: ModuleType) -> None:
+    require(module.BotSessionManager, dict.fromkeys(("_load_history", "_storage_key")))
+    wrap(module.BotSessionManager, _load_history=_load_history)
+
+
+def _open(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> None:
+    stock(store, *arguments, **keywords)
+    with untied_on_failure():
+        note_written(store.session_dir, "sessions")
+
+
+def _new_message(stock: Stock, message: Any, *arguments: Any, **keywords: Any) -> None:
+    stock(message, *arguments, **keywords)
+    with untied_on_failure():
+        message.metadata = owners.tagged(message.metadata, person())
+
+
+def _wrap_from_dict(owner: Any, after: Callable[[Any, Any], None]) -> None:
+    stock = owner.from_dict.__func__
+
+    def from_dict(cls: type, data: Any) -> Any:
+        loaded = stock(cls, data)
+        with untied_on_failure():
+            after(loaded, data)
+        return loaded
+
+    owner.from_dict = classmethod(from_dict)
+
+
+def _loaded_message(message: Any, data: Any) -> None:
+    """Reading a message does not make it the reader's."""
+    message.metadata = data.get("metadata", {})
+
+
+def _loaded_session(session: Any, data: Any) -> None:
+    """A session names only the last user to have opened it, so older messages get that name before it is replaced."""
+    messages = _all_messages(session)
+    keys = {owners.key_in(message.metadata) for message in messages}
+    if keys == {None} and session.user_id:
+        for message in messages:
+            message.metadata = owners.tagged(message.metadata, str(session.user_id))
+
+
+def _all_messages(session: Any) -> list[Any]:
+    return [*getattr(session, "archived_messages", ()), *session.messages]
+
+
+def _is_summary(message: Any) -> bool:
+    return isinstance(message.metadata, dict) and bool(message.metadata.get("compaction"))
+
+
+def _too_old(session: Any) -> set[int]:
+    """The ids of the messages to hide. A summary goes with the first of the turns that it was made from."""
+    in_force = policy.current()
+    if not (in_force.ages_all and in_force.max_age_days):
+        return set()
+    cutoff = Limits(max_age_days=in_force.max_age_days).created_before(time.time())
+    said = [message for message in _all_messages(session) if not _is_summary(message)]
+    times = turn_times((message.role, message.timestamp) for message in said)
+    old = {id(message) for message, seconds in zip(said, times, strict=True) if seconds < cutoff}
+    return old | {id(message) for message in session.messages if old and _is_summary(message)}
+
+
+def _within_age(stock: Stock, session: Any, *arguments: Any, **keywords: Any) -> Any:
+    with untied_on_failure():
+        if old := _too_old(session):
+            session = copy.copy(session)
+            session.messages = [message for message in session.messages if id(message) not in old]
+            session.archived_messages, session.last_compaction = [], None
+    return stock(session, *arguments, **keywords)
+
+
+def _modify(stock: Stock, store: Any, session_id: str, mutator: Stock, *arguments: Any, **keywords: Any) -> Any:
+    def change(session: Any) -> None:
+        before, hidden = list(session.messages), set()
+        with untied_on_failure():
+            hidden = _too_old(session)
+        mutator(session)
+        with untied_on_failure():
+            if before and not (session.messages and session.messages[0] is before[0]):
+                _after_replacing(session, before, hidden)
+
+    return stock(store, session_id, change, *arguments, **keywords)
+
+
+def _after_replacing(session: Any, before: list[Any], hidden: set[int]) -> None:
+    """A bot saves a whole history after each turn, without times or metadata, and without what we hid from it."""
+    present = set(map(id, session.messages))
+    fresh = present - set(map(id, before))
+    shown = [message for message in before if id(message) not in hidden]
+    kept = present | _carry_over([message for message in session.messages if id(message) in fresh], shown)
+    held = is_held(None)
+    if hasattr(session, "archived_messages"):
+        kept |= set(map(id, session.archived_messages))  # A subclass's method may call its parent's, and so us, again.
+        session.archived_messages += [
+            message
+            for message in before
+            if id(message) not in kept and not _is_summary(message) and (held or (fresh and id(message) in hidden))
+        ]
+
+
+def _carry_over(copies: Sequence[Any], originals: Sequence[Any]) -> set[int]:
+    """Give each copy the time and the owner of its original. Returns the ids of the originals that have one."""
+    places: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
+    for place, original in enumerate(originals):
+        places[original.role, str(original.content or "")].append(place)
+    matched, last, in_old_turn = set(), -1, True
+    for message in copies:
+        candidates = places[message.role, str(message.content or "")]
+        while candidates and candidates[0] <= last:
+            candidates.popleft()
+        if message.role == "user":
+            in_old_turn = bool(candidates)
+        if candidates and in_old_turn:
+            original = originals[last := candidates.popleft()]
+            message.timestamp, message.metadata = original.timestamp, original.metadata
+            matched.add(id(original))
+        elif message.role == "system" and originals:
+            _as_summary_of(message, originals)
+    return matched
+
+
+def _as_summary_of(message: Any, originals: Sequence[Any]) -> None:
+    """It is as old as the oldest of them, and the speaker's only if all of them are."""
+    message.timestamp = min(parse_time(original.timestamp) or message.timestamp for original in originals)
+    if {owners.key_in(original.metadata) for original in originals} != {owners.key_in(message.metadata)}:
+        message.metadata = {name: value for name, value in message.metadata.items() if name != owners.FIELD}
+
+
+def _delete(stock: Stock, store: Any, session_id: str, *arguments: Any, **keywords: Any) -> Any:
+    """Under a hold the session is emptied instead, which keeps its messages in its `archived_messages`."""
+    if is_held(None) and store.session_exists(session_id):
+        return store.clear_session(session_id)
+    return stock(store, session_id, *arguments, **keywords)
+
+
+def _auto_save(stock: Stock, agent: Any) -> Any:
+    """The first copy includes the history that the agent loaded, which is neither new nor surely this person's."""
+    is_first = not getattr(agent, "_auto_save_last_index", 0)
+    result = stock(agent)
+    with untied_on_failure():
+        store, count = agent._session_store, getattr(agent, "_auto_save_last_index", 0)
+        if is_first and count and agent.auto_save != agent._session_id and hasattr(store, "_modify_session_locked"):
+            source = store.get_session(agent._session_id)
+            hidden = _too_old(source)
+            originals = [message for message in source.messages if id(message) not in hidden]
+            store._modify_session_locked(agent.auto_save, lambda saved: _carry_over(saved.messages[-count:], originals))
+    return result
+
+
+def _load_history(stock: Stock, manager: Any, user_id: str, **route: Any) -> Any:
+    """A bot that finds a session empty falls back on its copy in RAM, and would save what was erased or evicted."""
+    with untied_on_failure():
+        if getattr(manager, "_flushed", None) and (key := manager._storage_key(user_id, **route)) in manager._flushed:
+            manager._histories[key] = []
+    return stock(manager, user_id, **route)
