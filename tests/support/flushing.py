@@ -37,7 +37,7 @@ class ScriptedModel:
 
     @property
     def transcripts(self):
-        return [request.messages[1]["content"] for request in self.requests if len(request.messages) == 2]
+        return [request.messages[-1]["content"] for request in self.requests if request.messages[-1]["role"] == "user"]
 
     def __call__(self, request):
         self.requests.append(request)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable, Set
 
 _SHAPES = re.compile(
     r"""
@@ -30,11 +31,12 @@ _NAME = r"""
 # What people say about a password without giving it away.
 _STATE = r"""
     (?: expired | expiring | forgotten | lost | locked | invalid | wrong | incorrect | weak | reset | changed | rotated
-      | revoked | compromised | stored | kept | managed | missing | required | due | not | no\ longer ) (?:\ |\.?$)
+      | revoked | compromised | stored | kept | managed | missing | required | due | not | no\ longer ) (?:[.,]?\ |\.?$)
 """
+_FOR = r"(?:for|of|to|on|at|in|de|du|des|del|do|da|f\u00fcr|van)"
 _NAMED = re.compile(
     rf"""
-    {_NAME} (?: \ (?:for|of|to|on|at|in|de|du|des|del|do|da|f\u00fcr|van) (?:\ [^\s:=]+){{1,6}}? | \ \([^)]*\) )?
+    {_NAME} (?: \ {_FOR} (?:\ [^\s:=]+){{1,6}}? | \ \([^)]*\) )?
             (?: ["']?\ ?[:=]\ ?\S | \ (?:is|was|are|ist|lautet|est|es|\u00e9|-|\u2013|\u2014)[ :](?!{_STATE})
               | \ ?[\u662f\u4e3a\u306f\ub294] )
     | {_NAME} ,? \ (?:to\ )? (?: ["'`\u201c\u2018]\S | (?=\S*\d)\S{{3}} | \S+[!@\#$%^&*_]\S )
@@ -44,6 +46,15 @@ _NAMED = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_GIVEN = re.compile(
+    rf"""
+    {_NAME} (?: (?: \ {_FOR} (?:\ (?!and\ |but\ )[\w'-]+(?:\.\w+)?){{1,3}}? )?
+                (?: ["']?\ ?[:=]\ ? | \ (?:is|was|ist|lautet|est|es|\u00e9):?\ (?!{_STATE}) ) (?P<value>\S+)
+              | \??,?\ (?:to\ |it's\ |it\ is\ )? (?P<unlike_a_word>(?=\S{{0,40}}\d)\S+) )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_PUNCTUATION = ".,;:!?()\"'`\u201c\u201d\u2018"
 
 # India's postal code is called a PIN. It has six digits, and the fact that gives it speaks of a place and of no lock.
 _POSTAL_PIN = re.compile(
@@ -74,12 +85,34 @@ _ISSUED = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|3[47]\d{13}|3[0689]\d{12}|(?:2[
 _LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/=-]{32,}", re.ASCII)
 
 
-def holds_credential(fact: str) -> bool:
-    visible = "".join(character for character in fact if unicodedata.category(character) != "Cf")
-    text = " ".join(unicodedata.normalize("NFKC", visible).replace("\u2019", "'").split())
-    if _PLACE.search(text) and not _LOCK.search(text):
-        text = _POSTAL_PIN.sub("postcode", text)
+def holds_credential(fact: str, secrets: Set[str] = frozenset()) -> bool:
+    text = _plain(fact)
+    if any(_bare(word) in secrets for word in text.split()):
+        return True
+    text = _without_postal_pins(text)
     return bool(_SHAPES.search(text) or _NAMED.search(text) or _holds_card(text) or _holds_random_word(text))
+
+
+def secrets_in(turns: Iterable[str]) -> set[str]:
+    """The words that a conversation gives as passwords and the like: a model may repeat one and not say what it is."""
+    sentences = re.split(r"(?<=\. )", _plain(" ".join(turns)))
+    found = _GIVEN.finditer("".join(map(_without_postal_pins, sentences)))
+    words = (_bare(match["value"] or match["unlike_a_word"]) for match in found)
+    # A short or plain word, as in "my password is too long", would refuse facts that have nothing to do with it.
+    return {word for word in words if len(word) >= (8 if word.isalpha() else 4)}
+
+
+def _plain(text: str) -> str:
+    visible = "".join(character for character in text if unicodedata.category(character) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", visible).replace("\u2019", "'").split())
+
+
+def _bare(word: str) -> str:
+    return word.strip(_PUNCTUATION).casefold()
+
+
+def _without_postal_pins(text: str) -> str:
+    return _POSTAL_PIN.sub("postcode", text) if _PLACE.search(text) and not _LOCK.search(text) else text
 
 
 def _called_an_id(text: str, position: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Set
 
 from learnpolicy.flush.credentials import holds_credential
 from learnpolicy.flush.transcript import DELIMITER, encodable, unescape
@@ -24,13 +25,13 @@ class Staging:
         """By identity, in the order said. A fact that is said again moves to the end, as the later word."""
         self.refused = 0
 
-    def offer(self, offered: str) -> str:
-        """Stage a fact. Returns why it was refused, or ""."""
+    def offer(self, offered: str, secrets: Set[str] = frozenset()) -> str:
+        """Stage a fact. Returns why it was refused, or "". `secrets` are those that the conversation gave away."""
         if len(offered) > MAX_FACT_CHARACTERS or DELIMITER.search(offered):
             return self._refuse(NOT_A_FACT)
         # One line, so that a fact cannot pose as a heading or a speaker in the prompt that recalls it.
         fact = " ".join(encodable(unescape(offered)).replace("\0", "").split())
-        if holds_credential(fact):
+        if holds_credential(fact, secrets):
             return self._refuse("it holds a credential or a card number")
         key = identity(fact)
         self.facts.pop(key, None)

@@ -12,6 +12,8 @@ TRUNCATED = "[transcript truncated]"
 DELIMITER = re.compile(r"</?(?:conversation_transcript|user|assistant|earlier_question|date)>")
 
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002]")
+_AFTER_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n|(?<=\u3002)")
+_QUESTION_MARK = re.compile(r"[?\uff1f\u061f]")
 _SPACE = re.compile(r"\s")
 # Not from strftime, whose names follow the locale.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -96,9 +98,20 @@ def render(turns: list[Turn], max_tokens: int) -> Transcript:
     return Transcript("".join(rows) + _row(head.role, head.text) + TRUNCATED, [head], [tail, *turns[1:]])
 
 
-def said_by(role: str, transcript: str) -> list[str]:
-    """The text of each of one speaker's turns in a rendered transcript."""
-    return [unescape(text) for text in re.findall(f"<{role}>([^<]*)</{role}>", transcript)]
+def turns_in(transcript: str) -> list[Turn]:
+    """The turns of a rendered transcript, without their dates."""
+    rows = re.findall(r"<(user|assistant|earlier_question)>([^<]*)</", transcript)
+    return [Turn("user" if tag == "user" else "assistant", unescape(text)) for tag, text in rows]
+
+
+def without_answers(transcript: str) -> str:
+    """Of each of the assistant's turns, keep only the questions, which the user's next words may need."""
+
+    def questions(row: re.Match[str]) -> str:
+        asked = [sentence for sentence in _AFTER_SENTENCE.split(row[1]) if _QUESTION_MARK.search(sentence)]
+        return f"<assistant>{' '.join(asked)}</assistant>\n" if asked else ""
+
+    return re.sub(r"<assistant>([^<]*)</assistant>\n?", questions, transcript).rstrip()
 
 
 def _date_row(at: float) -> str:

@@ -3,12 +3,13 @@ import json
 import pytest
 
 from learnpolicy.flush import CommitGuard
-from learnpolicy.flush.exchange import UNDER_SCHEMA, CutOff, Habits, MalformedReply, gather_facts
+from learnpolicy.flush.exchange import CutOff, Habits, MalformedReply, gather_facts
 from learnpolicy.flush.facts import Staging
+from learnpolicy.flush.prompts import UNDER_SCHEMA, under_schema
 from learnpolicy.flush.transcript import Turn, render
 from tests.support.flushing import DONE, call, calling, saying, storing
 
-TRANSCRIPT = render([Turn("user", "My city is Alta."), Turn("assistant", "Alta is lovely.")], 1000).text
+TRANSCRIPT = render([Turn("user", "My city is Alta. Is it cold?"), Turn("assistant", "Alta is lovely.")], 1000).text
 FACT = "The user's city is Alta"
 PROSE = saying("Alta is lovely in winter.")
 
@@ -23,10 +24,10 @@ class Exchange:
     def __init__(self, model):
         self.model, self.habits = model, Habits()
 
-    def __call__(self, *replies):
+    def __call__(self, *replies, transcript=TRANSCRIPT):
         self.staging, self.model.replies, self.model.requests = Staging(), list(replies), []
         options = {"search": lambda query, limit: [], "llm": None, "guard": CommitGuard(600), "habits": self.habits}
-        gather_facts(TRANSCRIPT, self.staging, model=self.model, **options)
+        gather_facts(transcript, self.staging, model=self.model, **options)
         return self.facts
 
     @property
@@ -42,6 +43,10 @@ class Exchange:
 @pytest.fixture
 def exchange(model):
     return Exchange(model)
+
+
+def transcript_of(*texts):
+    return render([Turn("assistant" if number % 2 else "user", text) for number, text in enumerate(texts)], 1000).text
 
 
 def listing(*facts):
@@ -99,6 +104,7 @@ def test_a_server_that_refuses_its_own_reasoning_back_is_asked_under_a_schema(ex
         (PROSE, listing(TRANSCRIPT)),
         (PROSE, listing("Alta is lovely.")),
         (PROSE, listing(UNDER_SCHEMA.split(". ")[0])),
+        (PROSE, listing("Is it cold?")),
         (saying("", refusal="No."), listing()),
     ],
 )
@@ -106,6 +112,46 @@ def test_a_model_that_is_understood_neither_way_is_an_error(exchange, replies):
     with pytest.raises(MalformedReply) as raised:
         exchange(*replies)
     assert (type(raised.value), exchange.facts, exchange.habits) == (MalformedReply, [], Habits())
+
+
+def test_our_examples_are_stored_only_if_the_user_said_the_same(exchange):
+    answers = [json.loads(message["content"]) for message in under_schema("") if message["role"] == "assistant"]
+    examples = [fact for answer in answers for fact in answer["facts"]]
+    assert exchange(storing(FACT, *examples, "Ysolde lives in Alta")) == [FACT]
+    assert exchange(storing(*examples), transcript=transcript_of("Vivo en Zafra.")) == ["Vive en Zafra"]
+
+
+def test_under_a_schema_the_model_is_shown_the_assistants_questions_and_not_its_answers(exchange, model):
+    exchange(PROSE, transcript=transcript_of("Hello.", "We open at 9. Your id? Take your time.", "C-99", "Thanks."))
+    assert "We open at 9" in model.transcripts[0]
+    shown = model.transcripts[1].splitlines()[2:-1]
+    assert shown == ["<user>Hello.</user>", "<assistant>Your id?</assistant>", "<user>C-99</user>"]
+
+
+@pytest.mark.parametrize(
+    ("turns", "fact"),
+    [
+        (["My password for the shop is Tr0ub4dor."], "The user logs in with Tr0ub4dor"),
+        (["Mein Passwort ist 'Sonnenblume'."], "The user mentioned sonnenblume."),
+        (["Hello.", "What is your PIN?", "It's 4821"], "4821"),
+    ],
+)
+def test_a_secret_is_refused_though_the_fact_does_not_say_what_it_is(exchange, turns, fact):
+    assert exchange(storing(FACT, fact), transcript=transcript_of(*turns)) == [FACT]
+    assert exchange.staging.refused == 1
+
+
+@pytest.mark.parametrize(
+    ("turn", "fact"),
+    [
+        ("My password is too long.", "The user finds the form too long"),
+        ("My password was forgotten. My id is C-99.", "The user has forgotten things, and has the id C-99"),
+        ("I lost the password for it. My id is C-99.", "The user's id is C-99"),
+        ("My card is lost. I live in Pune, PIN code 411038.", "Anvi lives in Pune, PIN code 411038"),
+    ],
+)
+def test_talk_of_a_secret_refuses_no_ordinary_fact(exchange, turn, fact):
+    assert exchange(storing(fact), transcript=transcript_of(turn)) == [fact]
 
 
 @pytest.mark.parametrize("status", [401, 429, 500, 503])
