@@ -35,6 +35,7 @@ GROUPS = {
     "seaweedfs": Group(["seaweedfs=4.18"], ["weed"]),
     "mongodb": Group(["mongodb=8.0.23"], ["mongod"]),
     "redis": Group(["redis-server=8.8.0"], ["redis-server"]),
+    "llama": Group(["llama.cpp ==9222 cpu*"], ["llama-server"]),
     "actionlint": Group(["actionlint=1.7.12"], ["actionlint"]),
     **{
         f"python{minor}": Group([f"python={minor}.{patch}"], [f"python{minor}"])
