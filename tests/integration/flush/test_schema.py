@@ -5,7 +5,7 @@ import pytest
 from tests.support.model_server import Reply, script
 
 FACT = "The user's customer id is C-99"
-TELL = "flush(agent, 'My customer id is C-99.')"
+TELL = "flush(agent, 'My customer id is C-99.', timeout_seconds=300)"
 AGENTS = {
     "chat": "agent = new_agent()",
     "responses": "agent = new_agent(); client = agent._openai_client; client.sync_client; client.base_url = None",

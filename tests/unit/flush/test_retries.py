@@ -15,7 +15,7 @@ FACTS = [f"The user's item{number} is {number}" for number in range(9)]
 
 
 def facts_for(request):
-    return [f"The user's {x} is {y}" for x, y in re.findall(r"My (\w+) is (\w+)", request.messages[1]["content"])]
+    return [f"The user's {x} is {y}" for x, y in re.findall(r"My (\w+) is (\w+)", request.messages[-1]["content"])]
 
 
 class Refused(Exception):
