@@ -3,11 +3,13 @@
 PraisonAI's lock is a marker, `<file>.lock`: made exclusively, removed on release, and broken when ten seconds old.
 Ours is the same marker with a flock on it, which the kernel drops when the holder dies. It is made with the sticky bit,
 so there is no instant at which a marker of ours looks like one of PraisonAI's, which never has a flock.
+On NFS, any call on a marker that another client has removed may fail with ESTALE, which means that the marker is gone.
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import os
 import stat
@@ -37,7 +39,8 @@ class FileLock:
     def __enter__(self) -> FileLock:
         deadline = time.monotonic() + self._timeout
         while not self._take():
-            if self._clear_abandoned():
+            # The grace lets a timeout of 0 take a cleared lock, and ends the wait on a mount that stays stale.
+            if self._clear_abandoned() and time.monotonic() < deadline + STALE_AFTER:
                 continue
             if time.monotonic() >= deadline:
                 raise LockTimeout(f"another process has held {self._marker} for {self._timeout:g} s; try again later")
@@ -54,7 +57,7 @@ class FileLock:
                 if self._is_marker(self._descriptor):
                     os.unlink(self._marker)
         finally:
-            os.close(self._descriptor)
+            _close(self._descriptor)
 
     def _take(self) -> bool:
         try:
@@ -67,11 +70,12 @@ class FileLock:
                 self._descriptor = descriptor
                 _holdings.add(self)
                 return True
-        except BaseException:
+        except BaseException as error:
             _holdings.discard(self)
-            os.close(descriptor)
-            raise
-        os.close(descriptor)
+            if not _is_gone(error):
+                _close(descriptor)
+                raise
+        _close(descriptor)
         return False
 
     def _clear_abandoned(self) -> bool:
@@ -82,25 +86,36 @@ class FileLock:
                 descriptor = os.open(self._marker, os.O_RDWR | flags)  # NFS locks only what is open for writing.
             except PermissionError:
                 descriptor = os.open(self._marker, os.O_RDONLY | flags)
-        except FileNotFoundError:
-            return True
+        except OSError as error:
+            if _is_gone(error):
+                return True
+            raise
         try:
             status = os.fstat(descriptor)
             provable = status.st_mode & stat.S_ISVTX or abs(time.time() - status.st_mtime) > STALE_AFTER
             if not (provable and _flock(descriptor)):
                 return False
             if self._is_marker(descriptor):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(self._marker)
+                os.unlink(self._marker)
             return True
+        except OSError as error:
+            if _is_gone(error):
+                return True
+            raise
         finally:
-            os.close(descriptor)
+            _close(descriptor)
 
     def _is_marker(self, descriptor: int) -> bool:
-        try:
-            return os.path.samestat(os.fstat(descriptor), os.lstat(self._marker))
-        except FileNotFoundError:
-            return False
+        return os.path.samestat(os.fstat(descriptor), os.lstat(self._marker))
+
+
+def _is_gone(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ESTALE)
+
+
+def _close(descriptor: int) -> None:
+    with contextlib.suppress(OSError):  # Nothing was written to it, and it is closed whatever the answer.
+        os.close(descriptor)
 
 
 def _flock(descriptor: int) -> bool:
