@@ -30,10 +30,26 @@ controller:
 webhook:
   replicas: 2
   timeoutSeconds: 5
+  # The API server must reach this port on the pods. On private GKE, use 10250.
+  port: 9443
+  # Probes and metrics.
+  metricsPort: 8080
+  # For an API server with no route to pods. Both ports must then be free on the nodes, and each replica needs a node.
+  hostNetwork: false
+  # On the MutatingWebhookConfiguration. This one keeps AKS from rewriting its namespaceSelector.
+  annotations:
+    admissions.enforcer/disabled: "true"
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 256Mi}
+
+# For the pods of both the controller and the webhook.
+podLabels: {}
+podAnnotations: {}
 nodeSelector: {}
+affinity: {}
+# Default: spread over nodes where possible. One with no labelSelector gets that of the component's own pods.
+topologySpreadConstraints: []
 tolerations: []
 priorityClassName: ""
 

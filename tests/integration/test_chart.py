@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 
@@ -30,12 +32,41 @@ def test_rendering_is_repeatable_and_holds_no_certificate():
     [
         ("jobs.maxConcurent=1", "maxConcurent"),
         ("webhook.replicas=0", "replicas"),
+        ("webhook.port=443", "port"),
+        ("webhook.port=8080", "must differ"),
         ("image.repository=", "none is published"),
     ],
 )
 def test_bad_values_are_refused(setting, words):
     with pytest.raises(CommandFailed, match=rf"(?s)Error:.*{words}"):
         rendered(setting)
+
+
+def test_the_webhook_listens_where_its_values_say_and_can_roll_on_the_hosts_network():
+    documents = rendered("webhook.port=10260", "webhook.metricsPort=10261", "webhook.hostNetwork=true")
+    controller, webhook = (each["spec"] for each in of_kind(documents, "Deployment"))
+    for spec, ports, on_host in ((controller, [8080], None), (webhook, [10261, 10260], True)):
+        (container,) = spec["template"]["spec"]["containers"]
+        told = json.loads(container["env"][0]["value"])
+        assert [port["containerPort"] for port in container["ports"]] == ports
+        assert [told["healthPort"], told["webhookPort"]][: len(ports)] == ports
+        assert spec["template"]["spec"].get("hostNetwork") is on_host
+    assert webhook["strategy"]["rollingUpdate"]["maxSurge"] == 0
+
+
+def test_placement_labels_and_annotations_reach_the_pods_and_leave_their_selectors_alone():
+    documents = rendered(
+        *("podLabels.team=a", r"podLabels.app\.kubernetes\.io/name=other", "podAnnotations.note=b"),
+        *("affinity.nodeAffinity.x=y", "topologySpreadConstraints[0].topologyKey=zone"),
+        *("webhook.annotations.note=c", "certificate.certManager=true"),
+    )
+    for spec in (each["spec"] for each in of_kind(documents, "Deployment")):
+        metadata, pod = spec["template"]["metadata"], spec["template"]["spec"]
+        assert metadata == {"labels": spec["selector"]["matchLabels"] | {"team": "a"}, "annotations": {"note": "b"}}
+        assert pod["affinity"] == {"nodeAffinity": {"x": "y"}}
+        assert pod["topologySpreadConstraints"] == [{"topologyKey": "zone", "labelSelector": spec["selector"]}]
+    annotations = of_kind(documents, "MutatingWebhookConfiguration")[0]["metadata"]["annotations"]
+    assert set(annotations) == {"admissions.enforcer/disabled", "cert-manager.io/inject-ca-from", "note"}
 
 
 def test_with_cert_manager_the_controller_leaves_the_certificate_alone():

@@ -14,8 +14,13 @@ app.kubernetes.io/component: {{ . }}
 {{ required "Set image.repository to where you pushed the image; none is published" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
+{{/* Takes a list: the root context, and the component's ports. */}}
 {{- define "learnpolicy.installation" -}}
+{{- $ports := index . 1 }}
+{{- with index . 0 }}
 {{- dict
+  "healthPort" $ports.metrics
+  "webhookPort" $ports.https
   "namespace" .Release.Namespace
   "image" (include "learnpolicy.image" .)
   "pullPolicy" .Values.image.pullPolicy
@@ -27,15 +32,32 @@ app.kubernetes.io/component: {{ . }}
   "certificateSeconds" (ternary 0 (int64 .Values.certificate.lifetimeSeconds) .Values.certificate.certManager)
   | toJson }}
 {{- end }}
+{{- end }}
 
 {{/* The pod of a component. Takes a list: the root context, and "controller" or "webhook". */}}
 {{- define "learnpolicy.pod" -}}
 {{- $component := index . 1 }}
 {{- with index . 0 -}}
+{{- $own := index .Values $component }}
+{{- $selector := include "learnpolicy.selector" $component | fromYaml }}
+{{- /* `helm upgrade --reuse-values` brings no defaults for values that the earlier chart lacked. */}}
+{{- $ports := dict "metrics" (int ($own.metricsPort | default 8080)) "https" (int ($own.port | default 9443)) }}
+{{- if eq $ports.metrics $ports.https }}
+{{- fail "webhook.port and webhook.metricsPort must differ" }}
+{{- end -}}
 metadata:
-  labels:
-    {{- include "learnpolicy.selector" $component | nindent 4 }}
+  labels: {{ merge (dict) $selector (.Values.podLabels | default dict) | toJson }}
+  {{- with .Values.podAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
+  {{- if $own.hostNetwork }}
+  hostNetwork: true
+  dnsPolicy: ClusterFirstWithHostNet
+  {{- end }}
+  {{- with .Values.affinity }}
+  affinity: {{ toJson . }}
+  {{- end }}
   serviceAccountName: learnpolicy-{{ $component }}
   enableServiceLinks: false
   priorityClassName: {{ .Values.priorityClassName | quote }}
@@ -48,12 +70,10 @@ spec:
     {{- end }}
   {{- end }}
   topologySpreadConstraints:
-    - maxSkew: 1
-      topologyKey: kubernetes.io/hostname
-      whenUnsatisfiable: ScheduleAnyway
-      labelSelector:
-        matchLabels:
-          {{- include "learnpolicy.selector" $component | nindent 10 }}
+    {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+    {{- range .Values.topologySpreadConstraints | default (list $overNodes) }}
+    - {{ set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" $selector)) | toJson }}
+    {{- end }}
   securityContext:
     runAsNonRoot: true
     seccompProfile: {type: RuntimeDefault}
@@ -64,11 +84,11 @@ spec:
       command: [python, -m, learnpolicy_operator.{{ $component }}]
       env:
         - name: LEARNPOLICY_INSTALLATION
-          value: {{ include "learnpolicy.installation" . | quote }}
+          value: {{ include "learnpolicy.installation" (list . $ports) | quote }}
       ports:
-        - {name: metrics, containerPort: 8080}
+        - {name: metrics, containerPort: {{ $ports.metrics }}}
         {{- if eq $component "webhook" }}
-        - {name: https, containerPort: 9443}
+        - {name: https, containerPort: {{ $ports.https }}}
         {{- end }}
       startupProbe:
         httpGet: {path: /healthz, port: metrics}
@@ -82,7 +102,7 @@ spec:
         httpGet: {path: /readyz, port: metrics}
         periodSeconds: 2
         timeoutSeconds: 5
-      resources: {{ toJson (index .Values $component).resources }}
+      resources: {{ toJson $own.resources }}
       securityContext:
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true

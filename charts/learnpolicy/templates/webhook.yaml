@@ -8,7 +8,12 @@ metadata:
 spec:
   replicas: {{ .Values.webhook.replicas }}
   strategy:
+    {{- if .Values.webhook.hostNetwork }}
+    # A new pod cannot start on a node where an old one holds the ports.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "learnpolicy.selector" "webhook" | nindent 6 }}
@@ -49,10 +54,13 @@ metadata:
   name: learnpolicy
   labels:
     {{- include "learnpolicy.labels" . | nindent 4 }}
-  {{- if .Values.certificate.certManager }}
   annotations:
+    {{- range $name, $value := .Values.webhook.annotations }}
+    {{ quote $name }}: {{ quote $value }}
+    {{- end }}
+    {{- if .Values.certificate.certManager }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/learnpolicy-ca
-  {{- end }}
+    {{- end }}
 webhooks:
   {{- range $path, $strict := dict "inject" false "inject-strict" true }}
   - name: {{ $path }}.learnpolicy.dev
