@@ -1,6 +1,7 @@
 """What this machine can run, and the system packages that the Docker-free cluster needs."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -29,12 +30,17 @@ def has_docker() -> bool:
     return bool(shutil.which("docker")) and run("docker", "info", check=False).returncode == 0
 
 
+def has_cluster_builds() -> bool:
+    """conda-forge builds etcd and coredns for no other platform. kind needs neither."""
+    return (sys.platform, platform.machine()) == ("linux", "x86_64")
+
+
 def obstacle() -> str | None:
     """Why no cluster can run here, if none can."""
     if has_docker():
         return None
-    if sys.platform != "linux" or os.geteuid() != 0:
-        reason = "needs root on Linux"
+    if not has_cluster_builds() or os.geteuid() != 0:
+        reason = "needs root on x86-64 Linux"
     elif run("unshare", "--net", "--mount", "--pid", "--fork", "true", check=False).returncode:
         reason = "needs to create namespaces, which this machine refuses"
     elif missing() and not shutil.which("apt-get"):

@@ -11,13 +11,14 @@ from pathlib import Path
 from rattler import Gateway, VirtualPackage, install, solve
 
 from hack.paths import BIN, TOOLS
+from hack.system import has_cluster_builds
 
 
 @dataclass(frozen=True)
 class Group:
     packages: list[str]
     programs: list[str]
-    linux_only: bool = False
+    native_cluster: bool = False
 
 
 GROUPS = {
@@ -29,7 +30,7 @@ GROUPS = {
             *("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"),
             *("kubelet", "etcd", "coredns"),
         ],
-        linux_only=True,
+        native_cluster=True,
     ),
     "minio": Group(["minio-server=2025.01.20.14.49.07"], ["minio"]),
     "seaweedfs": Group(["seaweedfs=4.18"], ["weed"]),
@@ -81,7 +82,7 @@ def provide_promtool() -> None:
 async def main(names: list[str]) -> None:
     BIN.mkdir(parents=True, exist_ok=True)
     gateway = Gateway(cache_dir=TOOLS / "cache" / "repodata")
-    usable = [name for name in names or GROUPS if sys.platform == "linux" or not GROUPS[name].linux_only]
+    usable = [name for name in names or GROUPS if has_cluster_builds() or not GROUPS[name].native_cluster]
     await asyncio.gather(*(provide(name, gateway) for name in usable))
     if not names:
         provide_promtool()

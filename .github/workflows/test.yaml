@@ -16,4 +16,6 @@ jobs:
         with:
           python-version: "3.12"
       - run: sudo apt-get update
+      # The test of a full volume mounts one in a user namespace, which Ubuntu 24.04 restricts.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test

@@ -146,9 +146,9 @@ def test_a_full_or_read_only_disk_is_a_clear_error_and_loses_nothing(tmp_path):
             os.truncate("filler", os.path.getsize("filler") - room)
             refused(capped)
         os.unlink("filler")
-        subprocess.run(["mount", "-o", "remount,ro", "."], check=True)
+        subprocess.run(["mount", "--options-mode", "ignore", "-o", "remount,ro", "."], check=True)
         refused(capped)
-        subprocess.run(["mount", "-o", "remount,rw", "."], check=True)
+        subprocess.run(["mount", "--options-mode", "ignore", "-o", "remount,rw", "."], check=True)
         capped.add("new")
         print([each["content"][:4] for each in [*capped.archived(), *capped.entries()]], sorted(os.listdir()))
     """
