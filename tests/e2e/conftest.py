@@ -1,6 +1,7 @@
 """A real cluster, with the operator built from the working tree. docs/development.md describes the fixtures."""
 
 import os
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,11 @@ from tests.support.services import minio_in_cluster, model_in_cluster
 from tests.support.tools import tool
 
 NAMESPACES = pytest.StashKey[list[Namespace]]()
+
+
+def undisturbed(cluster):
+    """Session fixtures start outside any test's turn, perhaps while another worker has the API server down."""
+    return locked(cluster.directory / "tests.lock", shared=True)
 
 
 @pytest.fixture(scope="session")
@@ -39,20 +45,23 @@ def images(cluster):
 def operator(cluster, images):
     release = Release(cluster, images.operator)
     if not keeps_operator():
-        with locked(cluster.directory / "tests.lock", shared=True):
+        with undisturbed(cluster):
             release.ensure()
     return release
 
 
 @pytest.fixture(scope="session")
 def s3(cluster):
-    with minio_in_cluster(cluster) as server:
+    with ExitStack() as stack:
+        with undisturbed(cluster):
+            server = stack.enter_context(minio_in_cluster(cluster))
         yield server
 
 
 @pytest.fixture(scope="session")
 def model(cluster):
-    return model_in_cluster(cluster)
+    with undisturbed(cluster):
+        return model_in_cluster(cluster)
 
 
 @pytest.fixture(autouse=True)
