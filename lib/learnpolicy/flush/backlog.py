@@ -105,4 +105,7 @@ class Backlog:
         earlier = [message for message in others if message.turn.at < said_before]
         for message in earlier:
             message.conversation = successor
+            if successor == ENDED and not message.overdue:
+                message.overdue = True
+                self.overdue += 1
         return bool(earlier)

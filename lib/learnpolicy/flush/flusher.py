@@ -23,7 +23,6 @@ from learnpolicy.flush.offers import Offers
 from learnpolicy.flush.portion import Portion, Portions
 from learnpolicy.flush.result import FlushResult, describe, http_status, publish
 from learnpolicy.flush.saving import Memory, bookmark, save
-from learnpolicy.flush.transcript import turns_of
 
 MAX_REJECTIONS = 3
 
@@ -120,14 +119,14 @@ class Flusher:
             return FlushResult(False, False, "disabled")
         if self._memory is None:
             return FlushResult(False, False, "no_memory")
-        try:
-            offered = [turn._replace(at=now) for turn in turns_of(messages)]
-        except (AttributeError, TypeError):
-            return FlushResult(True, False, "error", detail="messages must be mappings, with a role and content")
         with contextlib.suppress(OSError):  # The flush looks again before it writes, and reports the fault.
             self._heed_erasures()
         with self._changing() as backlog:
-            self._give_up(backlog.add(self._offers.new_among(offered), overdue=True), "too much is waiting")
+            try:
+                new = [turn._replace(at=now) for turn in self._offers.new_among(list(messages))]
+            except (AttributeError, TypeError):
+                return FlushResult(True, False, "error", detail="messages must be mappings, with a role and content")
+            self._give_up(backlog.add(new, overdue=True), "too much is waiting")
         return self._begin(config, started, loop)
 
     def _begin(

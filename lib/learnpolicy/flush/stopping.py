@@ -142,7 +142,7 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
-Watches.on_each_look = staticmethod(_report_if_unarmed)
+Watches.chores.append(_report_if_unarmed)
 # The first runs while threads can still be started, and the second after the program's own have ended.
 with contextlib.suppress(AttributeError, RuntimeError):
     threading._register_atexit(flush)  # type: ignore[attr-defined]

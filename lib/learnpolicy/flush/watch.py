@@ -65,8 +65,14 @@ class Watch(Flusher):
         with contextlib.suppress(OSError):  # A flush looks again before it writes, and reports the fault.
             self._heed_erasures()
 
-    def add(self, role: str, text: str, conversation: Conversation) -> None:
-        self._add([Turn(role, text, at=time.time())], conversation)
+    def add(self, role: str, text: str, conversation: Conversation) -> Waiting | None:
+        with self._lock:
+            self._add([Turn(role, text, at=time.time())], conversation)
+            return self._backlog.messages[-1] if self._backlog.messages else None
+
+    def take_back(self, message: Waiting) -> None:
+        with self._changing() as backlog:
+            backlog.remove([message])
 
     def _add(self, turns: Sequence[Turn], conversation: Conversation) -> None:
         with self._changing() as backlog:
@@ -89,7 +95,8 @@ class Watch(Flusher):
         known = max((at for at in asked if hash(history[at].text) in self._recognised), default=-1)
         if not asked or known == asked[-1] or self._erasures:
             return
-        saved_through = getattr(self._memory, "saved_through", str)()
+        read_bookmark = getattr(self._memory, "saved_through", None)
+        saved_through = read_bookmark() if read_bookmark else ""
         saved = next((at for at in asked if saved_through and bookmark(history[at].text) == saved_through), -1)
         start = next((at for at in asked if at > max(known, saved)), len(history))
         self._add([turn._replace(at=time.time()) for turn in history[start:]], conversation)

@@ -26,8 +26,8 @@ _LOOK_EVERY, _LOOK_FOR_ERASURES_EVERY = 1.0, 60.0
 
 
 class Watches:
-    on_each_look: Callable[[], object] = staticmethod(bool)
-    """Other work for the tending thread."""
+    chores: list[Callable[[], object]] = []
+    """Other work for the tending thread, which does it every second."""
 
     def __init__(self) -> None:
         self._watches: OrderedDict[Hashable, tuple[Watch, int]] = OrderedDict()
@@ -57,7 +57,8 @@ class Watches:
     def _keep_tending(self) -> None:
         looked = time.monotonic()
         while True:
-            self.on_each_look()
+            for chore in self.chores:
+                chore()
             if running := self.tend():
                 wait(running, _LOOK_EVERY, FIRST_COMPLETED)
             else:

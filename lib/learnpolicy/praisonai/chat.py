@@ -195,12 +195,17 @@ def _noticing(set_history: Stock) -> Stock:
     """A program that serves several people with one Agent sets its history before each message."""
 
     def setter(agent: Any, history: Any) -> None:
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("praisonaiagents."):
-            with shielded():
-                seen, who = seen_of(agent), speaker()
+        is_from_outside = not sys._getframe(1).f_globals.get("__name__", "").startswith("praisonaiagents.")
+        with shielded():
+            seen, who = seen_of(agent), speaker()
+            if is_from_outside:
                 seen.history_given_for = who.id
                 if seen.has_spoken and not who.id and not _is_trimmed(agent.chat_history, history):
                     seen.swaps_nameless = True
+            # Such as by clear_history(), after which there may be no next turn to notice.
+            is_cut = seen.watch and not (who.id or seen.swaps_nameless or seen.turns_open)
+            if is_cut and seen.watch and seen.watch.has_left(user_messages(history or ()), seen.conversation):
+                seen.watch.start()
         set_history(agent, history)
 
     return setter

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
 import time
@@ -13,10 +14,12 @@ from typing import Any, NamedTuple
 
 from learnpolicy import report
 from learnpolicy.flush import Flusher
-from learnpolicy.flush.watch import Conversation
+from learnpolicy.flush.watch import Conversation, Watch
 from learnpolicy.praisonai.backends import Backend, backend_of
 
 MAX_OPEN_MEMORIES = 32
+
+log = logging.getLogger("learnpolicy")
 
 
 class Speaker(NamedTuple):
@@ -60,11 +63,23 @@ class Seen:
     history_given_for: str | None = None
     """The person who was named when its history was last set from outside, until the next turn begins."""
     said: frozenset[int] = frozenset()
-    """The hashes of the user messages in its history when its last turn ended."""
+    """The hashes of the user messages in its history when its last turn ended, if nobody was named."""
     turns_open: int = 0
     is_reported: bool = False
     flushers: dict[object, Flusher] = field(default_factory=dict)
     """For direct calls of the flush, by person."""
+    watch: Watch | None = None
+    """That of its last turn, if nobody was named."""
+    _last_speaker: int | None = None
+    _has_noted_sharing: bool = False
+
+    def note_speaker(self, person: str, *, shares_history: bool) -> None:
+        """The history is the program's to keep apart. If it does not, that is worth a word."""
+        if shares_history and self._last_speaker not in (None, hash(person)) and not self._has_noted_sharing:
+            self._has_noted_sharing = True
+            report.note("sharedHistories")
+            log.warning("An agent shows one person's conversation to the next; give each person their own history")
+        self._last_speaker = hash(person)
 
 
 # By the agent's id: an agent need not be hashable, and anything set on it would follow it into a copy or a pickle.

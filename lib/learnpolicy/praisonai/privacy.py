@@ -1,7 +1,7 @@
 """Keep one person's turns and facts out of another's prompt.
 
-PraisonAI writes every turn to the agent's one memory, and shows that memory to whoever speaks next. During a turn, its
-writes go to the speaker's own memory, and its reads leave out what is not the speaker's to see.
+PraisonAI writes every turn to the agent's one memory, and shows that memory to whoever speaks next. Here the turn goes
+to the speaker's own memory, and a turn's reads leave out what is not the speaker's to see.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from learnpolicy import owners
 from learnpolicy.fact import is_fact, is_raw_turn
 from learnpolicy.praisonai.backends.base import row_of
 from learnpolicy.praisonai.fit import require, wrap
@@ -64,9 +65,11 @@ def _with_own_context(stock: Stock, agent: Any, query: str | None = None) -> Any
 
 def _into_own(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Any:
     turn = _turn_of(agent)
-    # With no memory of their own, a person's turn is stored where stock stores it, and is not shown.
+    # With no memory of their own, a person's turn is stored where stock stores it, marked as theirs.
     if not (turn and turn.own and turn.who.id):
         return stock(agent, *arguments, **keywords)
+    if arguments and isinstance(arguments[0], str):
+        arguments = (turn.own_words(arguments[0]), *arguments[1:])
     stand_in = SimpleNamespace(
         _memory_instance=turn.own.memory,
         _memory_config=SimpleNamespace(**{"session_id": None, **turn.own.backend.owner}),
@@ -78,13 +81,16 @@ def _into_own(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Any
 
 def _watching(memory: Any) -> AgentTurn | None:
     turn = under_way()
-    if turn and (memory is turn.agent._memory_instance or (turn.own and memory is turn.own.memory)):
-        return turn if turn.memory_is_shared or (turn.has_recalled and turn.is_building_prompt) else None
-    return None
+    return (
+        turn if turn and (memory is turn.agent._memory_instance or (turn.own and memory is turn.own.memory)) else None
+    )
 
 
 def _is_visible(turn: AgentTurn, memory: Any, hit: Any) -> bool:
     text, metadata, _, _ = row_of(hit)
+    # Such as what the store_memory tool wrote into the shared memory during somebody else's turn.
+    if (owner := owners.key_in(metadata)) and owner not in turn.readable_owners:
+        return False
     if not (is_fact(metadata) or is_raw_turn(text)):
         return True
     if is_fact(metadata) and turn.has_recalled and turn.is_building_prompt:

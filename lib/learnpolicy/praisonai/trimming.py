@@ -1,6 +1,6 @@
 """Learn of turns that PraisonAI leaves out of one request, though they stay in the history.
 
-All of that is done by two classes. Turns that leave the history itself are missed when the next turn begins.
+All of that is done by two classes. Turns that leave the history itself are noticed when the next turn begins.
 """
 
 from __future__ import annotations

@@ -5,20 +5,24 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import functools
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
-from learnpolicy import policy, report
+from learnpolicy import layout, policy, report
 from learnpolicy.flush import FlushConfig, stopping
 from learnpolicy.flush.attempt import MAX_TIMEOUT
+from learnpolicy.flush.backlog import Waiting
 from learnpolicy.flush.config import resolve
 from learnpolicy.flush.result import describe
 from learnpolicy.flush.transcript import turns_of
 from learnpolicy.flush.watch import Watch
 from learnpolicy.flush.watches import watches
 from learnpolicy.praisonai import recalling
+from learnpolicy.praisonai.backends import backend_of
 from learnpolicy.praisonai.model import AgentsModel
 from learnpolicy.praisonai.people import Own, Speaker, own_memory, seen_of
 from learnpolicy.recall import section
@@ -62,6 +66,7 @@ class AgentTurn:
         self._config = config
         self._is_kept = is_kept
         self._watch: Watch | None = None
+        self._waiting: Waiting | None = None
         self._room: int | None = None
         self._awaited: Future[None] | None = None
         self._patience = 0.0
@@ -81,6 +86,12 @@ class AgentTurn:
     def may_recall(self) -> bool:
         return bool(self.own and self.who.private and (self.who.id or not self.memory_is_shared))
 
+    @functools.cached_property
+    def readable_owners(self) -> set[str]:
+        """The user keys whose records this turn may see: the memory's own user's, and in private the speaker's."""
+        people = (backend_of(self.agent, self.agent._memory_instance).person, self.who.id if self.who.private else "")
+        return {layout.user_key(person) for person in (*people, getattr(self.agent, "user_id", "")) if person}
+
     def _notice_swap(self) -> None:
         """A history may also be swapped in place. Then it has both lost and gained messages since the last turn."""
         seen = self._seen
@@ -94,13 +105,16 @@ class AgentTurn:
         self.message = "".join(user_messages([{"role": "user", "content": prompt}]))
         seen, config = self._seen, resolve(self._config)
         history_is_theirs = seen.history_given_for == self.who.id if self.who.id else not self.memory_is_shared
-        seen.has_spoken, seen.history_given_for = True, None
+        saved, history = self._saved_history(), list(self.agent.chat_history or ())
+        if self.who.id and self.who.private:
+            seen.note_speaker(self.who.id, shares_history=bool(saved or (history and not history_is_theirs)))
+        seen.has_spoken, seen.history_given_for, seen.watch = True, None, None
         if not (self.own and config.enabled and self._is_kept):
             return
         backend, conversation = self.own.backend, seen.conversation
         watch = watches.of(backend.key, AgentsModel(self.agent), backend, self._config, weight=backend.weight)
         self._watch, self._patience = watch, min(config.timeout_seconds, MAX_TIMEOUT)
-        saved, history = self._saved_history(), list(self.agent.chat_history or ())
+        seen.watch = None if self.who.id else watch
         if history_is_theirs and self.who.private:
             for part in (history,) if self.who.id else (saved, history):
                 watch.adopt(turns_of(message for message in part if isinstance(message, Mapping)), conversation)
@@ -116,12 +130,17 @@ class AgentTurn:
     def arrive(self) -> None:
         """After the wait, so that the flush that it waited for holds whole exchanges."""
         if self._watch and self.message:
-            self._watch.add("user", self._own_words(self.message), self._seen.conversation)
+            self._waiting = self._watch.add("user", self.own_words(self.message), self._seen.conversation)
 
-    def _own_words(self, message: str) -> str:
-        """In a group, a bot puts before the speaker's message what others have said since its last reply."""
-        start = -1 if self.who.private else message.rfind(f"[{self.who.label}] ")
-        return message[max(start, 0) :]
+    def own_words(self, message: str) -> str:
+        """In a group, a bot puts before the speaker's message what others have said since its last reply.
+
+        Each of those is a paragraph that starts with its sender's name in brackets, perhaps after a time in brackets.
+        """
+        if self.who.private or not message.startswith("["):
+            return message
+        own = re.finditer(rf"(?<=\n\n)(?:\[[^\]\n]*\] )?\[{re.escape(self.who.label)}\] ", message)
+        return message[max((match.start() for match in own), default=0) :]
 
     def recall(self) -> str:
         max_tokens = policy.current().recall_tokens
@@ -182,10 +201,14 @@ class AgentTurn:
     def end(self, reply: Any) -> None:
         self.is_open = False
         said, conversation = user_messages(self.agent.chat_history or ()), self._seen.conversation
-        self._seen.said, self._seen.turns_open = frozenset(map(hash, said)), self._seen.turns_open - 1
+        self._seen.said = frozenset(() if self.who.id else map(hash, said))
+        self._seen.turns_open -= 1
         if not (watch := self._watch):
             return
         watch.recognise(said[-1:])
+        # PraisonAI has undone a turn that failed or that a guardrail refused, and stores nothing of it.
+        if self._waiting and not reply and not any(self._waiting.turn.text in text for text in said[-1:]):
+            watch.take_back(self._waiting)
         for turn in turns_of([{"role": "assistant", "content": reply}]):
             watch.add(turn.role, turn.text, conversation)
         if stopping.is_signalled():

@@ -66,9 +66,10 @@ def count_evictions(reason: str, count: int = 1) -> None:
         process.evictions[reason] += count
 
 
-def note(
-    what: Literal["damagedFiles", "badRecords", "writeErrors", "generatedUserIds", "onExitNeedsRestart"], count: int = 1
-) -> None:
+Note = Literal["badRecords", "damagedFiles", "generatedUserIds", "onExitNeedsRestart", "sharedHistories", "writeErrors"]
+
+
+def note(what: Note, count: int = 1) -> None:
     with _recording() as process:
         process.notes[what] += count
 

@@ -23,7 +23,15 @@ MAX_REMEMBERED = 500
 _REACHABLE = {("learn", "file"), ("storePath", "file"), ("files", "file"), ("memory", "file"), ("memory", "sqlite")}
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
-_NOTES = ("badRecords", "damagedFiles", "generatedUserIds", "onExitNeedsRestart", "placesLeftOut", "writeErrors")
+_NOTES = (
+    "badRecords",
+    "damagedFiles",
+    "generatedUserIds",
+    "onExitNeedsRestart",
+    "placesLeftOut",
+    "sharedHistories",
+    "writeErrors",
+)
 _POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = {
     "neverCompacts": "NeverCompacts",
     "noMemory": "NoMemory",

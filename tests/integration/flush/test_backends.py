@@ -113,7 +113,7 @@ def test_a_correction_is_recalled_as_the_later_word_and_so_is_going_back_on_it(
     use(backend)
     under_policy(flush={})
     for city in ("Bodo", "Alta", "Bodo"):
-        assert program.run("flush(agent, f'Now: {time.time()}. My city is {city}.')", city=city)["completed"]
+        assert program.run("flush(agent, f'My city is {city}.')", city=city)["completed"]
         program.run("agent.chat('Where do I live?')")
         assert recalled(model)[-1] == f"The user's city is {city}"
     assert recalled(model) == ["The user's city is Alta", "The user's city is Bodo"]

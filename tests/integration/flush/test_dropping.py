@@ -235,6 +235,17 @@ def test_turns_that_the_model_never_understands_are_counted_as_given_up(program,
     assert "completed" not in program.log
 
 
+def test_a_history_that_is_cleared_is_flushed_with_no_further_turn(program):
+    program.run("agent = new_agent(); agent.chat('My item0 is 0.'); agent.clear_history(); settle()")
+    assert program.run("facts(agent)") == [fact(0)]
+
+
+def test_a_turn_that_a_guardrail_refused_is_not_flushed(program, model):
+    program.run("agent = new_agent(compaction=False, guardrails=lambda output: (False, 'No.'))")
+    talk(program, 0, 3)
+    assert (model.flushes, program.run("agent.chat_history")) == ([], [])
+
+
 def test_an_ephemeral_turn_is_not_flushed(program, model):
     program.run("""
         agent = new_agent(compaction=False)

@@ -8,7 +8,7 @@ import pytest
 from learnpolicy_operator.api.task import Origin, Request, Task
 from learnpolicy_operator.job.execute import execute
 from tests.support.environments import environment
-from tests.support.model_server import script
+from tests.support.model_server import Reply, script
 from tests.support.program import Program
 from tests.support.prompts import facts_in, recalled
 
@@ -95,6 +95,47 @@ def test_what_the_shared_memory_already_holds_is_hidden_but_for_the_agents_notes
     assert "Every city has a shop" in model.prompt
     assert "Oslo" not in model.prompt
     assert "Bergen" not in model.prompt
+
+
+@pytest.mark.parametrize("backend", ["file"])
+def test_what_a_tool_stores_during_a_turn_is_shown_only_to_its_speaker(program, model, start):
+    def storing(request):
+        asks = not (request.has_tool_results or "<conversation" in request.text()) and request.text().endswith(
+            "Note it."
+        )
+        return Reply(calls=[("store_memory", {"content": "Alice has gout"})]) if asks else Reply("Noted.")
+
+    start()
+    model.script = storing
+    program.run("from praisonaiagents.tools import store_memory; agent.tools = [store_memory]")
+    tell(program, "1", "Note it.")
+    model.script = script
+    program.run("agent.tools = []; agent._memory_config.prefetch = True; forget()")
+    tell(program, "2", "gout")
+    assert "Alice" not in model.prompt
+    program.run("agent.chat('gout')")
+    assert "Alice" not in model.prompt
+    tell(program, "1", "gout")
+    assert "Alice has gout" in model.prompt
+
+
+def test_one_history_for_several_people_is_noted_and_a_bots_are_not(program, start):
+    start()
+    counts = "reported('notes').get('sharedHistories', 0), reported('agents').get('sharedAgent', 0)"
+    notes, shared = program.run(counts)
+    for user in "121":
+        tell(program, user, "Hello.")
+    program.run("agent.chat('A scheduled task.')")
+    assert program.run(counts) == [notes, shared]
+    program.run("for user in 'ab':\n    with speaking(user): agent.chat('Hello.')")
+    assert program.run(counts) == [notes + 1, shared]
+
+
+def test_a_speakers_own_name_in_a_group_message_cuts_nothing_off(program, model, start):
+    start()
+    tell(program, "1", "My city is Oslo.\n\n[1] is how to sign it.", *SMALL_TALK, chat="-5")
+    tell(program, "1", "Which city?")
+    assert recalled(model) == [CITY]
 
 
 def test_one_id_on_two_platforms_is_two_people_unless_a_resolver_joins_them(program, model, start):

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from learnpolicy.flush.backlog import Backlog
+from learnpolicy.flush.backlog import ENDED, Backlog
 from learnpolicy.flush.transcript import Turn
 
 
@@ -43,6 +43,12 @@ def test_another_conversations_prompt_says_nothing_until_it_takes_over():
     assert backlog.hand_over(2, 2, 2)
     assert backlog.compare([], 2)
     assert overdue(backlog) == ["a", "b"]
+
+
+def test_what_was_said_in_a_conversation_that_has_ended_is_overdue():
+    backlog = backlog_of("a", "b")
+    assert backlog.hand_over(1, 2, ENDED)
+    assert (overdue(backlog), backlog.overdue) == (["a"], 1)
 
 
 @settings(derandomize=True, max_examples=80, deadline=None, database=None)

@@ -73,6 +73,14 @@ def test_only_the_exchange_that_a_filter_refuses_is_given_up(memory):
     assert memory.facts == FACTS[:4] + FACTS[5:]
 
 
+def test_going_back_to_earlier_words_is_flushed_and_renews_the_fact(flusher, memory):
+    renewed = []
+    memory.renew = lambda facts, guard: renewed.extend(facts)
+    assert all(flusher.flush(conversation(f"My home is {town}.")).completed for town in ("Bodo", "Alta", "Bodo"))
+    assert renewed == ["The user's home is Bodo"]
+    assert renewed[0].said_at > memory.facts[1].said_at
+
+
 def test_facts_are_dated_by_the_day_of_their_message(memory, monkeypatch):
     watch, now = watches.Watches().of("alice", ScriptedModel(), memory, FlushConfig()), time.time()
     for days, statement in zip((3, 0), STATEMENTS, strict=False):
