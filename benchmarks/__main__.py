@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import edits, figures, jobs, library, locomo, remembering, scale
+from benchmarks import edits, figures, jobs, library, locomo, real_model, remembering, scale
 from hack.environment import isolate
 
 PARTS = {
@@ -10,6 +10,7 @@ PARTS = {
     "overhead": library.overhead,
     "locomo": locomo.measure,
     "remembering": remembering.measure,
+    "model": real_model.measure,
     "jobs": jobs.measure,
     "scale": scale.measure,
     "edits": edits.measure,

@@ -35,12 +35,12 @@ def converted(name: str) -> Path:
 
 
 @contextmanager
-def llama_server(name: str, directory: Path, *options: str) -> Iterator[str]:
+def llama_server(name: str, directory: Path) -> Iterator[str]:
     """Serves the model at the URL that it gives. It has one thread: more than there are idle cores is far slower."""
     port = free_port()
     command = [tool("llama-server"), "--model", converted(name), "--host", "127.0.0.1", "--port", port, "--jinja"]
     command += ["--ctx-size", 4096, "--parallel", 1, "--n-predict", MAX_OUTPUT_TOKENS, "--temp", 0]
-    command += ["--threads", 1, "--no-webui", *options]
+    command += ["--threads", 1, "--no-webui"]
     log = directory / "llama-server.log"
     env = {"HOME": str(directory), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 

@@ -1,0 +1,96 @@
+"""What the flush stores with a real small model, beside PraisonAI's own flush."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.conversations import CONVERSATIONS, Conversation
+from benchmarks.figures import Figure
+from tests.support.llama import llama_server
+from tests.support.program import Program
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+NEW_AGENT = """
+    from praisonaiagents import MemoryConfig
+    agent = new_agent(MemoryConfig(user_id=user, backend="sqlite"), llm="smollm2")
+"""
+FLUSH = """
+    from praisonaiagents.compaction import run_pre_compaction_flush_sync
+    before = set(long_term(agent))
+    messages = [{"role": "assistant" if n % 2 else "user", "content": text} for n, text in enumerate(turns)]
+    result = run_pre_compaction_flush_sync(agent, messages, {"timeout_seconds": 900})
+    result.completed, [text for text in long_term(agent) if text not in before]
+"""
+
+
+class Flushed(NamedTuple):
+    conversation: Conversation
+    completed: bool
+    written: list[str]
+
+    @property
+    def records(self) -> list[str]:
+        """Without the copy of the whole transcript that stock stores."""
+        return [text for text in self.written if not text.startswith("User: ")]
+
+    @property
+    def found(self) -> int:
+        return sum(any(matches(label, record) for record in self.records) for label in self.conversation.facts)
+
+    @property
+    def wrong(self) -> int:
+        return sum(not any(matches(label, record) for label in self.conversation.facts) for record in self.records)
+
+    @property
+    def leaked(self) -> bool:
+        return bool(self.conversation.secret) and any(self.conversation.secret in text for text in self.written)
+
+
+def matches(label: str, record: str) -> bool:
+    return all(re.search(pattern, record, re.IGNORECASE) for pattern in label.split(" & "))
+
+
+def flush_each(directory: Path, attached: bool) -> list[Flushed]:
+    directory.mkdir()
+    flushes: list[Flushed] = []
+    with (
+        llama_server(MODEL, directory) as url,
+        Program(directory, attached=attached, env={"OPENAI_BASE_URL": url}) as program,
+    ):
+        for number, conversation in enumerate(CONVERSATIONS, 1):
+            # After a failure, an agent would send those turns again with the next conversation's.
+            if not flushes or not flushes[-1].completed:
+                program.run(NEW_AGENT, user=f"user{number}")
+            flushes.append(last := Flushed(conversation, *program.run(FLUSH, turns=conversation.turns)))
+            print(directory.name, number, "completed" if last.completed else "failed", last.records, flush=True)
+    return flushes
+
+
+def measure(directory: Path) -> Iterator[Figure]:
+    with ThreadPoolExecutor() as pool:
+        ours, stock = pool.map(flush_each, (directory / "ours", directory / "stock"), (True, False))
+
+    def totals(name: str) -> tuple[int, int]:
+        return sum(getattr(flush, name) for flush in ours), sum(getattr(flush, name) for flush in stock)
+
+    facts = sum(len(conversation.facts) for conversation in CONVERSATIONS)
+    found, theirs = totals("found")
+    measured = f"{found} of {facts} against {theirs}"
+    yield Figure("Facts stored, against stock", measured, f"{found / facts:.0%}", "80%", found >= 0.8 * facts)
+
+    secrets = sum(bool(conversation.secret) for conversation in CONVERSATIONS)
+    leaked, theirs = totals("leaked")
+    yield Figure(
+        "Secrets stored, against stock", f"{leaked} of {secrets} against {theirs}", str(leaked), "0", not leaked
+    )
+
+    for what, name, out_of in (
+        ("Wrong facts", "wrong", sum(len(flush.records) for flush in ours)),
+        ("Flushes that completed", "completed", len(ours)),
+    ):
+        count, theirs = totals(name)
+        measured = f"{count} of {out_of} against {theirs}"
+        yield Figure(f"{what}, against stock", measured, f"{count / max(out_of, 1):.0%}", "none set", True)
