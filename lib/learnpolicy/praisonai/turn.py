@@ -67,6 +67,7 @@ class AgentTurn:
         self._is_kept = is_kept
         self._watch: Watch | None = None
         self._waiting: Waiting | None = None
+        self._said_before: list[str] = []
         self._room: int | None = None
         self._awaited: Future[None] | None = None
         self._patience = 0.0
@@ -118,7 +119,8 @@ class AgentTurn:
         if history_is_theirs and self.who.private:
             for part in (history,) if self.who.id else (saved, history):
                 watch.adopt(turns_of(message for message in part if isinstance(message, Mapping)), conversation)
-        has_left, self._room = watch.begin_turn(user_messages([*saved, *history]), conversation)
+        self._said_before = user_messages(history)
+        has_left, self._room = watch.begin_turn(user_messages(saved) + self._said_before, conversation)
         # A flush that is under way holds turns that are about to leave. Their facts belong in this prompt.
         self._awaited = watch.start() if has_left else None if watch.failures else watch.running
 
@@ -198,6 +200,10 @@ class AgentTurn:
             else:
                 system["content"] = text + section.HEADING + self.recalled
 
+    def _is_undone(self, said: list[str]) -> bool:
+        """The history is as it was, and not because one message has pushed out another with the same words."""
+        return said == self._said_before and not any((self.message or "") in text for text in said[-1:])
+
     def end(self, reply: Any) -> None:
         self.is_open = False
         said, conversation = user_messages(self.agent.chat_history or ()), self._seen.conversation
@@ -207,8 +213,9 @@ class AgentTurn:
             return
         watch.recognise(said[-1:])
         # PraisonAI has undone a turn that failed or that a guardrail refused, and stores nothing of it.
-        if self._waiting and not reply and not any(self._waiting.turn.text in text for text in said[-1:]):
+        if self._waiting and not self._waiting.overdue and self._is_undone(said):
             watch.take_back(self._waiting)
+            return
         for turn in turns_of([{"role": "assistant", "content": reply}]):
             watch.add(turn.role, turn.text, conversation)
         if stopping.is_signalled():
