@@ -417,6 +417,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              earlierArchives:
+                description: Where the workload's archives went before. Purges, requests and audits visit these too.
+                items:
+                  description: A place in object storage that is no longer shipped to.
+                  properties:
+                    cluster:
+                      description: What the chart's clusterName was.
+                      type: string
+                    s3:
+                      description: What archive.s3 was.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - s3
+                  - cluster
+                  type: object
+                type: array
               effective:
                 additionalProperties:
                   description: A setting in force.

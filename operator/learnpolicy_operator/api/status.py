@@ -87,6 +87,15 @@ class PruneSummary(Model):
     """What the current pods have noticed, such as damagedFiles or writeErrors, and how often."""
 
 
+class EarlierArchive(Model):
+    """A place in object storage that is no longer shipped to."""
+
+    s3: Annotated[Any, Field(json_schema_extra={"x-kubernetes-preserve-unknown-fields": True})]
+    """What archive.s3 was."""
+    cluster: str
+    """What the chart's clusterName was."""
+
+
 class LearnPolicyStatus(Status):
     """What was observed of the workload."""
 
@@ -96,6 +105,8 @@ class LearnPolicyStatus(Status):
     """Changes whenever a setting does. Reports and receipts carry it."""
     cluster: str | None = None
     """The chart's clusterName, which is part of every object key."""
+    earlier_archives: list[EarlierArchive] | None = None
+    """Where the workload's archives went before. Purges, requests and audits visit these too."""
     limits: str | None = None
     """The limits in force, in a few words."""
     pods: str | None = None

@@ -7,6 +7,7 @@ from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.policy import S3, AgeScope, Database
 
 TASK_VARIABLE = "LEARNPOLICY_TASK"
+CREDENTIAL_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 class Origin(Model):
@@ -20,6 +21,32 @@ class Origin(Model):
     """Empty when the run has no volume and works on the bucket alone."""
 
 
+class Destination(Model):
+    """A place in object storage that archives are shipped to."""
+
+    s3: S3
+    cluster: str
+    """The cluster's name in the keys."""
+
+    @property
+    def server(self) -> str:
+        return (self.s3.endpoint or "").rstrip("/")
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The same for two destinations that differ only in how they are reached."""
+        return self.server, self.s3.bucket, self.cluster, "/".join(prefix_parts(self.s3))
+
+
+def prefix_parts(s3: S3) -> list[str]:
+    return [part for part in (s3.prefix or "").split("/") if part not in ("", ".")]
+
+
+def earlier_variable(number: int, name: str) -> str:
+    """The variable in which a Job gets an AWS setting for one of the task's earlier destinations."""
+    return f"LEARNPOLICY_EARLIER_{number}_{name}"
+
+
 class Request(Model):
     """The LearnErasure or LearnRestore behind a run."""
 
@@ -29,6 +56,8 @@ class Request(Model):
     store: str | None = None
     entry_ids: list[str] | None = None
     evicted_after: datetime | None = None
+    volumes: list[str] = []
+    """Those that the workload has now. They share out the objects of the volumes that it no longer has."""
 
 
 class Task(Model):
@@ -55,6 +84,12 @@ class Task(Model):
     """The policy that purge_after_days comes from."""
     s3: S3 | None = None
     """Credentials come from the environment, and the CA bundle from AWS_CA_BUNDLE."""
+    earlier: list[Destination] = []
+    """Where the workload's archives went before."""
+    cluster_assumed: bool = False
+    """Nobody has said what origin.cluster is."""
+    volume_retired: bool = False
+    """The workload no longer mounts this volume, so the reports on it say nothing of its pods."""
     holds: list[str] = []
     """Policies that hold: each gets a marker, and nothing is destroyed."""
     releases: list[str] = []
@@ -63,3 +98,7 @@ class Task(Model):
     """Workloads that a sweep leaves alone, each as <namespace>/<workload>."""
     dry_run: bool = False
     request: Request | None = None
+
+    @property
+    def destination(self) -> Destination | None:
+        return Destination(s3=self.s3, cluster=self.origin.cluster) if self.s3 else None

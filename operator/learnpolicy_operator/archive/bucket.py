@@ -7,15 +7,15 @@ import io
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from botocore.exceptions import ClientError
 
 from learnpolicy_operator.api.policy import S3
-from learnpolicy_operator.archive import s3
-from learnpolicy_operator.archive.keys import ObjectKey, Version, digest
+from learnpolicy_operator.archive import listing, s3
+from learnpolicy_operator.archive.keys import RECEIPTS, ObjectKey, Version, digest
 from learnpolicy_operator.run.errors import BucketFailure, Failure
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 MAX_OBJECT_BYTES = 64 << 20
 """Far above what we write. It keeps a planted object from using up a Job's memory."""
 DELETE_BATCH = 1000
+_SHORT_PAGE = 50
+_AFTER_RECEIPTS = "_s"
 
 T = TypeVar("T")
 
@@ -41,10 +43,13 @@ class Bucket:
     client: "S3Client"
     prefix: str
     pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(s3.CONNECTIONS))
+    earlier: str | None = None
+    """Its URL, if it is a place of the workload's past."""
 
     @classmethod
-    def open(cls, spec: S3, prefix: str) -> "Bucket":
-        client = s3.connect(spec)
+    def open(cls, spec: S3, prefix: str, variables: str = "") -> "Bucket":
+        client = s3.connect(spec, variables)
+        listing.prepare(client)
         client.meta.events.register("before-sign.s3.DeleteObjects", _add_content_md5)
         return cls(spec, client, prefix)
 
@@ -55,40 +60,55 @@ class Bucket:
         self.pool.shutdown(wait=False, cancel_futures=True)
 
     def keys(self, prefix: str = "") -> Iterator[str]:
-        for page in self._pages("list_objects_v2", prefix):
-            yield from (row["Key"].removeprefix(self.prefix) for row in page.get("Contents", ()))
+        """With no prefix, the receipts are left out, as they are by `versions`."""
+        return (version.key for version in self._list(listing.KEYS, prefix))
 
     def directories(self, prefix: str = "") -> Iterator[str]:
-        for page in self._pages("list_objects_v2", prefix, Delimiter="/"):
+        for page in self._pages(listing.KEYS, prefix, Delimiter="/"):
             yield from (row["Prefix"].removeprefix(self.prefix) for row in page.get("CommonPrefixes", ()))
 
     def versions(self, prefix: str = "") -> Iterator[Version]:
         """Every version and delete marker, in the order of their keys. The caller may destroy them as they come."""
         try:
-            for page in self._pages("list_object_versions", prefix):
-                found = [
-                    Version(row["Key"].removeprefix(self.prefix), row.get("VersionId"), kind == "DeleteMarkers")
-                    for kind in ("Versions", "DeleteMarkers")
-                    for row in page.get(kind, ())
-                ]
-                yield from sorted(found, key=lambda version: version.key)
+            yield from self._list(listing.VERSIONS, prefix)
         except _Unsupported:
-            yield from map(Version, self.keys(prefix))
+            yield from self._list(listing.KEYS, prefix)
 
-    def _pages(self, operation: Any, prefix: str, **options: str) -> Iterator[Any]:
-        pages = self.client.get_paginator(operation).paginate(
-            Bucket=self.spec.bucket, Prefix=self.prefix + prefix, **options
-        )
+    def _list(self, kind: listing.Kind, prefix: str) -> Iterator[Version]:
+        if prefix:
+            yield from self._rows(kind, self._pages(kind, prefix))
+            return
+        # Receipts pile up for good in the middle of the keys, so what is before and after them is listed apart.
+        before = self._pages(kind, "", first=_SHORT_PAGE, until=RECEIPTS)
+        yield from (version for version in self._rows(kind, before) if version.key < RECEIPTS)
+        after = self._pages(kind, "", **{kind.start: self.prefix + _AFTER_RECEIPTS})  # type: ignore[arg-type]
+        yield from (version for version in self._rows(kind, after) if version.key > _AFTER_RECEIPTS)
+
+    def _rows(self, kind: listing.Kind, pages: Iterable[listing.Page]) -> Iterator[Version]:
+        for page in pages:
+            found = [
+                Version(row["Key"].removeprefix(self.prefix), row.get("VersionId"), rows == "DeleteMarkers")
+                for rows in kind.rows
+                for row in page.get(rows, ())
+            ]
+            yield from sorted(found, key=lambda version: version.key)
+
+    def _pages(
+        self, kind: listing.Kind, prefix: str, *, first: int = listing.PAGE, until: str = "", **options: str
+    ) -> Iterator[listing.Page]:
+        request = {"Bucket": self.spec.bucket, "Prefix": self.prefix + prefix, **options}
         # One page behind the server: a listing loses its place if the version that marks it has been destroyed.
         previous = None
         with self._trying("list"):
             try:
-                for page in pages:
+                for page in listing.pages(self.client, kind, request, first=first):
                     if previous:
                         yield previous
                     previous = page
+                    if until and any(version.key >= until for version in self._rows(kind, [page])):
+                        break
             except ClientError as error:
-                if operation == "list_object_versions" and s3.status_of(error) == 501:
+                if kind is listing.VERSIONS and s3.status_of(error) == 501 and previous is None:
                     raise _Unsupported from None
                 raise
         if previous:
@@ -116,7 +136,15 @@ class Bucket:
             except ClientError as error:
                 if s3.status_of(error) == 404 and s3.code_of(error) != "NoSuchBucket":
                     return None
+                if s3.code_of(error) in ("AccessDenied", "403") and not self._is_listed(version):
+                    return None
                 raise
+
+    def _is_listed(self, version: Version) -> bool:
+        """Where listing is limited to a prefix, Ceph answers 403 for a key that is not there."""
+        if version.id in (None, "null"):
+            return version.key in self.keys(version.key)
+        return version in self.versions(version.key)
 
     def read(self, key: ObjectKey, version_id: str | None = None) -> bytes | None:
         """The lines of a shipped object, checked against the digest in its key. None if it is not there."""
@@ -142,7 +170,8 @@ class Bucket:
         etag = head.etag if head else answer.get("ETag", "").strip('"')
         if etag != _md5(body).hex() and self.read(key) is None:
             message = f"Bucket {self.spec.bucket} does not have an object that it accepted; run again"
-            raise BucketFailure("ChecksumMismatch", message, retry=True)
+            with self._trying("write"):
+                raise BucketFailure("ChecksumMismatch", message, retry=True)
 
     def put(self, key: str, document: bytes, *, once: bool) -> None:
         self._put(key, document, once=once, ContentType="application/json")
@@ -181,16 +210,33 @@ class Bucket:
                 for version in versions[start : start + DELETE_BATCH]
             ]
             with self._trying("delete"):
-                answer = self.client.delete_objects(Bucket=self.spec.bucket, Delete={"Objects": objects, "Quiet": True})
+                errors = self._delete(objects)
             # A refusal comes per key, inside a 200.
-            for error in answer.get("Errors", ()):
+            for error in errors:
                 code, key = error.get("Code", ""), error.get("Key", "").removeprefix(self.prefix)
                 if code in ("NoSuchKey", "NoSuchVersion"):
                     continue
-                if not self._is_locked(Version(key, error.get("VersionId")), error.get("Message", "")):
-                    raise s3.refusal(self.spec, "delete", code, 403 if code == "AccessDenied" else 500)
+                if not self._is_locked(Version(key, error.get("VersionId")), error.get("Message") or ""):
+                    with self._trying("delete"):
+                        raise s3.refusal(self.spec, "delete", code, 403 if code == "AccessDenied" else 500)
                 locked.add(key)
         return locked
+
+    def _delete(self, objects: Any) -> list[Any]:
+        """The refusals. A server that cannot delete in bulk, as Google Cloud Storage could not, is asked one by one."""
+        try:
+            answer = self.client.delete_objects(Bucket=self.spec.bucket, Delete={"Objects": objects, "Quiet": True})
+            return list(answer.get("Errors", ()))
+        except ClientError as error:
+            if s3.status_of(error) != 501 and s3.code_of(error) != "NotImplemented":
+                raise
+        errors = []
+        for each in objects:
+            try:
+                self.client.delete_object(Bucket=self.spec.bucket, **each)
+            except ClientError as error:
+                errors.append(each | error.response.get("Error", {}))
+        return errors
 
     def _is_locked(self, version: Version, message: str) -> bool:
         # Servers share no error code for a lock, and HEAD shows one only to credentials that may read lock settings.
@@ -207,8 +253,14 @@ class Bucket:
                 yield waiting.pop(0).result()
         yield from (future.result() for future in waiting)
 
-    def _trying(self, verb: str) -> AbstractContextManager[None]:
-        return s3.translated(self.spec, verb)
+    @contextmanager
+    def _trying(self, verb: str) -> Iterator[None]:
+        try:
+            with s3.translated(self.spec, verb):
+                yield
+        except BucketFailure as failure:
+            failure.earlier = self.earlier
+            raise
 
 
 class _Unsupported(Exception):

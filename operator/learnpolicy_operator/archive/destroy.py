@@ -1,6 +1,6 @@
 """Destroys objects, with every version, after the hold check and the receipt."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -8,8 +8,10 @@ from learnpolicy_operator.archive.holds import Holds
 from learnpolicy_operator.archive.keys import Version
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.archive.storage import ObjectStorage
+from learnpolicy_operator.run.interruption import postponed
 
-BATCH = 500
+BATCH = 20
+"""The most objects that can go after a hold's marker has been written."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,26 @@ def survey(storage: ObjectStorage, versions: Iterable[Version]) -> Iterator[Doom
 
 
 def destroy(
-    objects: Iterable[Doomed], storage: ObjectStorage, holds: Holds, receipt: ReceiptWriter, *, dry_run: bool
-) -> Iterator[tuple[int, int]]:
-    """Yields, batch by batch, the entries destroyed and the objects that a lock kept. A hold ends it."""
-    remaining = iter(objects)
-    while batch := list(islice(remaining, BATCH)):
-        if not (storage.is_usable and holds.may_destroy()):
-            return
+    objects: Iterable[Doomed],
+    storage: ObjectStorage,
+    holds: Holds,
+    receipt: ReceiptWriter,
+    count: Callable[[int], None],
+    *,
+    dry_run: bool,
+) -> int:
+    """Tells `count` of the entries destroyed, batch by batch, until a hold ends it. Returns how many a lock kept."""
+    remaining, kept = iter(objects), 0
+    while (batch := list(islice(remaining, BATCH))) and storage.is_usable and holds.may_destroy(storage):
         locked: set[str] = set()
         if not dry_run:
-            receipt.note(removing=[doomed.key for doomed in batch])
-            locked = storage.bucket.destroy([version for doomed in batch for version in doomed.versions])
-            receipt.kept += sorted(locked)
-        yield sum(doomed.records for doomed in batch if doomed.key not in locked), len(locked)
+            receipt.note(removing=[doomed.key for doomed in batch], at=storage)
+        # A stop between the delete and the count would leave the count too low.
+        with postponed():
+            if not dry_run:
+                locked = storage.bucket.destroy([version for doomed in batch for version in doomed.versions])
+            count(sum(doomed.records for doomed in batch if doomed.key not in locked))
+        if locked:
+            receipt.note(kept=sorted(locked), at=storage)
+        kept += len(locked)
+    return kept

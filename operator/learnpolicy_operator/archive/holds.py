@@ -1,11 +1,14 @@
 """Legal holds. A marker outlives its policy, so that deleting the policy lifts nothing."""
 
 import json
+import math
 import os
+import time
 
 from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import holds_directory, is_held
 from learnpolicy_operator.archive import keys
+from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders
@@ -28,25 +31,42 @@ class Holds:
         self._storage = storage
         self._holding = orders.task.holds
         self._releasing = [policy for policy in orders.task.releases if policy not in self._holding]
+        # A dry run leaves in place the markers that a real run would have removed.
+        self._lifted = {marker_name(policy) for policy in orders.task.releases} if orders.dry_run else set()
+        self._asked_at = -math.inf
+        self.changes: dict[str, str] = {}
+        """By policy, "placed" or "lifted"."""
 
-    def apply(self) -> dict[str, str]:
-        """Write the task's markers and remove those that it releases. Returns "placed" or "lifted" for each change."""
+    def mark_volume(self) -> None:
+        """Write the task's markers on the volume, and remove those that it releases."""
+        self._outcome.result.held = bool(self._holding)
+        if not self._orders.dry_run:
+            with self._outcome.attempt("hold", "The hold marker"):
+                self._mark_volume(self.changes)
+
+    def mark_buckets(self) -> None:
+        """Likewise in the bucket, and in the earlier ones, where a sweep would not otherwise know of a hold."""
         orders, outcome = self._orders, self._outcome
-        changes: dict[str, str] = {}
-        outcome.result.held = bool(self._holding)
-        if not orders.dry_run:
-            with outcome.attempt("hold", "The hold marker"):
-                self._mark_volume(changes)
-        with outcome.attempt(orders.bucket_step, "The hold marker"):
-            if self._storage.is_usable and not orders.dry_run:
-                self._mark_bucket(changes)
-            self.may_destroy()
-        return changes
+        for storage in () if orders.dry_run else self._storage.everywhere(Trust.FULL):
+            with outcome.attempt(orders.bucket_step, "The hold marker"):
+                self._mark_bucket(storage, self.changes)
+        for storage in (self._storage, *self._storage.earlier(Trust.FULL)):
+            with outcome.attempt(orders.bucket_step, "The hold marker"):
+                self.may_destroy(storage)
 
-    def may_destroy(self) -> bool:
-        """Ask right before each destructive step. While the bucket's markers cannot be read, the answer is no."""
+    def may_destroy(self, at: ObjectStorage | None = None, *, within: float = 0) -> bool:
+        """Ask right before each destructive step. While the bucket's markers cannot be read, the answer is no.
+
+        `at` is the place that the step destroys in, if it is an earlier one. The bucket is not asked again if it was
+        asked `within` so many seconds. The volume always is.
+        """
         result = self._outcome.result
-        result.held = result.held or self._is_marked()
+        result.held = result.held or self._is_marked_on_volume()
+        if not result.held and time.monotonic() - self._asked_at >= within:
+            result.held = self._is_marked_in(self._storage)
+            self._asked_at = time.monotonic()
+        if at and at is not self._storage:
+            result.held = result.held or self._is_marked_in(at)
         return not result.held and not self._storage.has_failed
 
     def _mark_volume(self, changes: dict[str, str]) -> None:
@@ -61,8 +81,8 @@ class Holds:
                 if marker.exists() and remove_file(marker):
                     changes[policy] = "lifted"
 
-    def _mark_bucket(self, changes: dict[str, str]) -> None:
-        bucket = self._storage.bucket
+    def _mark_bucket(self, storage: ObjectStorage, changes: dict[str, str]) -> None:
+        bucket = storage.bucket
         present = set(bucket.keys(keys.HOLDS)) if self._holding or self._releasing else set()
         for policy in self._holding:
             if (key := keys.HOLDS + marker_name(policy)) not in present:
@@ -76,12 +96,12 @@ class Holds:
     def _document(self, policy: str) -> bytes:
         return json.dumps({"format": FORMAT, "policy": policy, "since": self._orders.now.isoformat()}).encode()
 
-    def _is_marked(self) -> bool:
-        orders = self._orders
-        # A dry run leaves in place the markers that a real run would have removed.
-        lifted = {marker_name(policy) for policy in orders.task.releases} if orders.dry_run else set()
-        for directory in (*orders.paths, *orders.store_paths):
-            if is_held(directory) and (not lifted or set(os.listdir(holds_directory(directory))) - lifted):
-                return True
-        markers = self._storage.bucket.keys(keys.HOLDS) if self._storage.is_usable else ()
-        return any(key.removeprefix(keys.HOLDS) not in lifted for key in markers)
+    def _is_marked_on_volume(self) -> bool:
+        return any(
+            is_held(directory) and (not self._lifted or set(os.listdir(holds_directory(directory))) - self._lifted)
+            for directory in (*self._orders.paths, *self._orders.store_paths)
+        )
+
+    def _is_marked_in(self, storage: ObjectStorage) -> bool:
+        markers = storage.bucket.keys(keys.HOLDS) if storage.is_usable else ()
+        return any(key.removeprefix(keys.HOLDS) not in self._lifted for key in markers)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from urllib.parse import quote, unquote
 
-from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.api.policy import S3
+from learnpolicy_operator.api.task import Origin, prefix_parts
 
 LAYOUT = "v1"
 SHARED = "shared"
@@ -33,13 +34,12 @@ def text_of(part: str) -> str:
     return unquote(part, errors="surrogateescape")
 
 
-def cluster_prefix(task: Task) -> str:
-    own = [part for part in (task.s3.prefix or "").split("/") if part not in ("", ".")] if task.s3 else []
-    return "/".join([*own, LAYOUT, segment(task.origin.cluster), ""])
+def layout_prefix(s3: S3) -> str:
+    return "/".join([*prefix_parts(s3), LAYOUT, ""])
 
 
-def workload_prefix(task: Task) -> str:
-    return f"{cluster_prefix(task)}{segment(task.origin.namespace)}/{segment(task.origin.workload)}/"
+def workload_prefix(s3: S3, origin: Origin) -> str:
+    return f"{layout_prefix(s3)}{segment(origin.cluster)}/{segment(origin.namespace)}/{segment(origin.workload)}/"
 
 
 def day_of(seconds: float) -> date:

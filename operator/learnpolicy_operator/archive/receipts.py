@@ -6,13 +6,15 @@ volume, so that a run that is killed has still accounted for every object. The l
 
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, ValidationError
 
-from learnpolicy.durable import write_atomic
+from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import OWN_DIRECTORY, user_key
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.result import Result
@@ -68,26 +70,78 @@ class ReceiptWriter:
         self._holds = holds
         self._id = f"{orders.now.astimezone(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
         self._parts = 0
-        self.kept: list[str] = []
+        self._draft: Path | None = None
 
     def begin(self) -> None:
         """Call before destroying: nothing is destroyed by a run that cannot leave a receipt."""
         if not self._parts:
             self.note()
 
-    def note(self, *, added: Iterable[str] = (), removing: Iterable[str] = (), planned: int | None = None) -> None:
-        self._write(last=False, added=list(added), removing=list(removing), planned=planned)
+    def note(
+        self,
+        *,
+        added: Iterable[str] = (),
+        removing: Iterable[str] = (),
+        kept: Iterable[str] = (),
+        planned: int | None = None,
+        at: ObjectStorage | None = None,
+    ) -> None:
+        """A part goes to the place whose keys it lists, which is `at` if that is an earlier one."""
+        lists = {"added": list(added), "removing": list(removing), "kept": list(kept)}
+        self._write(at or self._storage, last=False, planned=planned, **lists)
+
+    def draft(self) -> None:
+        """Put the counts so far on the volume, asking nothing of the bucket. The next part replaces this one."""
+        if not self._orders.dry_run and self._has_news():
+            self._draft = self._keep_on_volume(*self._part(last=False))
 
     def close(self) -> None:
         result = self._outcome.result
         answered = self._orders.task.request and not (result.already_done or result.problems or result.held)
-        if self._parts or self._holds or answered or result.evicted or result.restored:
-            self._write(last=True, kept=self.kept)
-
-    def _write(self, *, last: bool, **details: Any) -> None:
-        task = self._orders.task
-        if task.dry_run:
+        if not (answered or self._has_news()):
             return
+        with self._outcome.attempt(self._orders.bucket_step, "The receipt"):
+            self._write(self._storage, last=True)
+            return
+        if self._storage.has_failed:  # Perhaps just now, so this time it goes to the volume.
+            self._write(self._storage, last=True)
+
+    def forward(self) -> None:
+        """Move to the bucket the workload's receipts that are on the volume, such as those from an outage."""
+        origin = self._orders.task.origin
+        for file in _on_volume(self._orders):
+            if file == self._draft or not (receipt := _parse(document := file.read_bytes())):
+                continue
+            if (receipt.origin.namespace, receipt.origin.workload) == (origin.namespace, origin.workload):
+                self._storage.bucket.put(keys.RECEIPTS + file.name, document, once=True)
+                remove_file(file)
+
+    def _has_news(self) -> bool:
+        result = self._outcome.result
+        return bool(self._parts or self._holds or result.evicted or result.restored)
+
+    def _write(self, storage: ObjectStorage, *, last: bool, **details: Any) -> None:
+        if self._orders.dry_run:
+            return
+        name, document = self._part(last=last, **details)
+        self._parts += 1
+        file = None
+        if storage.is_usable:
+            storage.bucket.put(keys.RECEIPTS + name, document, once=True)
+        else:
+            file = self._keep_on_volume(name, document)
+        if self._draft and self._draft != file:
+            remove_file(self._draft)
+        self._draft = None
+
+    def _keep_on_volume(self, name: str, document: bytes) -> Path | None:
+        if not (homes := self._orders.homes):
+            return None
+        write_atomic(file := volume.own_directory(homes[0], DIRECTORY) / name, document, mode=0o444)
+        return file
+
+    def _part(self, *, last: bool, **details: Any) -> tuple[str, bytes]:
+        task = self._orders.task
         user = task.request.user_id if task.request else None
         receipt = Receipt(
             run=self._id,
@@ -104,13 +158,8 @@ class ReceiptWriter:
             result=self._outcome.result,
             **details,
         )
-        name = f"{_stem(task)}{self._id}.{self._parts:04}.json"
-        document = receipt.model_dump_json(exclude_none=True, exclude={"result": {"reports"}}).encode()
-        self._parts += 1
-        if self._storage.is_usable:
-            self._storage.bucket.put(keys.RECEIPTS + name, document, once=True)
-        elif homes := self._orders.homes:
-            write_atomic(volume.own_directory(homes[0], DIRECTORY) / name, document, mode=0o444)
+        name = f"{_stem(task)}{_person(user)}{self._id}.{self._parts:04}.json"
+        return name, receipt.model_dump_json(exclude_none=True, exclude={"result": {"reports"}}).encode()
 
 
 def _without(user: str | None, name: str) -> str:
@@ -123,18 +172,40 @@ def _stem(task: Task) -> str:
     return f"{task.action}.{keys.digest(request.name.encode())[:16]}." if request else f"{task.action}."
 
 
-def read(orders: Orders, storage: ObjectStorage, stem: str = "") -> Iterator[tuple[str, Receipt | None]]:
-    """Each part whose name starts with `stem`, by name, with None for one that cannot be read."""
+def _person(user: str | None) -> str:
+    return f"{user_key(user)[:16]}." if user else ""
+
+
+def _on_volume(orders: Orders) -> Iterator[Path]:
     for home in orders.homes:
-        for file in volume.files(home, OWN_DIRECTORY, DIRECTORY):
-            if file.name.startswith(stem) and file.suffix == ".json":
-                yield file.name, _parse(file.read_bytes())
-    if storage.is_usable:
-        bucket = storage.bucket
-        yield from bucket.each(
-            lambda key: (key.removeprefix(keys.RECEIPTS), _parse(bucket.get(keys.Version(key)) or b"")),
-            bucket.keys(keys.RECEIPTS + stem),
-        )
+        yield from (file for file in volume.files(home, OWN_DIRECTORY, DIRECTORY) if file.suffix == ".json")
+
+
+Part = tuple[str, Receipt | None]
+"""A part's name, with None if it cannot be read."""
+
+
+def on_volume(orders: Orders, stem: str = "") -> Iterator[Part]:
+    """The parts whose names start with `stem`."""
+    return ((file.name, _parse(file.read_bytes())) for file in _on_volume(orders) if file.name.startswith(stem))
+
+
+def in_bucket(storage: ObjectStorage, stem: str = "") -> Iterator[Part]:
+    bucket = storage.bucket
+    return bucket.each(
+        lambda key: (key.removeprefix(keys.RECEIPTS), _parse(bucket.get(keys.Version(key)) or b"")),
+        bucket.keys(keys.RECEIPTS + stem),
+    )
+
+
+def _everywhere(
+    outcome: Outcome, storage: ObjectStorage, read: Callable[[ObjectStorage], Iterable[Part]]
+) -> list[Part]:
+    parts = list(read(storage)) if storage.is_usable else []
+    for earlier in storage.earlier():
+        with outcome.attempt("erase", "An earlier receipt"):
+            parts += read(earlier)
+    return parts
 
 
 def _parse(document: bytes) -> Receipt | None:
@@ -144,12 +215,42 @@ def _parse(document: bytes) -> Receipt | None:
         return None
 
 
-def earlier_attempts(orders: Orders, storage: ObjectStorage) -> list[Receipt]:
+def earlier_attempts(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> list[Receipt]:
     """What runs of this request have recorded for this volume."""
     assert orders.task.request
     user = orders.task.request.user_id
-    parts = [receipt for _, receipt in read(orders, storage, _stem(orders.task)) if receipt]
+    stem = _stem(orders.task)
+    found = [*on_volume(orders, stem), *_everywhere(outcome, storage, lambda place: in_bucket(place, stem))]
+    parts = [receipt for _, receipt in found if receipt]
     if any(receipt.user_key != (user_key(user) if user else None) for receipt in parts):
         message = "A request of this name has already run for another userId; give this one a new name"
         raise Failure("ReceiptConflict", message)
-    return [receipt for receipt in parts if receipt.origin == orders.task.origin]
+    return _of_this_volume(orders, parts)
+
+
+def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage, user: str) -> list[Receipt]:
+    """What erasures of this person, under any name, have recorded for this volume since the last that finished."""
+
+    def latest(place: ObjectStorage) -> Iterator[Part]:
+        """Back to the second in which a run that finished began. Names end in <time>-<run>.<part>.json."""
+        names = [key for key in place.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(user)}" in key]
+        names.sort(key=_began, reverse=True)
+        for _, group in groupby(names, _began):
+            read = [(key, _parse(place.bucket.get(keys.Version(key)) or b"")) for key in group]
+            yield from read
+            if any(receipt.finished for receipt in _of_this_volume(orders, [each for _, each in read if each])):
+                return
+
+    found = [*on_volume(orders, "erase."), *_everywhere(outcome, storage, latest)]
+    parts = _of_this_volume(orders, [each for _, each in found if each and each.user_key == user_key(user)])
+    finished = max((receipt.at for receipt in parts if receipt.finished), default=None)
+    return [receipt for receipt in parts if finished is None or receipt.at > finished]
+
+
+def _began(name: str) -> str:
+    return name.rpartition("-")[0].rpartition(".")[2]
+
+
+def _of_this_volume(orders: Orders, parts: list[Receipt]) -> list[Receipt]:
+    ours = orders.task.origin
+    return [receipt for receipt in parts if receipt.origin.model_copy(update={"cluster": ours.cluster}) == ours]

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from learnpolicy.store.errors import DamagedArchive
+from learnpolicy_operator.archive import past
 from learnpolicy_operator.archive.batches import Batch
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.archive.sidecars import ArchiveFile, VolumeArchive
@@ -29,6 +30,8 @@ class _Shipment:
 
 class Shipper:
     def __init__(self, orders: Orders, outcome: Outcome, storage: ObjectStorage, receipt: ReceiptWriter) -> None:
+        self._orders = orders
+        self._remembered = False
         self._volume = orders.task.origin.volume
         self._outcome = outcome
         self._storage = storage
@@ -41,6 +44,7 @@ class Shipper:
     def take(self, archive: VolumeArchive) -> None:
         """Start on its sealed files. They count as backlog until `settle` has removed them."""
         for file in archive.sealed():
+            self._remember_the_bucket()
             try:
                 batch = Batch(file.records(), archive.address, archive.owner_of, file.sealed_at)
             except DamagedArchive:
@@ -57,6 +61,13 @@ class Shipper:
                 self._wait(IN_FLIGHT)
                 self._settle_if_due()
             self._shipments.append(shipment)
+
+    def _remember_the_bucket(self) -> None:
+        if not self._remembered and self._storage.is_usable:
+            self._remembered = True
+            # On a full volume shipping is what frees space, so it goes on without the note.
+            with self._outcome.attempt("ship", "The note of the bucket"):
+                past.remember(self._orders)
 
     def _wait(self, at_most: int) -> None:
         while len(self._uploads) > at_most:

@@ -1,11 +1,15 @@
 """A run's object storage: the policy names none, or its bucket is usable, or its bucket has failed."""
 
+import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from learnpolicy_operator.archive import keys
+from learnpolicy_operator.api.task import earlier_variable
+from learnpolicy_operator.archive import keys, past
+from learnpolicy_operator.archive.past import Place, Trust
+from learnpolicy_operator.run.errors import BucketFailure
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 
@@ -19,11 +23,12 @@ class ObjectStorage:
 
     _outcome: Outcome
     _bucket: "Bucket | None" = None
+    _past: "_Past | None" = None
 
     @property
     def has_failed(self) -> bool:
         """From the first failure of the bucket as a whole, until the run ends."""
-        return self._outcome.bucket_failed
+        return (self._bucket.earlier if self._bucket else None) in self._outcome.failed_buckets
 
     @property
     def is_usable(self) -> bool:
@@ -35,22 +40,103 @@ class ObjectStorage:
         assert self._bucket and not self.has_failed
         return self._bucket
 
+    def earlier(self, trust: Trust = Trust.REQUESTS) -> list["ObjectStorage"]:
+        """The usable places of the workload's past that are trusted this far. Those that fail are named."""
+        opened = self._past.opened() if self._past else []
+        return [storage for place, storage in opened if place.trust >= trust and storage.is_usable]
+
+    def everywhere(self, trust: Trust = Trust.REQUESTS) -> Iterator["ObjectStorage"]:
+        """The present place and then the earlier ones, each if it is usable when its turn comes."""
+        return (storage for storage in (self, *self.earlier(trust)) if storage.is_usable)
+
+    def name_the_rest(self, trust: Trust = Trust.REQUESTS, *, holding: str = "") -> None:
+        """Name the places that are trusted less, unless they are seen to have no objects under the prefix `holding`."""
+        if self._past:
+            self._past.name_the_rest(trust, holding)
+
+
+@dataclass
+class _Past:
+    """Nothing is opened until it is asked for, so that a server that hangs holds up no eviction."""
+
+    _orders: Orders
+    _outcome: Outcome
+    _stack: ExitStack
+    _present: "Bucket | None"
+    _opened: list[tuple[Place, ObjectStorage]] | None = None
+    _doubts: list[str] = field(default_factory=list)
+
+    def opened(self) -> list[tuple[Place, ObjectStorage]]:
+        if self._opened is None:
+            places, self._doubts = past.earlier(self._orders)
+            known = {place.identity for place in places}
+            places += [place for place in self._namesakes() if place.identity not in known]
+            self._opened = [(place, self._open(place)) for place in places]
+        return self._opened
+
+    def _namesakes(self) -> list[Place]:
+        """Where the cluster's name was only assumed, the same workload under the other names in the bucket."""
+        task, names = self._orders.task, []
+        if task.cluster_assumed and task.destination and self._present and not self._outcome.bucket_failed:
+            with suppress(BucketFailure):  # Credentials that are limited to one cluster's prefix show which is meant.
+                root = self._present.at(keys.layout_prefix(task.destination.s3))
+                names = [keys.text_of(name.rstrip("/")) for name in root.directories()]
+            others = [task.destination.model_copy(update={"cluster": name}) for name in names]
+            return [past.under(task, other, Trust.LOOK) for other in others if other != task.destination]
+        return []
+
+    def _open(self, place: Place) -> ObjectStorage:
+        if place.trust > Trust.NAME:
+            with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
+                return ObjectStorage(self._outcome, self._reach(place))
+        return ObjectStorage(self._outcome)
+
+    def _reach(self, place: Place) -> "Bucket | None":
+        """With the credentials that it had, or else with the present ones. None if the bucket no longer exists."""
+        from learnpolicy_operator.archive.bucket import Bucket
+
+        own = earlier_variable(place.number, "") if place.number is not None else ""
+        for variables in (own, "") if own and os.getenv(f"{own}AWS_ACCESS_KEY_ID") else (own,):
+            try:
+                bucket = replace(Bucket.open(place.destination.s3, place.prefix, variables), earlier=place.url)
+                self._stack.callback(bucket.close)
+                next(bucket.keys(keys.HOLDS), None)
+                return bucket
+            except BucketFailure as error:
+                failure = error
+                if failure.reason != "BucketDenied":
+                    break
+        if failure.reason == "BucketMissing":
+            return None
+        failure.earlier = place.url
+        raise failure
+
+    def name_the_rest(self, trust: Trust, holding: str) -> None:
+        for place, storage in self.opened():
+            with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
+                if place.trust >= trust:
+                    continue
+                if place.trust == Trust.NAME:
+                    advice = "run the command with a policy that names it"
+                    self._outcome.out_of_reach(f"The earlier archive {place.url} is on another server; {advice}")
+                elif storage.is_usable and next(storage.bucket.versions(holding), None):
+                    advice = f"run the command for that workload, with --cluster {place.origin.cluster}"
+                    self._outcome.out_of_reach(f"{place.url} has objects too, and was not visited; {advice}")
+        for doubt in self._doubts:
+            self._outcome.out_of_reach(doubt)
+
 
 @contextmanager
 def connected(orders: Orders, outcome: Outcome) -> Iterator[ObjectStorage]:
     """A bucket that cannot be opened is a problem in the outcome, and the run goes on without it."""
-    if not orders.task.s3:
-        yield ObjectStorage(outcome)
-        return
-    # Imported here, since boto3 takes longer to load than most runs without a bucket take in all.
-    from learnpolicy_operator.archive.bucket import Bucket
+    with ExitStack() as stack:
+        bucket = None
+        if place := past.present(orders.task):
+            # Imported here, since boto3 takes longer to load than most runs without a bucket take in all.
+            from learnpolicy_operator.archive.bucket import Bucket
 
-    bucket = None
-    with outcome.attempt(orders.bucket_step, "The bucket"):
-        bucket = Bucket.open(orders.task.s3, keys.workload_prefix(orders.task))
-    if bucket is None:
-        outcome.bucket_failed = True
-        yield ObjectStorage(outcome)
-        return
-    with closing(bucket):
-        yield ObjectStorage(outcome, bucket)
+            with outcome.attempt(orders.bucket_step, "The bucket"):
+                bucket = stack.enter_context(closing(Bucket.open(place.destination.s3, place.prefix)))
+            if bucket is None:
+                outcome.failed_buckets.add(None)
+        yield ObjectStorage(outcome, bucket, _Past(orders, outcome, stack, bucket))

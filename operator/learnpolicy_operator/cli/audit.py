@@ -22,7 +22,7 @@ def audit(task: Task, *, verify: bool, as_json: bool) -> int:
         unused = {"receipts": {"__all__": {"result": {"reports"}, "part": True}}}
         output.print_json(found.model_dump(mode="json", exclude_none=True, exclude=unused))  # type: ignore[arg-type]
     else:
-        for line in _lines(found, has_bucket=task.s3 is not None):
+        for line in _lines(found, has_bucket=bool(task.s3 or task.earlier)):
             print(output.plain(line))
     return DONE if found.is_clean else FAILED
 
@@ -33,13 +33,18 @@ def _lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
     else:
         yield "There are no receipts."
     yield from (f"Unreadable receipt: {name}" for name in found.unreadable)
+    yield from (f"Out of reach: {what}" for what in found.out_of_reach)
     if not (checked := found.verification):
         return
     yield from (f"Changed: {key}" for key in checked.changed)
     yield from (f"Missing: {key}" for key in checked.missing)
     yield from (f"In no receipt: {key}" for key in checked.unrecorded)
     counts = f"{checked.intact:,} intact, {len(checked.changed):,} changed, {len(checked.missing):,} missing"
-    yield f"Objects: {counts}." if has_bucket else "The policy has no bucket, so there is no object to verify."
+    yield (
+        f"Objects: {counts}."
+        if has_bucket or checked.intact
+        else "The policy has no bucket, so there is no object to verify."
+    )
 
 
 def _row(receipt: Receipt) -> tuple[str, ...]:

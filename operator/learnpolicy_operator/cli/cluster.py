@@ -1,15 +1,13 @@
 """prune, erase and restore with a policy's name: they ask the controller, and follow its work."""
 
-import os
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
-from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Origin, Task
-from learnpolicy_operator.cli import output
+from learnpolicy_operator.cli import destinations, output
 from learnpolicy_operator.cli.connection import connected, learn_policy, ready_of
 from learnpolicy_operator.cli.errors import DONE, FAILED, CommandError
 from learnpolicy_operator.cli.where import Where
@@ -73,21 +71,21 @@ def restore(
 
 
 def task_for(name: str, where: Where) -> Task:
-    """Enough to find the workload's objects. AWS_ENDPOINT_URL replaces an address that only pods can reach."""
+    """Enough to find the workload's objects."""
     with connected(where) as (kube, namespace):
         policy = learn_policy(kube, namespace, name)
     status, target, bucket = policy.get("status", {}), policy["spec"]["targetRef"], _setting(policy, "archive.s3")
     if "cluster" not in status:
         raise CommandError(f"{name} is not in force: {ready_of(policy)['message']}")
-    if bucket and (endpoint := os.getenv("AWS_ENDPOINT_URL")):
-        bucket["endpoint"] = endpoint
+    places = destinations.in_status(status)
     workload = Key.of(namespace, target["kind"], target["name"]).slug
     return Task(
         action="prune",
         origin=Origin(cluster=status["cluster"], namespace=namespace, workload=workload, volume=""),
         policies=[],
         revision=status["revision"],
-        s3=S3.model_validate(bucket) if bucket else None,
+        s3=places[0].s3 if bucket else None,
+        earlier=places,
     )
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from learnpolicy_operator.api.policy import Settings
-from learnpolicy_operator.api.task import Origin, Request, Task
-from learnpolicy_operator.cli import policy_file
+from learnpolicy_operator.api.task import Destination, Origin, Request, Task
+from learnpolicy_operator.cli import destinations, policy_file
 from learnpolicy_operator.cli.errors import UsageError
 from learnpolicy_operator.cli.output import warn
 from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective, Policy, resolve, resolve_audit
@@ -19,7 +19,7 @@ class Local:
 
     policy: Path
     data: list[Path] = field(default_factory=list)
-    cluster: str = "default"
+    cluster: str | None = None
     volume: str = "local"
 
 
@@ -62,14 +62,34 @@ def task_for(
         _check_directory(Path(path))
     own = next((policy for policy in effective.policies if policy.namespace), effective.policies[0])
     target = own.get("targetRef")
+    saved_cluster, saved = _saved_status(local.policy)
     origin = Origin(
-        cluster=local.cluster,
+        cluster=local.cluster or saved_cluster or "default",
         namespace=own.namespace or "default",
         workload=f"{target['kind'].lower()}.{target['name']}" if target else f"local.{own.name}",
         volume=local.volume,
     )
     store_paths = effective.settings.storage.store_paths or ()
-    return effective.task(action, origin, paths=paths, store_paths=store_paths, request=request)
+    task = effective.task(action, origin, paths=paths, store_paths=store_paths, request=request)
+    # A saved policy's own purge time may not be the one that rules the archives in its status.
+    earlier = [] if action == "prune" and needs_data else saved
+    # The endpoint in the file may have been changed to one that works from outside the cluster.
+    if earlier and task.destination and earlier[0].identity[1:] == task.destination.identity[1:]:
+        earlier = earlier[1:]
+    return task.model_copy(update={"earlier": earlier, "cluster_assumed": not (local.cluster or saved_cluster)})
+
+
+def _saved_status(file: Path) -> tuple[str | None, list[Destination]]:
+    """The cluster's name and the workload's archives, if the LearnPolicy was saved from a cluster with its status."""
+    status = next((each.status for each in policy_file.load(file) if each.kind == "LearnPolicy"), None)
+    try:
+        return (
+            (str(status["cluster"]), destinations.in_status(status)) if status and "cluster" in status else (None, [])
+        )
+    except (ValueError, TypeError):
+        raise UsageError(
+            f"{file}: its status is not one that the operator wrote; remove it, and pass --cluster"
+        ) from None
 
 
 def _check_directory(path: Path) -> None:

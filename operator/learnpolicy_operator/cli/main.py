@@ -10,7 +10,8 @@ import typer
 from learnpolicy_operator.cli import output
 from learnpolicy_operator.cli.errors import FAILED, CommandError, UsageError
 from learnpolicy_operator.cli.where import Where
-from learnpolicy_operator.job.stopping import Interrupted, exit_now, stop_on_signals
+from learnpolicy_operator.job.stopping import exit_now, stop_on_signals
+from learnpolicy_operator.run.interruption import Interrupted
 
 if TYPE_CHECKING:
     from learnpolicy_operator.cli.local import Local
@@ -32,7 +33,14 @@ MaybePolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE"
 Data = Annotated[
     list[Path] | None, typer.Option("--data", metavar="DIR", help="A PraisonAI data directory. May be repeated.")
 ]
-Cluster = Annotated[str, typer.Option("--cluster", metavar="NAME", help="With --policy: the cluster in object keys.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        metavar="NAME",
+        help="With --policy: the cluster in object keys. Default: status.cluster in the file, else default.",
+    ),
+]
 Volume = Annotated[str, typer.Option("--volume", metavar="NAME", help="With --policy: the volume in object keys.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace.")]
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
@@ -60,12 +68,14 @@ def _options(
     pass
 
 
-def _local(policy: Path, data: list[Path] | None, cluster: str, volume: str, where: Where | None = None) -> "Local":
+def _local(
+    policy: Path, data: list[Path] | None, cluster: str | None, volume: str, where: Where | None = None
+) -> "Local":
     from learnpolicy_operator.cli.local import Local
 
     if where and where != Where():
         raise UsageError("-n, --context and --kubeconfig go with a policy's NAME; with --policy, the file says all")
-    if not (cluster and volume):
+    if "" in (cluster, volume):
         raise UsageError("--cluster and --volume must not be empty")
     stop_on_signals()
     return Local(policy, data or [], cluster, volume)
@@ -109,7 +119,7 @@ def prune(
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
-    cluster_name: Cluster = "default",
+    cluster_name: Cluster = None,
     volume: Volume = "local",
     namespace: Namespace = None,
     context: Context = None,
@@ -137,7 +147,7 @@ def erase(
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
-    cluster_name: Cluster = "default",
+    cluster_name: Cluster = None,
     volume: Volume = "local",
     namespace: Namespace = None,
     context: Context = None,
@@ -173,7 +183,7 @@ def restore(
     ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
-    cluster_name: Cluster = "default",
+    cluster_name: Cluster = None,
     volume: Volume = "local",
     namespace: Namespace = None,
     context: Context = None,
@@ -196,7 +206,7 @@ def restore(
 
 
 @app.command()
-def export(policy: PolicyFile, user: User, data: Data = None, cluster_name: Cluster = "default") -> None:
+def export(policy: PolicyFile, user: User, data: Data = None, cluster_name: Cluster = None) -> None:
     """Print all that is held on one person, as JSON Lines."""
     from learnpolicy_operator.cli import arguments, tasks
 
@@ -210,7 +220,7 @@ def audit(
     data: Data = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check every shipped object against the receipts.")] = False,
     as_json: Json = False,
-    cluster_name: Cluster = "default",
+    cluster_name: Cluster = None,
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
@@ -222,7 +232,7 @@ def audit(
         from learnpolicy_operator.cli import cluster
 
         task = cluster.task_for(name, where)
-        if not task.s3:
+        if not (task.s3 or task.earlier):
             raise CommandError(f"{name} has no archive.s3, so its receipts are on its volumes; use --policy and --data")
     else:
         from learnpolicy_operator.cli.local import task_for

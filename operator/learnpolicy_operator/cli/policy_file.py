@@ -47,6 +47,8 @@ class Resource:
     kind: str
     metadata: Metadata
     spec: Spec
+    status: Any = None
+    """Of a resource that was saved from a cluster."""
 
 
 class InvalidFile(UsageError):
@@ -104,7 +106,7 @@ def _resource(document: Any) -> Resource | None:
             faults.append(f"spec.{error}")
     if faults:
         raise InvalidFile(faults)
-    return Resource(kind, metadata, spec)
+    return Resource(kind, metadata, spec, document.get("status"))
 
 
 def _validated(model: type[Spec], value: Any, field: str, faults: list[str]) -> Any:

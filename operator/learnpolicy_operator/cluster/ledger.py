@@ -6,6 +6,7 @@ from typing import Literal, Self
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.selector import LabelSelector
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
+from learnpolicy_operator.cluster.past import Past
 from learnpolicy_operator.cluster.ties import Ties
 from learnpolicy_operator.cluster.workload import Key
 
@@ -46,6 +47,7 @@ class ControllerLedger(Model):
     cluster_holds: dict[str, ClusterHold] = {}
     """Likewise, by ClusterLearnPolicy."""
     ties: Ties = Ties()
+    past: Past = Past()
 
     def is_held_by(self, policy: str) -> bool:
         """Whether this policy, which may be gone, has a hold that was never lifted."""

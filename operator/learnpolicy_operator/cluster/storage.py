@@ -44,6 +44,8 @@ class Volume:
     paths: list[str] = field(default_factory=list)
     """Relative to the mount, as are store_paths."""
     store_paths: list[str] = field(default_factory=list)
+    retired: bool = False
+    """The workload has used it, and no longer mounts it."""
 
     @property
     def name(self) -> str:
@@ -68,6 +70,8 @@ class Storage:
     """Why directories that surely hold data cannot be mounted by a Job."""
     awaited: list[str] = field(default_factory=list)
     """Claims that do not exist or are not bound, and so hold nothing."""
+    left_behind: list[str] = field(default_factory=list)
+    """Why claims that the workload has used before cannot be visited."""
 
     @property
     def at_risk(self) -> str | None:
@@ -77,7 +81,7 @@ class Storage:
         return None if self.reached or self.unreachable else "no data directory is known to be on a claim"
 
     def directories(self) -> set[tuple[str, str]]:
-        return {directory for volume in self.volumes for directory in volume.directories()}
+        return {directory for volume in self.volumes if not volume.retired for directory in volume.directories()}
 
 
 def overlap(ours: Iterable[tuple[str, str]], theirs: Iterable[tuple[str, str]]) -> bool:

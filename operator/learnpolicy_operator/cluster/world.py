@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from learnpolicy_operator.api.task import Origin
+from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster import client
 from learnpolicy_operator.cluster.catalog import Catalog, Coverage, Lane, StoredPolicy
 from learnpolicy_operator.cluster.client import Json, Kube
@@ -13,7 +13,7 @@ from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
-from learnpolicy_operator.cluster.storage import Claim, Storage, data_paths, find_storage, overlap
+from learnpolicy_operator.cluster.storage import Claim, Storage, Volume, data_paths, find_storage, overlap
 from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
@@ -32,6 +32,12 @@ class Subject:
     containers: list[Json]
     missing_containers: list[str]
     storage: Storage
+    earlier: list[Destination]
+    """Where its archives went before."""
+
+    @property
+    def destination(self) -> Destination | None:
+        return Destination(s3=s3, cluster=self.origin.cluster) if (s3 := self.effective.s3) else None
 
     @property
     def effective(self) -> Effective:
@@ -50,7 +56,7 @@ class Subject:
 
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
-        found = list(self.storage.unreachable)
+        found = self.storage.unreachable + self.storage.left_behind
         for result in filter(None, (run.result for run in runs)):
             reported = result.reports.every_directory
             found += [f"{path}, where a pod keeps data" for path in reported if path not in self.storage.reached]
@@ -152,14 +158,46 @@ class World(Catalog):
     def subject(self, key: Key, lane: Lane) -> Subject:
         origin = Origin(cluster=self.installation.cluster_name, namespace=key.namespace, workload=key.slug, volume="")
         workload = self.workload(key)
+        present = Destination(s3=s3, cluster=origin.cluster) if (s3 := lane.effective.s3) else None
+        earlier = self.ledger.past.destinations(key, besides=present)
         if workload is None:
-            return Subject(key, lane, origin, None, {"metadata": {}, "spec": {}}, [], [], Storage())
+            storage = self._with_past(key, Storage())
+            return Subject(key, lane, origin, None, {"metadata": {}, "spec": {}}, [], [], storage, earlier)
         template = workload.template
         containers, missing = agent_containers(template, lane.effective)
         storage = find_storage(
             workload, template, containers, lane.effective, lambda family: self.claims.group((key.namespace, family))
         )
-        return Subject(key, lane, origin, workload, template, containers, missing, storage)
+        return Subject(
+            key, lane, origin, workload, template, containers, missing, self._with_past(key, storage), earlier
+        )
+
+    def _with_past(self, key: Key, storage: Storage) -> Storage:
+        """Adds the claims that the workload no longer mounts: to visit where that is safe, and otherwise to name."""
+        past, present = self.ledger.past, list(storage.volumes)
+        for name, used in past.volumes(key).items():
+            claim = self.claims.get(key.namespace, used.claim)
+            if claim is None or claim.deleting or any(volume.name == name for volume in present):
+                continue
+            users = self.workloads((key.namespace, claim_family(claim.name)))
+            described = f"claim {claim.name}, which it has used before"
+            if past.is_used_by_another(key, claim.name) or any(other.key != key for other in users):
+                storage.left_behind.append(f"{described} and another workload has used too; ask that one's policy")
+            elif not (present and claim.bound):
+                storage.left_behind.append(f"{described}; mount it again, or delete it")
+            else:
+                container = present[0].container
+                storage.volumes.append(Volume(claim, used.sub_path, container, used.paths, used.store_paths, True))
+        if past.has_overflowed(key):
+            storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
+        return storage
+
+    def forget_what_is_gone(self) -> bool:
+        """True if the ledger has changed. Call only when the mirrors are complete."""
+        return self.forget_spent_ties() | self.ledger.past.keep(
+            lambda namespace: self.namespaces.get(None, namespace) is not None,
+            lambda namespace, claim: self.claims.get(namespace, claim) is not None,
+        )
 
     def history(self, subject: Subject, action: str) -> list[LaunchedJob]:
         """The lane's Jobs, oldest first. Only those that one of its policies owns are believed."""

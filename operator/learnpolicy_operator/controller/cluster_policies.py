@@ -1,7 +1,7 @@
 """Sums a ClusterLearnPolicy's workloads, and purges the bucket for those that are gone."""
 
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
-from learnpolicy_operator.api.task import Origin
+from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
@@ -81,7 +81,9 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -
     runs.tidy(context, history, context.installation.jobs.history)
     effective = resolve_alone(policy)
     schedule = prunes.schedule_of(effective)
-    purges = policy.enforces and not policy.invalid and effective.s3 and effective.settings.archive.purge_after_days
+    _remember_bucket(context, policy, effective)
+    has_bucket = ledger.past.destinations(_key(policy), besides=None) or effective.s3
+    purges = policy.enforces and not policy.invalid and has_bucket and effective.settings.archive.purge_after_days
     # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
     paused = bool(ledger.cluster_holds) or effective.settings.prune.suspend
     revision = digest(effective.revision, sorted(ledger.holds))
@@ -108,7 +110,20 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -
         return pending._replace(message=f"In namespace {context.installation.namespace}: {pending.message}")
     if result and result.problems:
         return Verdict("False", result.problems[0].reason, result.problems[0].message)
-    return Verdict("True", "Swept", f"The last sweep of the bucket purged {result.purged if result else 0} entries")
+    said = [f"The last sweep of the bucket purged {result.purged if result else 0} entries"]
+    return Verdict("True", "Swept", ". ".join(said + (result.out_of_reach if result else [])))
+
+
+def _key(policy: StoredPolicy) -> Key:
+    return Key("", policy.kind, policy.name)
+
+
+def _remember_bucket(context: Context, policy: StoredPolicy, effective: Effective) -> None:
+    """Only what the policy itself has named: a sweep runs with the operator's credentials."""
+    if policy.enforces and effective.s3:
+        destination = Destination(s3=effective.s3, cluster=context.installation.cluster_name)
+        if context.world.ledger.past.add(_key(policy), destination):
+            context.save_ledger()
 
 
 def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
@@ -132,6 +147,7 @@ def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, p
     task = effective.task("sweep", origin).model_copy(
         update={"releases": [], "spared": sorted({f"{key.namespace}/{key.slug}" for key in others + held})}
     )
+    task.earlier = world.ledger.past.destinations(_key(policy), besides=task.destination)
     pod = manifests.bucket_pod(installation, effective, task)
     pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]
     job = manifests.job(purpose, [policy.reference], pod, installation.jobs.deadline_seconds)

@@ -47,6 +47,8 @@ def launch(
     destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
+    if context.world.ledger.past.add(subject.key, None if task.dry_run else task.destination):
+        context.save_ledger()
     node = holder.node if holder else None
     pod = manifests.volume_pod(context.installation, subject, volume, identity, task)
     purpose = purpose.model_copy(update={"claim": claim.name if claim else None, "node": node, "at": context.now})

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from posixpath import normpath
 
 from learnpolicy_operator.api.kinds import ROLE_LABEL, RUN_ANNOTATION
-from learnpolicy_operator.api.task import TASK_VARIABLE, Request, Task
+from learnpolicy_operator.api.policy import S3
+from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, Request, Task, earlier_variable
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.injection import IMAGE_USER, LIBRARY_VOLUME, RESTRICTED
@@ -89,13 +90,14 @@ def check_pod(installation: Installation, subject: Subject, pods: Iterable[Pod])
 
 
 def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Request | None = None) -> Task:
-    return subject.effective.task(
+    task = subject.effective.task(
         action,
         subject.origin.model_copy(update={"volume": volume.name}),
         paths=[normpath(f"{MOUNT}/{path}") for path in volume.paths],
         store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths],
         request=request,
     )
+    return task.model_copy(update={"earlier": subject.earlier, "volume_retired": volume.retired})
 
 
 def volume_pod(installation: Installation, subject: Subject, volume: Volume, identity: Identity, task: Task) -> Json:
@@ -123,17 +125,13 @@ def bucket_pod(installation: Installation, effective: Effective, task: Task, ide
         {"name": TASK_VARIABLE, "value": task.model_dump_json(exclude_none=True).replace("$", r"\u0024")}
     ]
     volumes: list[Json] = [{"name": "tmp", "emptyDir": {}}]
-    if task.s3 and task.s3.secret_name:
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
-            key = {"name": task.s3.secret_name, "key": name, "optional": name == "AWS_SESSION_TOKEN"}
-            env.append({"name": name, "valueFrom": {"secretKeyRef": key}})
-    if task.s3 and not effective.settings.prune.service_account_name:
+    accesses = [_access(task.s3)] if task.s3 else []
+    for variables, trust in accesses + [_access(each.s3, number) for number, each in enumerate(task.earlier)]:
+        env += variables
+        volumes += trust
+    if not effective.settings.prune.service_account_name:
         # Otherwise whoever may write a policy could borrow the node's own cloud identity.
         env.append({"name": "AWS_EC2_METADATA_DISABLED", "value": "true"})
-    if task.s3 and (bundle := task.s3.ca_bundle):
-        source = {"name": bundle.config_map_name, "items": [{"key": bundle.key or "ca.crt", "path": "ca.crt"}]}
-        volumes.append({"name": "trust", "configMap": source})
-        env.append({"name": "AWS_CA_BUNDLE", "value": "/trust/ca.crt"})
     container = {
         "name": CONTAINER,
         "image": installation.image,
@@ -156,6 +154,20 @@ def bucket_pod(installation: Installation, effective: Effective, task: Task, ide
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
+
+
+def _access(s3: S3, earlier: int | None = None) -> tuple[list[Json], list[Json]]:
+    """The variables and volumes with which a Job reaches a bucket. It starts without those of an earlier one."""
+    stem, trust = ("", "trust") if earlier is None else (earlier_variable(earlier, ""), f"trust-{earlier}")
+    env: list[Json] = []
+    for name in CREDENTIAL_VARIABLES if s3.secret_name else ():
+        key = {"name": s3.secret_name, "key": name, "optional": bool(stem) or name == "AWS_SESSION_TOKEN"}
+        env.append({"name": stem + name, "valueFrom": {"secretKeyRef": key}})
+    if not (bundle := s3.ca_bundle):
+        return env, []
+    source: Json = {"name": bundle.config_map_name, "items": [{"key": bundle.key or "ca.crt", "path": "ca.crt"}]}
+    env.append({"name": f"{stem}AWS_CA_BUNDLE", "value": f"/{trust}/ca.crt"})
+    return env, [{"name": trust, "configMap": source | ({"optional": True} if stem else {})}]
 
 
 def _resources(installation: Installation, effective: Effective) -> Json:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from learnpolicy_operator.api.status import Truth
+from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.catalog import Lane
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.workload import Key
@@ -32,6 +33,7 @@ class Observation:
     unanswered: set[str] = field(default_factory=set)
     """Prune requests whose runs have yet to finish."""
     out_of_reach: list[str] = field(default_factory=list)
+    earlier: list[Destination] = field(default_factory=list)
 
     @property
     def ready(self) -> Verdict:

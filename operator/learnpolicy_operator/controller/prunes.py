@@ -54,7 +54,7 @@ def due_time(
 def volumes_of(subject: Subject) -> list[Volume]:
     """With no volume left, the bucket is still purged and still gets its markers."""
     effective = subject.effective
-    needs_bucket = effective.s3 and (
+    needs_bucket = (effective.s3 or subject.earlier) and (
         effective.settings.archive.purge_after_days or effective.holds or effective.releases
     )
     return subject.storage.volumes or ([Volume()] if needs_bucket else [])

@@ -65,9 +65,9 @@ def _advance(context: Context, request: StoredRequest) -> tuple[RequestStatus, V
         runs.remove(context, [run for run in history if run.active])
         return _unfinished(obstacle)
 
-    bucket_only = [Volume()] if subject.effective.s3 and request.action == "erase" else []
+    bucket_only = [Volume()] if (subject.effective.s3 or subject.earlier) and request.action == "erase" else []
     done = []
-    for volume in subject.storage.volumes or bucket_only:
+    for volume in _volumes(request, subject) or bucket_only:
         last = next((run for run in reversed(history) if run.purpose.volume == volume.name), None)
         if last and last.result and (hopeless := [p for p in last.result.problems if p.reason in _HOPELESS]):
             return RequestStatus(phase="Failed"), Verdict("False", hopeless[0].reason, hopeless[0].message)
@@ -80,6 +80,11 @@ def _advance(context: Context, request: StoredRequest) -> tuple[RequestStatus, V
         verdict = conditions.no_volume(subject)
         return _unfinished(verdict) if verdict.status == "Unknown" else (RequestStatus(phase="Failed"), verdict)
     return _outcome(request, _out_of_reach(context, request, subject, done), [run.result for run in done if run.result])
+
+
+def _volumes(request: StoredRequest, subject: Subject) -> list[Volume]:
+    """Nothing is restored to a claim that the agent no longer reads."""
+    return [volume for volume in subject.storage.volumes if request.action == "erase" or not volume.retired]
 
 
 def _obstacle(context: Context, request: StoredRequest, subject: Subject, pods: Sequence[Pod]) -> Verdict | None:
@@ -115,8 +120,9 @@ def _work_on(
             context.again_at(last.finished + RETRY_AFTER)
             return setback
     selection = {name: value for name, value in request.spec.items() if name != "targetRef"}
+    present = [each.name for each in _volumes(request, subject)] if request.action == "restore" else []
     task = manifests.task_on(
-        subject, volume, request.action, Request.model_validate(selection | {"name": request.name})
+        subject, volume, request.action, Request.model_validate(selection | {"name": request.name, "volumes": present})
     )
     sequence = last.purpose.sequence + 1 if last else 0
     purpose = Purpose(
@@ -138,7 +144,8 @@ def _setback(request: StoredRequest, result: Result) -> Verdict | None:
 
 def _out_of_reach(context: Context, request: StoredRequest, subject: Subject, done: Sequence[LaunchedJob]) -> list[str]:
     if request.action == "restore":
-        return list(dict.fromkeys(what for run in done if run.result for what in run.result.out_of_reach))
+        named = [what for run in done if run.result for what in run.result.out_of_reach]
+        return list(dict.fromkeys([*named, *subject.storage.left_behind, *_unshipped(context, subject)]))
     found = subject.out_of_reach(done)
     if not subject.storage.volumes:
         found.append(f"its volumes: {conditions.no_volume(subject).message}")
@@ -147,6 +154,17 @@ def _out_of_reach(context: Context, request: StoredRequest, subject: Subject, do
         if ours & context.world.subject(other.key, subject.lane).storage.directories():
             found.append(f"the caches and the archive of {other.key.described}, which shares the data directory")
     return found
+
+
+def _unshipped(context: Context, subject: Subject) -> list[str]:
+    """The claims of the past that may have archives of their own, which no Job can move to another claim."""
+    emptied = {
+        run.purpose.volume
+        for run in context.world.last_prunes(subject)
+        if run.succeeded and run.result and not run.result.archived
+    }
+    left = [volume.name for volume in subject.storage.volumes if volume.retired and volume.name not in emptied]
+    return [f"the archives on the earlier claim {name}; set archive.s3, prune, and restore again" for name in left]
 
 
 def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Result]) -> tuple[RequestStatus, Verdict]:

@@ -125,7 +125,7 @@ class Worker:
         for mirror in self.context.world.mirrors:
             self._heartbeat = time.monotonic()
             mirror.replace(mirror.fetch(self.context.kube))
-        if self.context.world.forget_spent_ties():
+        if self.context.world.forget_what_is_gone():
             self.context.save_ledger()
         self.context.again_in(RELIST_SECONDS)
 

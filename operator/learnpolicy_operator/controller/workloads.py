@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from learnpolicy_operator.api.status import MAX_LISTED, LearnPolicyStatus, Setting
+from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting
 from learnpolicy_operator.cluster.catalog import DIRECTORY_CONFLICT, Coverage, StoredPolicy
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import summarize
@@ -66,6 +67,8 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         message = f"{invalid.key} cannot be read ({invalid.invalid}); nothing changes until it is corrected"
         return Observation(subject.key, subject.lane, {"Ready": Verdict("False", "InvalidSpec", message)})
 
+    if not subject.effective.audit:
+        _remember(context, subject)
     injected = _injected(context, subject, pods)
     pruning = prunes.tend(context, subject, pods, wait_for_pods=injected.status == "Unknown" and bool(pods))
     last = context.world.last_prunes(subject)
@@ -92,7 +95,27 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         next_prune=pruning.next_time,
         unanswered=pruning.unanswered,
         out_of_reach=subject.out_of_reach(last),
+        earlier=subject.earlier,
     )
+
+
+def _remember(context: Context, subject: Subject) -> None:
+    """Notes the workload's claims, and whether its Jobs have reached the bucket. `launch` notes the bucket itself."""
+    past, revision = context.world.ledger.past, subject.effective.revision
+    changed = past.add(subject.key, None, subject.storage.volumes)
+    own = [run for run in context.world.runs.group(subject.key) if run.namespace == subject.key.namespace]
+    results = [run.result for run in own if run.purpose.revision == revision and not run.purpose.lane]
+    if subject.destination and results:
+        refused = [bool(result and _never_reached_the_bucket(result)) for result in results]
+        if all(refused) or any(result and not no for result, no in zip(results, refused, strict=True)):
+            changed |= past.settle(subject.key, subject.destination, reached=not all(refused))
+    if changed:
+        context.save_ledger()
+
+
+def _never_reached_the_bucket(result: Result) -> bool:
+    refused = any(problem.reason.startswith(("Bucket", "NoCredentials")) for problem in result.problems)
+    return refused and not result.shipped
 
 
 def _injected(context: Context, subject: Subject, pods: Sequence[Pod]) -> Verdict:
@@ -132,6 +155,9 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
         document.effective = {path: Setting(value=value, source=source) for path, (value, source) in explained.items()}
         document.revision, document.limits = effective.revision, effective.limits
         document.cluster = context.installation.cluster_name
+        document.earlier_archives = [
+            EarlierArchive(s3=each.s3.wire(), cluster=each.cluster) for each in seen.earlier
+        ] or None
         document.pods = f"{seen.injected}/{seen.pods}"
         document.last_prune, document.next_prune_time = summarize(seen.runs), seen.next_prune
         document.out_of_reach = seen.out_of_reach[:MAX_LISTED] or None

@@ -14,6 +14,7 @@ from learnpolicy_operator.api.task import TASK_VARIABLE, Task
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.job.message import termination_message
 from learnpolicy_operator.job.stopping import exit_now, stop_on_signals
+from learnpolicy_operator.job.unreported import carry_over
 from learnpolicy_operator.run.outcome import log
 
 RESULT_VARIABLE = "LEARNPOLICY_RESULT"
@@ -52,7 +53,9 @@ def _run(orders: str) -> Result:
         return Result(outcome="Failed", problems=[Problem(step="prune", reason="InvalidTask", message=message)])
     fields_of_task = {"action": task.action, "origin": task.origin.wire(), "revision": task.revision}
     log.info("Started", extra={"fields": fields_of_task})
-    return execute(task)
+    result = execute(task)
+    carry_over(task, result)
+    return result
 
 
 if __name__ == "__main__":

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.archive import receipts
+from learnpolicy_operator.archive import past, receipts
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.job import reports
 from learnpolicy_operator.job.actions.erase import erase
@@ -13,8 +13,8 @@ from learnpolicy_operator.job.actions.restore import restore
 from learnpolicy_operator.job.actions.sweep import sweep
 from learnpolicy_operator.job.exclusion import one_run_at_a_time
 from learnpolicy_operator.job.execution import Execution
-from learnpolicy_operator.job.stopping import Interrupted
 from learnpolicy_operator.run.errors import Failure, explain
+from learnpolicy_operator.run.interruption import Interrupted
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome, Progress
 
@@ -47,24 +47,37 @@ def _on_one_workload(job: Execution) -> None:
     unreachable: list[str] = []
     with outcome.attempt(orders.step, "The pods' reports"):
         unreachable = reports.collect(orders, outcome)
-    with outcome.attempt(orders.step, "The data directory"):
-        if orders.task.action == "prune":
-            prune(job)
-        elif not job.storage.has_failed:  # Otherwise neither a hold nor an earlier receipt could be seen.
-            _answer_request(job, unreachable)
+    if orders.task.volume_retired:
+        outcome.result.reports = PodReports()
+    try:
+        with outcome.attempt(orders.step, "The data directory"):
+            if orders.task.action == "prune":
+                prune(job)
+            elif not job.storage.has_failed:  # Otherwise neither a hold nor an earlier receipt could be seen.
+                _answer_request(job, unreachable)
+    except Interrupted:
+        with outcome.attempt(orders.step, "The receipt"):
+            job.receipt.draft()
+        raise
     with outcome.attempt(orders.bucket_step, "The receipt"):
         job.receipt.close()
+    if job.storage.is_usable and not orders.dry_run:
+        with outcome.attempt(orders.bucket_step, "The note of the bucket"):
+            # Shipping leaves the note. This is for a place with only receipts, or one that another volume shipped to.
+            if not past.is_remembered(orders) and next(job.storage.bucket.directories(), None):
+                past.remember(orders)
 
 
 def _answer_request(job: Execution, unreachable: list[str]) -> None:
     task, outcome = job.orders.task, job.outcome
     if not task.request or (task.action == "erase" and not task.request.user_id):
         raise Failure("InvalidTask", f"The task to {task.action} does not say what; report this")
-    earlier = receipts.earlier_attempts(job.orders, job.storage)
+    earlier = receipts.earlier_attempts(job.orders, outcome, job.storage)
     if done := next((receipt for receipt in earlier if receipt.finished), None):
         outcome.result = done.result.model_copy(update={"already_done": True, "reports": outcome.result.reports})
     elif task.action == "erase":
         assert task.request.user_id
+        earlier += receipts.unfinished_erasures(job.orders, outcome, job.storage, task.request.user_id)
         erase(job, task.request.user_id, earlier, unreachable=unreachable)
     else:
         restore(job, task.request, earlier)

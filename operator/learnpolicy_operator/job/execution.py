@@ -22,6 +22,12 @@ class Execution:
 
     @classmethod
     def begin(cls, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> Self:
-        """Places and lifts the task's hold markers, so that no action runs before they are in force."""
+        """Places and lifts the task's hold markers, so that no action runs before they are in force.
+
+        A prune sees to those in the bucket itself, after it has evicted.
+        """
         holds = Holds(orders, outcome, storage)
-        return cls(orders, outcome, storage, holds, ReceiptWriter(orders, outcome, storage, holds.apply()))
+        holds.mark_volume()
+        if orders.task.action != "prune":
+            holds.mark_buckets()
+        return cls(orders, outcome, storage, holds, ReceiptWriter(orders, outcome, storage, holds.changes))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import Step
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import OutOfReach, Store
@@ -39,9 +40,11 @@ def stores_of(
     for name in unreachable:
         outcome.out_of_reach(f"The agent has used the {name} backend, which must be erased with its own tools")
     _name_other_directories(orders, outcome)
-    if storage.is_usable:
-        for key in sorted({key for backend in BACKENDS for key in backend.unowned_keys(user)}):
-            if next(storage.bucket.versions(f"{key}/"), None):
+    storage.name_the_rest(holding=f"{user_key(user)}/")
+    unowned = sorted({key for backend in BACKENDS for key in backend.unowned_keys(user)})
+    for place in storage.everywhere():
+        with outcome.attempt("erase", "The bucket"):
+            if any(next(place.bucket.versions(f"{key}/"), None) for key in unowned):
                 outcome.out_of_reach("The bucket has objects from shared stores, whose entries cannot be told apart")
 
 

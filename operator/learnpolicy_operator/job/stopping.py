@@ -5,16 +5,14 @@ import signal
 import sys
 from typing import NoReturn
 
-
-class Interrupted(BaseException):
-    """Not an Exception, so that the handling of one bad store does not swallow it."""
+from learnpolicy_operator.run.interruption import interrupt
 
 
 def stop_on_signals() -> None:
     def stop(*_: object) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)
-        raise Interrupted
+        interrupt()
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)

@@ -16,6 +16,9 @@ class Failure(Exception):
 class BucketFailure(Failure):
     """The bucket as a whole cannot be used, so a run does not try it again for each store."""
 
+    earlier: str | None = None
+    """The URL of the place, if it is one of the workload's past. The run names it, and does not fail over it."""
+
 
 _FULL = ("VolumeFull", "free some space or enlarge the volume")
 _DENIED = ("PermissionDenied", "the Job's user, which is the agent's, needs to read and write it")

@@ -19,7 +19,12 @@ class Outcome:
     def __init__(self, *, dry_run: bool, progress: Progress | None = None) -> None:
         self.result = Result(dry_run=dry_run)
         self.progress = progress or (lambda _: None)
-        self.bucket_failed = False
+        self.failed_buckets: set[str | None] = set()
+        """The earlier ones by URL, and None for the present one."""
+
+    @property
+    def bucket_failed(self) -> bool:
+        return None in self.failed_buckets
 
     @contextmanager
     def attempt(self, step: Step, subject: str) -> Iterator[None]:
@@ -30,7 +35,11 @@ class Outcome:
             self.fail(step, explain(error, subject))
 
     def fail(self, step: Step, failure: Failure) -> None:
-        self.bucket_failed |= isinstance(failure, BucketFailure)
+        if isinstance(failure, BucketFailure):
+            self.failed_buckets.add(failure.earlier)
+            if failure.earlier:
+                self.out_of_reach(f"The earlier archive {failure.earlier} could not be visited: {failure}")
+                return
         problem = Problem(step=step, reason=failure.reason, message=str(failure), retry=failure.retry)
         problems = self.result.problems
         if problem in problems:

@@ -29,40 +29,56 @@ class Audit(Model):
     """One for each run, oldest first."""
     unreadable: list[str]
     verification: Verification | None = None
+    out_of_reach: list[str] = []
+    """Earlier archives that were not visited, and objects that could not be read."""
 
     @property
     def is_clean(self) -> bool:
         found = self.verification
-        return not (self.unreadable or (found and (found.changed or found.missing)))
+        return not (self.unreadable or self.out_of_reach or (found and (found.changed or found.missing)))
 
 
 def audit(task: Task, *, verify: bool = False, progress: Progress | None = None) -> Audit:
-    """Changes nothing. Raises Failure if the bucket cannot be read."""
+    """Changes nothing. Raises Failure if the present bucket cannot be read."""
     orders, outcome = Orders(task, datetime.now(UTC)), Outcome(dry_run=task.dry_run, progress=progress)
+    verification = Verification() if verify else None
+    parts = dict(receipts.on_volume(orders))
     with connected(orders, outcome) as storage:
-        if storage.has_failed:
-            raise Failure(outcome.result.problems[0].reason, outcome.result.problems[0].message)
-        found = _read(orders, storage, outcome.progress)
-        if verify:
-            found.verification = _verify(orders, storage, outcome.progress, found.receipts)
-        return found
+        for place in storage.everywhere():
+            with outcome.attempt("ship", "The bucket"):
+                own = _read(place, outcome)
+                parts |= own
+                if verification:
+                    _verify(place, outcome, own, verification)
+        storage.name_the_rest()
+    if problems := outcome.result.problems:
+        raise Failure(problems[0].reason, problems[0].message)
+    return Audit(
+        receipts=_runs(parts.values()),
+        unreadable=[name for name, receipt in parts.items() if receipt is None],
+        verification=verification,
+        out_of_reach=outcome.result.out_of_reach,
+    )
 
 
-def _read(orders: Orders, storage: ObjectStorage, progress: Progress) -> Audit:
+def _read(storage: ObjectStorage, outcome: Outcome) -> dict[str, Receipt | None]:
+    parts: dict[str, Receipt | None] = {}
+    for name, receipt in receipts.in_bucket(storage):
+        parts[name] = receipt
+        outcome.progress(f"Reading receipts: {len(parts):,}")
+    return parts
+
+
+def _runs(parts: Iterable[Receipt | None]) -> list[Receipt]:
     runs: dict[str, list[Receipt]] = defaultdict(list)
-    unreadable = []
-    for name, receipt in receipts.read(orders, storage):
-        progress(f"Reading receipts: {len(runs):,}")
-        if receipt:
-            runs[receipt.run].append(receipt)
-        else:
-            unreadable.append(name)
-    return Audit(receipts=sorted(map(_joined, runs.values()), key=lambda receipt: receipt.at), unreadable=unreadable)
+    for receipt in filter(None, parts):
+        runs[receipt.run].append(receipt)
+    return sorted(map(_joined, runs.values()), key=lambda receipt: receipt.at)
 
 
 def _joined(parts: list[Receipt]) -> Receipt:
     parts = sorted(parts, key=lambda receipt: receipt.part)
-    lists = {name: [key for part in parts for key in getattr(part, name)] for name in ("added", "removing")}
+    lists = {name: [key for part in parts for key in getattr(part, name)] for name in ("added", "removing", "kept")}
     return parts[-1].model_copy(update=lists)
 
 
@@ -70,34 +86,38 @@ def _removed(history: Iterable[Receipt]) -> set[str]:
     return {key for receipt in history for key in set(receipt.removing) - set(receipt.kept)}
 
 
-def _verify(orders: Orders, storage: ObjectStorage, progress: Progress, history: list[Receipt]) -> Verification:
-    found = Verification()
-    if not storage.is_usable:
-        return found
-    bucket = storage.bucket
+def _verify(storage: ObjectStorage, outcome: Outcome, parts: dict[str, Receipt | None], found: Verification) -> None:
+    bucket, history = storage.bucket, _runs(parts.values())
 
-    def check(key: ObjectKey) -> tuple[str, bool | None]:
+    def check(key: ObjectKey) -> tuple[str, bool | Failure]:
         try:
-            return str(key), None if bucket.read(key) is None else True
+            return str(key), bucket.read(key) is not None
         except BucketFailure:
             raise
-        except Failure:
-            return str(key), False
+        except Failure as failure:
+            return str(key), failure
 
     shipped = {key for receipt in history for key in receipt.added}
     absent = shipped - _removed(history)
     # What should be there is asked for by name: after a large delete, SeaweedFS's listings briefly leave objects out.
-    for key, intact in bucket.each(check, filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys()))))):
-        if intact is None:
+    for key, state in bucket.each(check, filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys()))))):
+        if state is False:
             continue
         absent.discard(key)
-        if not intact:
-            found.changed.append(key)
+        if isinstance(state, Failure) and state.reason != "ObjectChanged":
+            outcome.out_of_reach(str(state))
+        elif isinstance(state, Failure):
+            found.changed.append(_named(storage, key))
         elif key in shipped:
             found.intact += 1
         else:
-            found.unrecorded.append(key)
-        progress(f"Verifying: {found.intact:,} objects")
-    # A purge that ran while we were reading has left its receipt since.
-    found.missing = sorted(absent - _removed(_read(orders, storage, progress).receipts)) if absent else []
-    return found
+            found.unrecorded.append(_named(storage, key))
+        outcome.progress(f"Verifying: {found.intact:,} objects")
+    if absent:  # A purge that ran while we were reading has left its receipt since.
+        absent -= _removed(_runs(_read(storage, outcome).values()))
+    found.missing += [_named(storage, key) for key in sorted(absent)]
+
+
+def _named(storage: ObjectStorage, key: str) -> str:
+    bucket = storage.bucket
+    return f"s3://{bucket.spec.bucket}/{bucket.prefix}{key}" if bucket.earlier else key

@@ -1,11 +1,13 @@
 """Destroys one person's data in the stores and in the bucket."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from learnpolicy import erasures
 from learnpolicy.layout import user_key
-from learnpolicy_operator.archive.destroy import destroy, survey
+from learnpolicy_operator.archive.destroy import Doomed, destroy, survey
 from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.registry import visits
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.execution import Execution
@@ -14,7 +16,7 @@ from learnpolicy_operator.run import volume
 
 def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: list[str]) -> None:
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
-    if not job.holds.may_destroy():
+    if not all(job.holds.may_destroy(place) for place in (storage, *storage.earlier())):
         return
     _tell_running_agents(job, user)
     # Counted first and recorded, so that a run that finishes a killed one's work does not say that it found nothing.
@@ -22,8 +24,8 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
     for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
         with outcome.attempt("erase", store.address.label):
             found.append((store, sum(1 for _ in store.records_of(user))))
-    objects = list(survey(storage, storage.bucket.versions(f"{user_key(user)}/"))) if storage.is_usable else []
-    total = sum(count for _, count in found) + sum(doomed.records for doomed in objects)
+    objects = _objects_of(job, user)
+    total = sum(count for _, count in found) + sum(doomed.records for _, each in objects for doomed in each)
     planned = max(total, *(receipt.planned or 0 for receipt in earlier), 0)
     if found or objects:
         job.receipt.note(planned=planned)
@@ -41,13 +43,29 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
         for left in backend.finish_erasure(at, user):
             outcome.out_of_reach(left.what)
     kept = 0
-    for erased, locked in destroy(objects, storage, job.holds, job.receipt, dry_run=orders.dry_run):
+
+    def tally(erased: int) -> None:
         result.erased += erased
-        kept += locked
         outcome.progress(f"Erasing: {result.erased:,} of {planned:,} entries")
+
+    for place, doomed in objects:
+        with outcome.attempt("erase", "The bucket"):
+            kept += destroy(doomed, place, job.holds, job.receipt, tally, dry_run=orders.dry_run)
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
     result.not_found = not (planned or objects or result.problems)
+
+
+def _objects_of(job: Execution, user: str) -> list[tuple[ObjectStorage, list[Doomed]]]:
+    """An object counts once, though a bucket may have been copied, or be known under two endpoints."""
+    found = []
+    seen: set[str] = set()
+    for place in job.storage.everywhere():
+        with job.outcome.attempt("erase", "The bucket"):
+            if objects := list(survey(place, place.bucket.versions(f"{user_key(user)}/"))):
+                found.append((place, [replace(each, records=0) if each.key in seen else each for each in objects]))
+                seen.update(each.key for each in objects)
+    return found
 
 
 def _tell_running_agents(job: Execution, user: str) -> None:

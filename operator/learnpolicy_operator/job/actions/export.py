@@ -22,21 +22,25 @@ def export(user: str, orders: Orders, outcome: Outcome) -> Iterator[Record]:
         for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
             with outcome.attempt("erase", store.address.label):
                 yield from (found._asdict() for found in store.records_of(user))
-        if storage.is_usable:
-            yield from (found._asdict() for found in _shipped(user, outcome, storage))
+        seen: set[str] = set()
+        for place in storage.everywhere():
+            with outcome.attempt("erase", "The bucket"):
+                yield from (found._asdict() for found in _shipped(user, outcome, place, seen))
 
 
-def _shipped(user: str, outcome: Outcome, storage: ObjectStorage) -> Iterator[Found]:
+def _shipped(user: str, outcome: Outcome, storage: ObjectStorage, seen: set[str]) -> Iterator[Found]:
+    """`seen` are the keys already given: a bucket may have been copied, or be known under two endpoints."""
     bucket = storage.bucket
     # A plain delete leaves an object held, as an old version. All versions of one key are alike.
     versions = (version for version in bucket.versions(f"{user_key(user)}/") if not version.deleted)
     for name, group in groupby(versions, lambda version: version.key):
-        if not (key := ObjectKey.parse(name)):
+        if name in seen or not (key := ObjectKey.parse(name)):
             continue
         outcome.progress("Reading the bucket")
         with outcome.attempt("erase", "An object"):
             for _, record in rows(bucket.read(key, next(group).id) or b""):
                 record.pop(ENVELOPE, None)
                 yield Found("shipped", f"s3://{bucket.spec.bucket}/{bucket.prefix}{key}", record)
+            seen.add(name)
         if storage.has_failed:
             return

@@ -1,6 +1,7 @@
 """The scheduled run: apply the limits to every store, purge what is past its time, and ship the rest."""
 
 from learnpolicy_operator.archive import sweep_marker
+from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
 from learnpolicy_operator.backends.protocols import OutOfReach, Store
@@ -10,36 +11,52 @@ from learnpolicy_operator.job.execution import Execution
 
 
 def prune(job: Execution) -> None:
+    """The bucket is asked for nothing until the limits hold, so that one which hangs delays no eviction."""
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
+    archives = _evict(job)
+    with outcome.attempt("prune", "The receipt"):
+        job.receipt.draft()
+    job.holds.mark_buckets()
+    for place in () if orders.dry_run else storage.everywhere(Trust.FULL):
+        with outcome.attempt("ship", "The sweep marker"):
+            sweep_marker.update(place.bucket, orders.task.purge_policy)
     if storage.is_usable and not orders.dry_run:
-        with outcome.attempt("ship", "The claim"):
-            sweep_marker.update(storage.bucket, orders.task.purge_policy)
+        with outcome.attempt("ship", "The receipt"):
+            job.receipt.forward()
     shipper = Shipper(orders, outcome, storage, job.receipt)
     seen: set[Remnant] = set()
-    ageless: list[OutOfReach] = []
-    undated = 0
-    for store in search.stores(orders, outcome, "prune"):
-        if isinstance(store, OutOfReach):
-            ageless.append(store)
-            continue
-        result.stores += 1
-        outcome.progress(f"Pruning: {result.stores:,} stores")
-        # Apart, so that a store that cannot be pruned still has its archive shipped and purged.
-        with outcome.attempt("prune", store.address.label):
-            undated += _apply_limits(job, store)
-        if store.archive:
-            with outcome.attempt("ship" if orders.task.s3 else "purge", store.address.label):
-                _tend_archive(job, shipper, store.archive)
-            with outcome.attempt("purge", store.address.label):
-                purge.purge_remnants(job, store.archive, seen)
+    for number, archive in enumerate(archives):
+        outcome.progress(f"Archiving: {number:,} of {len(archives):,} stores")
+        with outcome.attempt("ship" if orders.task.s3 else "purge", archive.address.label):
+            _tend_archive(job, shipper, archive)
+        with outcome.attempt("purge", archive.address.label):
+            purge.purge_remnants(job, archive, seen)
     shipper.settle()
     if orders.dry_run:
         result.archived += sum(result.evicted.values())
         if storage.is_usable:
             result.shipped, result.archived = result.archived, 0
-    with outcome.attempt("purge", "The bucket"):
-        purge.purge_bucket(job)
+    purge.purge_buckets(job)
+
+
+def _evict(job: Execution) -> list[VolumeArchive]:
+    """Returns the stores' archives. A store that cannot be pruned still has its archive shipped and purged."""
+    outcome, result = job.outcome, job.outcome.result
+    archives: list[VolumeArchive] = []
+    ageless: list[OutOfReach] = []
+    undated = 0
+    for store in search.stores(job.orders, outcome, "prune"):
+        if isinstance(store, OutOfReach):
+            ageless.append(store)
+            continue
+        result.stores += 1
+        outcome.progress(f"Pruning: {result.stores:,} stores")
+        with outcome.attempt("prune", store.address.label):
+            undated += _apply_limits(job, store)
+        if store.archive:
+            archives.append(store.archive)
     _name_what_never_expires(job, undated, ageless)
+    return archives
 
 
 def _apply_limits(job: Execution, store: Store) -> int:

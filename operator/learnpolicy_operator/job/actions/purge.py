@@ -7,10 +7,15 @@ from learnpolicy.store.records import Record
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.batches import evicted_at, stamped
 from learnpolicy_operator.archive.destroy import destroy, survey
+from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.sidecars import ArchiveFile, Remnant, VolumeArchive
+from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.run.errors import Failure
 from learnpolicy_operator.run.orders import Orders
+
+HOLD_SECONDS = 5
+"""While files on the volume are purged, the bucket is asked for holds this often, and not once for each file."""
 
 
 def purge_file(job: Execution, file: ArchiveFile) -> int:
@@ -60,10 +65,19 @@ def purge_remnants(job: Execution, archive: VolumeArchive, seen: set[Remnant]) -
                 result.quarantined -= file.is_quarantined
 
 
-def purge_bucket(job: Execution) -> None:
+def purge_buckets(job: Execution) -> None:
     """Covers the objects of all the workload's volumes, since a volume that is gone has no Job of its own."""
-    orders, outcome, storage = job.orders, job.outcome, job.storage
-    if not (storage.is_usable and orders.task.purge_after_days) or outcome.result.held:
+    if not job.orders.task.purge_after_days:
+        return
+    for storage in job.storage.everywhere(Trust.FULL):
+        with job.outcome.attempt("purge", "The bucket"):
+            _purge_bucket(job, storage)
+    job.storage.name_the_rest(Trust.FULL)
+
+
+def _purge_bucket(job: Execution, storage: ObjectStorage) -> None:
+    orders, outcome = job.orders, job.outcome
+    if outcome.result.held:
         return
     first_day_kept = keys.day_of(max(0, _cutoff(orders, whole_days=True)))
     expired = (
@@ -71,12 +85,13 @@ def purge_bucket(job: Execution) -> None:
         for version in storage.bucket.versions()
         if (key := keys.ObjectKey.parse(version.key)) and key.day < first_day_kept
     )
-    outcome.progress("Purging the bucket")
-    kept = 0
-    for purged, locked in destroy(survey(storage, expired), storage, job.holds, job.receipt, dry_run=orders.dry_run):
+
+    def count(purged: int) -> None:
         outcome.result.purged += purged
-        kept += locked
         outcome.progress(f"Purging the bucket: {outcome.result.purged:,} entries")
+
+    count(0)
+    kept = destroy(survey(storage, expired), storage, job.holds, job.receipt, count, dry_run=orders.dry_run)
     if kept:
         message = f"An object lock keeps objects that are past purgeAfterDays ({kept}); they are purged when it ends"
         outcome.fail("purge", Failure("ObjectLocked", message))
@@ -92,7 +107,7 @@ def _cutoff(orders: Orders, *, whole_days: bool) -> float:
 
 def _may_purge(job: Execution) -> bool:
     with job.outcome.attempt("purge", "The receipt"):
-        if job.holds.may_destroy():
+        if job.holds.may_destroy(within=HOLD_SECONDS):
             job.receipt.begin()
             return True
     return False

@@ -8,7 +8,7 @@ from learnpolicy.layout import user_key
 from learnpolicy.retention import parse_time
 from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record
-from learnpolicy_operator.api.task import Request
+from learnpolicy_operator.api.task import Origin, Request
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.batches import ENVELOPE, address_of, evicted_at, rows
@@ -16,6 +16,7 @@ from learnpolicy_operator.archive.keys import ObjectKey
 from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import ArchiveFile
+from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, OutOfReach, Store
 from learnpolicy_operator.backends.registry import BACKENDS, visits
 from learnpolicy_operator.job import search
@@ -26,8 +27,23 @@ from learnpolicy_operator.run.orders import Orders
 MAX_ENTRIES = 50_000
 """Into one store at once. They are all in memory, as they will be in the agent's."""
 
+_OTHER_REPLICA = OutOfReach("Some objects came from another replica's volume; restore those with its --volume")
+
 _Identity = tuple[str, str, str]
-_Place = ArchiveFile | ObjectKey
+
+
+@dataclass(frozen=True)
+class _Object:
+    key: ObjectKey
+    storage: ObjectStorage = field(compare=False)
+    url: str
+    """Tells apart the same key in two places."""
+
+    def __str__(self) -> str:
+        return self.url
+
+
+_Place = ArchiveFile | _Object
 
 
 @dataclass
@@ -36,7 +52,7 @@ class _Target:
 
     store: Store
     files: list[ArchiveFile] = field(default_factory=list)
-    objects: list[ObjectKey] = field(default_factory=list)
+    objects: list[_Object] = field(default_factory=list)
 
 
 def restore(job: Execution, request: Request, earlier: list[Receipt]) -> None:
@@ -44,8 +60,10 @@ def restore(job: Execution, request: Request, earlier: list[Receipt]) -> None:
     targets = _on_volume(job, request)
     if job.storage.has_failed:
         return
-    if job.storage.is_usable and job.orders.homes:
-        _add_objects(job, request, targets)
+    for storage in job.storage.everywhere() if job.orders.homes else ():
+        with outcome.attempt("restore", "The bucket"):
+            _add_objects(job, storage, request, targets)
+    job.storage.name_the_rest(holding=_prefix(request))
     fates: Counter[str] = Counter()
     for target in targets.values():
         if job.storage.has_failed:
@@ -82,28 +100,46 @@ def _on_volume(job: Execution, request: Request) -> dict[Address, _Target]:
     return targets
 
 
-def _add_objects(job: Execution, request: Request, targets: dict[Address, _Target]) -> None:
+def _prefix(request: Request) -> str:
+    return f"{user_key(request.user_id)}/" if request.user_id else ""
+
+
+def _add_objects(job: Execution, storage: ObjectStorage, request: Request, targets: dict[Address, _Target]) -> None:
     first_day = keys.day_of(request.evicted_after.timestamp()) if request.evicted_after else None
-    for name in job.storage.bucket.keys(f"{user_key(request.user_id)}/" if request.user_id else ""):
+    bucket, origin = storage.bucket, job.orders.task.origin
+    for name in bucket.keys(_prefix(request)):
         key = ObjectKey.parse(name)
-        if not key or key.volume != keys.segment(job.orders.task.origin.volume):
+        if not key or request.store not in (None, key.store) or (first_day and key.day < first_day):
             continue
-        if request.store not in (None, key.store) or (first_day and key.day < first_day):
+        heir = _heir(keys.text_of(key.volume), origin, request.volumes)
+        if heir not in (None, origin.volume):
             continue
         job.outcome.progress("Searching the bucket")
+        shipped = _Object(key, storage, f"{bucket.earlier or ''}{key}")
         with job.outcome.attempt("restore", "An object"):
-            if record := next(_selected_in(job, request, key), None):
-                store = _store_at(job.orders, address_of(key, record, request.user_id))
+            if record := next(_selected_in(request, shipped), None):
+                store = _store_at(job.orders, address_of(key, record, request.user_id)) if heir else _OTHER_REPLICA
                 if isinstance(store, OutOfReach):
                     job.outcome.out_of_reach(store.what)
                 else:
-                    targets.setdefault(store.address, _Target(store)).objects.append(key)
-        if job.storage.has_failed:
+                    targets.setdefault(store.address, _Target(store)).objects.append(shipped)
+        if storage.has_failed:
             return
 
 
-def _selected_in(job: Execution, request: Request, key: ObjectKey) -> Iterator[Record]:
-    return (record for _, record in rows(job.storage.bucket.read(key) or b"") if _is_selected(request, record))
+def _heir(volume: str, origin: Origin, present: list[str]) -> str | None:
+    """The volume that takes back what this one shipped: itself if it is still in use. None if that cannot be told."""
+    if volume == origin.volume or volume in present:
+        return volume
+    if not present:
+        return None if origin.workload.startswith("statefulset.") else origin.volume
+    # A StatefulSet's claims end in the ordinal of their pod.
+    return next((name for name in present if name.rpartition("-")[2] == volume.rpartition("-")[2]), present[0])
+
+
+def _selected_in(request: Request, shipped: _Object) -> Iterator[Record]:
+    content = shipped.storage.bucket.read(shipped.key) if shipped.storage.is_usable else None
+    return (record for _, record in rows(content or b"") if _is_selected(request, record))
 
 
 def _is_selected(request: Request, record: Record) -> bool:
@@ -140,10 +176,10 @@ def _candidates(job: Execution, request: Request, target: _Target) -> Iterator[t
                     yield file, record
         except DamagedArchive:
             file.set_aside(job.outcome)
-    for key in target.objects:
-        for record in _selected_in(job, request, key):
+    for shipped in target.objects:
+        for record in _selected_in(request, shipped):
             del record[ENVELOPE]
-            yield key, record
+            yield shipped, record
 
 
 def _restore_into(job: Execution, request: Request, target: _Target, fates: Counter[str]) -> None:
@@ -189,19 +225,20 @@ def _take_out(job: Execution, place: _Place, moved: set[_Identity]) -> None:
     if isinstance(place, ArchiveFile):
         place.rewrite(lambda record: None if _identity(record) in moved else record)
         return
-    bucket, receipt = job.storage.bucket, job.receipt
-    old = list(bucket.versions(str(place)))
-    head = bucket.head(keys.Version(str(place)))
+    if not place.storage.is_usable:
+        return
+    key, at, bucket, receipt = place.key, place.storage, place.storage.bucket, job.receipt
+    old = list(bucket.versions(str(key)))
+    head = bucket.head(keys.Version(str(key)))
     if not (head and head.locked):
-        rest = b"".join(line for line, record in rows(bucket.read(place) or b"") if _identity(record) not in moved)
-        successor = replace(place, digest=keys.digest(rest))
+        rest = b"".join(line for line, record in rows(bucket.read(key) or b"") if _identity(record) not in moved)
+        successor = replace(key, digest=keys.digest(rest))
         if rest:
             bucket.ship(successor, rest)
-        receipt.note(added=[str(successor)] if rest else [], removing=[str(place)])
+        receipt.note(added=[str(successor)] if rest else [], removing=[str(key)], at=at)
         if not bucket.destroy(old):
             return
-        receipt.kept.append(str(place))
+        receipt.note(kept=[str(key)], removing=[str(successor)] if rest else [], at=at)
         if rest:
-            receipt.note(removing=[str(successor)])
             bucket.destroy(list(bucket.versions(str(successor))))
     job.outcome.out_of_reach("An object lock keeps copies of restored entries in the bucket")

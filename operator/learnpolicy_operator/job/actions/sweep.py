@@ -1,23 +1,31 @@
 """Purges the objects of workloads that may be gone. A marker in the bucket says whose purge time applies to each."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.archive import keys, sweep_marker
 from learnpolicy_operator.archive.storage import ObjectStorage
-from learnpolicy_operator.job.actions.purge import purge_bucket
+from learnpolicy_operator.job.actions.purge import purge_buckets
 from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.run.errors import Failure
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 
+if TYPE_CHECKING:
+    from learnpolicy_operator.archive.bucket import Bucket
+
 
 def sweep(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
     """Purge each workload that is marked for the task's purge policy, as a run of its own with its own receipt."""
+    for place in storage.everywhere() if orders.task.purge_policy else ():
+        with outcome.attempt("purge", "The bucket"):
+            # Up from the prefix of a namespace and a workload, to that of the cluster.
+            _sweep_cluster(orders, outcome, place.bucket.at(place.bucket.prefix.rsplit("/", 3)[0] + "/"))
+
+
+def _sweep_cluster(orders: Orders, outcome: Outcome, cluster: "Bucket") -> None:
     task = orders.task
-    if not (storage.is_usable and task.purge_policy):
-        return
-    cluster = storage.bucket.at(keys.cluster_prefix(task))
     for namespace in cluster.directories():
         for prefix in cluster.directories(namespace):
             names = [keys.text_of(part) for part in prefix.split("/")]
@@ -27,7 +35,7 @@ def sweep(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
             origin = Origin(cluster=task.origin.cluster, namespace=names[0], workload=names[1], volume="")
             own_orders = replace(orders, task=task.model_copy(update={"origin": origin}))
             own = Outcome(dry_run=orders.dry_run, progress=outcome.progress)
-            _sweep_workload(Execution.begin(own_orders, own, ObjectStorage(own, bucket)))
+            _sweep_workload(Execution.begin(own_orders, own, ObjectStorage(own, replace(bucket, earlier=None))))
             outcome.result.purged += own.result.purged
             outcome.result.held |= own.result.held
             for problem in own.result.problems:
@@ -36,7 +44,6 @@ def sweep(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
 
 
 def _sweep_workload(job: Execution) -> None:
-    with job.outcome.attempt("purge", "The bucket"):
-        purge_bucket(job)
+    purge_buckets(job)
     with job.outcome.attempt("purge", "The receipt"):
         job.receipt.close()
