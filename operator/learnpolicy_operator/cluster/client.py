@@ -43,9 +43,8 @@ SECRETS = Resource("v1", "Secret", "secrets")
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 JOBS = Resource("batch/v1", "Job", "jobs", ROLE_LABEL)
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
-STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets")
 WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
-BY_KIND = {r.kind: r for r in (POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, DEPLOYMENTS, STATEFUL_SETS)}
+BY_KIND = {r.kind: r for r in (POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, DEPLOYMENTS)}
 
 
 class ApiError(Exception):

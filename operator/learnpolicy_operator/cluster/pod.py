@@ -7,7 +7,8 @@ from typing import NamedTuple
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.injection import INSTALLER, POLICY_FILE, probe_name
-from learnpolicy_operator.cluster.workload import Key, claim_names, workload_of
+from learnpolicy_operator.cluster.kinds import workload_of
+from learnpolicy_operator.cluster.workload import Key, claim_names
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _NORMAL_WAITS = ("ContainerCreating", "PodInitializing")

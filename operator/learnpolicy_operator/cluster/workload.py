@@ -1,4 +1,4 @@
-"""Deployments and StatefulSets, as far as they matter here."""
+"""A workload of any kind, as far as it matters here. What differs between kinds is in `kinds`."""
 
 import hashlib
 import json
@@ -36,19 +36,6 @@ class Key(NamedTuple):
         return f"{self.kind.lower()}.{self.name}"
 
 
-def workload_of(pod: Json, namespace: str) -> Key | None:
-    metadata = pod["metadata"]
-    for owner in metadata.get("ownerReferences") or ():
-        if not (owner.get("controller") and owner["apiVersion"].startswith("apps/")):
-            continue
-        if owner["kind"] == "StatefulSet":
-            return Key.of(namespace, "StatefulSet", owner["name"])
-        name, _, suffix = owner["name"].rpartition("-")
-        if owner["kind"] == "ReplicaSet" and suffix == (metadata.get("labels") or {}).get("pod-template-hash"):
-            return Key.of(namespace, "Deployment", name)
-    return None
-
-
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
 
@@ -78,6 +65,7 @@ def agent_containers(pod: Json, effective: Effective) -> tuple[list[Json], list[
 @dataclass(frozen=True)
 class Workload:
     key: Key
+    api_version: str
     name: str
     uid: str
     labels: dict[str, str]
@@ -101,44 +89,4 @@ class Workload:
 
     @property
     def reference(self) -> Json:
-        return {"apiVersion": "apps/v1", "kind": self.key.kind, "name": self.name, "uid": self.uid}
-
-    @classmethod
-    def parse(cls, body: Json) -> "Workload":
-        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
-        template = spec["template"]
-        desired, current, updated = spec["replicas"], status.get("replicas", 0), status.get("updatedReplicas", 0)
-        templates = tuple(claim["metadata"]["name"] for claim in spec.get("volumeClaimTemplates") or ())
-        families = [claim_family(claim) for claim in claim_names(template["spec"]).values()]
-        return cls(
-            key=Key.of(metadata["namespace"], body["kind"], metadata["name"]),
-            name=metadata["name"],
-            uid=metadata["uid"],
-            labels=template["metadata"].get("labels") or {},
-            selector=_query(spec["selector"]),
-            desired=desired,
-            current=current,
-            available=status.get("availableReplicas", 0),
-            rolling=status.get("observedGeneration", 0) < metadata["generation"] or updated < current,
-            hindrance=_hindrance(spec),
-            claim_templates=templates,
-            claim_families=frozenset(families + [f"{name}-{metadata['name']}" for name in templates]),
-            template_text=json.dumps(template, separators=(",", ":")),
-        )
-
-
-def _hindrance(spec: Json) -> str | None:
-    strategy = spec.get("updateStrategy", {})
-    if spec.get("paused"):
-        return "is paused"
-    if strategy.get("type") == "OnDelete":
-        return "has the OnDelete strategy"
-    return "has a partition" if strategy.get("rollingUpdate", {}).get("partition") else None
-
-
-def _query(selector: Json) -> str:
-    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-    tests = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
-    for test in selector.get("matchExpressions", ()):
-        tests.append(forms[test["operator"]].format(test["key"], ",".join(test.get("values", ()))))
-    return ",".join(tests)
+        return {"apiVersion": self.api_version, "kind": self.key.kind, "name": self.name, "uid": self.uid}

@@ -9,6 +9,7 @@ from learnpolicy_operator.cluster import client
 from learnpolicy_operator.cluster.catalog import Catalog, Coverage, Lane, StoredPolicy
 from learnpolicy_operator.cluster.client import Json, Kube
 from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
@@ -81,8 +82,9 @@ def _run_groups(run: LaunchedJob) -> list[Any]:
 class World(Catalog):
     def __init__(self, installation: Installation) -> None:
         super().__init__(installation)
-        self.deployments = Mirror(client.DEPLOYMENTS, Workload.parse, _workload_groups)
-        self.stateful_sets = Mirror(client.STATEFUL_SETS, Workload.parse, _workload_groups)
+        self.kinds = {
+            name: Mirror(kind.resource, kind.parse, _workload_groups) for name, kind in WORKLOAD_KINDS.items()
+        }
         self.claims = Mirror(client.CLAIMS, Claim.parse, lambda claim: [(claim.namespace, claim_family(claim.name))])
         self.pods = Mirror(client.PODS, Pod.parse, lambda pod: [pod.workload or pod.job_uid])
         self.runs = Mirror(client.JOBS, LaunchedJob.parse, _run_groups)
@@ -91,23 +93,18 @@ class World(Catalog):
 
     @property
     def mirrors(self) -> list[Mirror[Any]]:
-        workloads = [self.deployments, self.stateful_sets]
+        workloads = self.kinds.values()
         return [*super().mirrors, *workloads, self.claims, self.pods, self.runs, self.erasures, self.restores]
 
     def workloads(self, group: Any = None) -> list[Workload]:
         """All of them, or those of a key, a namespace, or a namespace and claim family."""
-        if group is None:
-            return [*self.deployments, *self.stateful_sets]
-        return self.deployments.group(group) + self.stateful_sets.group(group)
+        return [each for mirror in self.kinds.values() for each in (mirror if group is None else mirror.group(group))]
 
     def targets(self, namespace: str | None = None) -> list[Key]:
         """Of the workloads, and of the LearnPolicies' targets that are gone, in the cluster or in one namespace."""
         policies = self.policies.group(namespace) if namespace else self.policies
         targets = [policy.target for policy in policies if policy.target]
         return list(dict.fromkeys([*(workload.key for workload in self.workloads(namespace)), *targets]))
-
-    def workloads_of(self, kind: str) -> Mirror[Workload]:
-        return self.deployments if kind == client.DEPLOYMENTS.kind else self.stateful_sets
 
     def requests_of(self, kind: str) -> Mirror[StoredRequest]:
         return self.erasures if kind == client.ERASURES.kind else self.restores

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from learnpolicy_operator.cluster.client import PODS, ApiError, Json
 from learnpolicy_operator.cluster.injection import INSTALLER
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.pod import Fault
 from learnpolicy_operator.cluster.workload import Workload
 from learnpolicy_operator.cluster.world import Subject
@@ -47,17 +48,10 @@ def _refused(context: Context, subject: Subject, workload: Workload, error: ApiE
 def _pod(subject: Subject, workload: Workload, *, owned: bool) -> Json:
     """The webhook leaves alone a pod that no workload owns."""
     template = subject.template
-    labels = (template["metadata"].get("labels") or {}) | {"pod-template-hash": "rehearsal"}
-    metadata = {
-        "name": "learnpolicy-rehearsal",
-        "labels": labels,
-        "annotations": template["metadata"].get("annotations"),
-    }
-    if owned:
-        stateful = workload.key.kind == "StatefulSet"
-        kind, name = ("StatefulSet", workload.name) if stateful else ("ReplicaSet", f"{workload.key.name}-rehearsal")
-        owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": workload.uid, "controller": True}
-        metadata["ownerReferences"] = [owner]
+    metadata = WORKLOAD_KINDS[workload.key.kind].new_pod(workload)
+    metadata |= {"name": "learnpolicy-rehearsal", "annotations": template["metadata"].get("annotations")}
+    if not owned:
+        del metadata["ownerReferences"]
     volumes = [
         volume for volume in template["spec"].get("volumes") or () if volume["name"] not in workload.claim_templates
     ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
-from learnpolicy_operator.cluster.client import BY_KIND, PODS, ApiError
+from learnpolicy_operator.cluster.client import PODS, ApiError
 from learnpolicy_operator.cluster.ledger import Block, Rollout
 from learnpolicy_operator.cluster.pod import Fault, Pod
 from learnpolicy_operator.cluster.workload import Key, Workload
@@ -190,9 +190,8 @@ def _restart(context: Context, subject: Subject, workload: Workload, state: Roll
     patch = {"metadata": {"uid": workload.uid}, "spec": {"template": {"metadata": {"annotations": annotations}}}}
     key = workload.key
     try:
-        context.world.workloads_of(key.kind).put(
-            context.kube.merge(BY_KIND[key.kind], key.namespace, workload.name, patch)
-        )
+        mirror = context.world.kinds[key.kind]
+        mirror.put(context.kube.merge(mirror.resource, key.namespace, workload.name, patch))
     except ApiError as error:
         if not error.is_refusal:
             raise

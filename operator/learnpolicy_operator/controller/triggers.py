@@ -15,7 +15,8 @@ class Triggers:
         self._context = context
         self._world = world = context.world
         world.policies.on_change = world.cluster_policies.on_change = self._policy
-        world.deployments.on_change = world.stateful_sets.on_change = lambda workload: self._around(workload.key)
+        for mirror in world.kinds.values():
+            mirror.on_change = lambda workload: self._around(workload.key)
         world.erasures.on_change = world.restores.on_change = self._request
         world.namespaces.on_change = self._namespace
         world.claims.on_change = self._claim

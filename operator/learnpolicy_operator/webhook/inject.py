@@ -9,7 +9,8 @@ from learnpolicy_operator.cluster.catalog import Catalog
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.workload import agent_containers, workload_of
+from learnpolicy_operator.cluster.kinds import workload_of
+from learnpolicy_operator.cluster.workload import agent_containers
 from learnpolicy_operator.cluster.world import policy_file
 from learnpolicy_operator.resolve import Effective
 

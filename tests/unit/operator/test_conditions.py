@@ -28,7 +28,7 @@ def subject_of(container=None, **spec):
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     template = {"metadata": {}, "spec": {"containers": [agent | (container or {})], "volumes": volumes}}
     world, key = World(INSTALLATION), Key("ns", "Deployment", "support")
-    world.deployments.put(body("Deployment", "support", {"replicas": 1, "selector": {}, "template": template}))
+    world.kinds["Deployment"].put(body("Deployment", "support", {"replicas": 1, "selector": {}, "template": template}))
     world.claims.put(body("PersistentVolumeClaim", "data", {}, status={"phase": "Bound"}))
     world.policies.put(body("LearnPolicy", "p", {"targetRef": {"kind": "Deployment", "name": "support"}} | spec))
     return world.subject(key, world.covering(key).enforced)

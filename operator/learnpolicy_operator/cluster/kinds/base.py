@@ -1,0 +1,81 @@
+"""What a kind of workload has to say about itself."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+from learnpolicy_operator.cluster.client import Json, Resource
+from learnpolicy_operator.cluster.workload import Key, Workload, claim_family, claim_names
+
+
+class Counts(NamedTuple):
+    """Of a workload's pods."""
+
+    desired: int
+    current: int
+    updated: int
+    available: int
+
+
+class Kind(ABC):
+    resource: ClassVar[Resource]
+
+    @abstractmethod
+    def counts(self, spec: Json, status: Json) -> Counts: ...
+
+    def hindrance(self, spec: Json) -> str | None:
+        """Why a change to the template would not replace its pods."""
+        return "has the OnDelete strategy" if spec.get("updateStrategy", {}).get("type") == "OnDelete" else None
+
+    def claim_templates(self, spec: Json) -> tuple[str, ...]:
+        return ()
+
+    def name_behind(self, owner: Json, labels: Mapping[str, str]) -> str | None:
+        """The name of the workload of this kind that a pod with this controller and these labels belongs to."""
+        return owner["name"] if self._is_owned_by(owner, self.resource.kind) else None
+
+    def new_pod(self, workload: Workload) -> Json:
+        """The owner and labels that its controller would give a pod."""
+        return {"labels": workload.labels, "ownerReferences": [workload.reference | {"controller": True}]}
+
+    def parse(self, body: Json) -> Workload | None:
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
+        template, counts, templates = spec["template"], self.counts(spec, status), self.claim_templates(spec)
+        families = [claim_family(claim) for claim in claim_names(template["spec"]).values()]
+        return Workload(
+            key=Key.of(metadata["namespace"], self.resource.kind, metadata["name"]),
+            api_version=self.resource.api_version,
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels=template["metadata"].get("labels") or {},
+            selector=query(spec["selector"]),
+            desired=counts.desired,
+            current=counts.current,
+            available=counts.available,
+            rolling=status.get("observedGeneration", 0) < metadata["generation"] or counts.updated < counts.current,
+            hindrance=self.hindrance(spec),
+            claim_templates=templates,
+            claim_families=frozenset(families + [f"{name}-{metadata['name']}" for name in templates]),
+            template_text=json.dumps(template, separators=(",", ":")),
+        )
+
+    def _is_owned_by(self, owner: Json, kind: str) -> bool:
+        """Other API groups have kinds of the same names."""
+        group = self.resource.api_version.partition("/")[0]
+        return bool(owner["apiVersion"].startswith(f"{group}/") and owner["kind"] == kind)
+
+
+def replica_counts(spec: Json, status: Json) -> Counts:
+    return Counts(
+        spec["replicas"], *(status.get(name, 0) for name in ("replicas", "updatedReplicas", "availableReplicas"))
+    )
+
+
+def query(selector: Json) -> str:
+    """A label selector, as a list request spells it."""
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    tests = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+    for test in selector.get("matchExpressions", ()):
+        tests.append(forms[test["operator"]].format(test["key"], ",".join(test.get("values", ()))))
+    return ",".join(tests)

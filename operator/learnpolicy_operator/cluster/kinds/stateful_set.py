@@ -1,0 +1,18 @@
+"""A StatefulSet makes a claim for each pod from each of its templates."""
+
+from learnpolicy_operator.cluster.client import Json, Resource
+from learnpolicy_operator.cluster.kinds.base import Counts, Kind, replica_counts
+
+
+class StatefulSet(Kind):
+    resource = Resource("apps/v1", "StatefulSet", "statefulsets")
+
+    def counts(self, spec: Json, status: Json) -> Counts:
+        return replica_counts(spec, status)
+
+    def hindrance(self, spec: Json) -> str | None:
+        partitioned = spec.get("updateStrategy", {}).get("rollingUpdate", {}).get("partition")
+        return super().hindrance(spec) or ("has a partition" if partitioned else None)
+
+    def claim_templates(self, spec: Json) -> tuple[str, ...]:
+        return tuple(claim["metadata"]["name"] for claim in spec.get("volumeClaimTemplates") or ())
