@@ -25,7 +25,11 @@ def directory_name(user_id: str) -> str:
     """The name of a user's directory: the id itself, unless that could lead anywhere else."""
     unsafe = user_id in ("", ".", "..") or user_id.startswith(_RESERVED) or _UNSAFE.search(user_id)
     name = _QUOTED + quote(user_id, safe="@", errors="surrogatepass") if unsafe else user_id
-    return name if len(name.encode()) <= _MAX_NAME_BYTES else _HASHED + user_key(user_id)
+    return name if len(name.encode()) <= _MAX_NAME_BYTES else hashed_name(user_id)
+
+
+def hashed_name(user_id: str) -> str:
+    return _HASHED + user_key(user_id)
 
 
 def user_key(user_id: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
@@ -14,7 +15,7 @@ from typing import Any
 from learnpolicy import durable, layout
 from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.retention import Limits, to_datetime
-from learnpolicy.store import reading, sidecar
+from learnpolicy.store import reading, sidecar, streaming
 from learnpolicy.store.errors import StoreError
 from learnpolicy.store.records import Record, as_record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored, Source, count_evictions, seconds
@@ -27,6 +28,18 @@ LOCK = "memory"
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY_FILE = re.compile(rf"\.?{_DAY.pattern}\.json(\..+\.(tmp|corrupt))?")
 _DAY_FIELD = "learnpolicy_day"
+_OWN_LIMITS = {"short_term": 100, "long_term": 1000}
+
+
+def directory_name(user: str) -> str:
+    """The directory of a person's file memory. It is their id, unless FileMemory would refuse or alter that."""
+    name = layout.directory_name(user)
+    return layout.hashed_name(user) if ".." in name or "\\" in name or name != name.strip() else name
+
+
+def directory_names(user: str) -> list[str]:
+    """Older releases of PraisonAI refuse fewer ids."""
+    return list(dict.fromkeys([directory_name(user), layout.directory_name(user)]))
 
 
 def keyed(content: Any) -> dict[Any, Any]:
@@ -61,12 +74,15 @@ class Document:
 class MemoryFile(Source):
     """One kind of a user's memory. The episodic kind is a directory, with a file for each day."""
 
-    def __init__(self, directory: Path, name: str) -> None:
+    def __init__(self, directory: Path, name: str, user: str | None = None) -> None:
+        """`user` is needed only where the directory is named by a hash."""
+        owner, key = layout.owner(directory.name)
         super().__init__(
             directory / (name if name == EPISODIC else f"{name}.json"),
             scope=SCOPE,
             name=name,
-            user=directory.name,
+            user=user or owner,
+            user_key=key,
             archive=directory / f"{name}.archive.json",
             lock=directory / LOCK,
         )
@@ -138,7 +154,11 @@ class MemoryFile(Source):
 
     def records(self) -> Iterator[Record]:
         for file in self._live_files():
-            yield from map(as_record, self._sound(file).items.values())
+            if streaming.is_large(file):
+                brackets = "{}" if self.name == "entities" else "[]"
+                yield from (as_record(item) for _, item in streaming.read(file, brackets))
+            else:
+                yield from map(as_record, self._sound(file).items.values())
 
     def _sound(self, file: Path) -> Document:
         document = Document(file)
@@ -148,7 +168,7 @@ class MemoryFile(Source):
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime | None = None) -> Restored:
         cutoff = limits.created_before(seconds(now))
-        outcomes = []
+        outcomes, room = [], self._room()
         with self.locked():
             documents: dict[Path, tuple[Document, dict[str, Record]]] = {}
             for record in map(unmarked, records):
@@ -163,13 +183,27 @@ class MemoryFile(Source):
                 key = str(record.get("id"))
                 if key in by_id:
                     outcomes.append("present" if created(by_id[key]) == created(record) else "conflict")
+                elif len(document.items) >= room:
+                    outcomes.append("full")
                 else:
                     document.items[key] = by_id[key] = record
                     outcomes.append("restored")
             for file, (document, _) in documents.items():
+                if self.name == "short_term":  # PraisonAI drops from the front, so the oldest belong there.
+                    document.items = dict(sorted(document.items.items(), key=lambda pair: created(pair[1])))
                 durable.make_directories(file.parent)
                 self._sidecar.replace(file, document.serialise(), [], document.check_unchanged)
         return Restored(outcomes)
+
+    def _room(self) -> float:
+        """How many items a restore may fill the file to. At FileMemory's own limit, the next write would drop one."""
+        if self.name not in _OWN_LIMITS:
+            return math.inf
+        try:
+            settings = json.loads(reading.read_if_changed(self.path.with_name("config.json"), None)[1] or b"")
+            return int(settings[f"{self.name}_limit"]) - 1
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            return _OWN_LIMITS[self.name] - 1
 
     def _home_of(self, record: Record) -> Path:
         """Also takes the day out of the record: PraisonAI refuses a field that it does not know."""

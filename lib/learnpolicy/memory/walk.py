@@ -15,13 +15,13 @@ from learnpolicy.store.walk import names_in
 
 def find_memory_files(data: Path, *, user: str | None = None, on_error: OnError = None) -> Iterator[Source]:
     """File memory, of one user if given."""
-    if user is None or layout.directory_name(user) == user:
-        for directory in layout.subdirectories(data / "memory", on_error, only=user):
+    for only in [None] if user is None else files.directory_names(user):
+        for directory in layout.subdirectories(data / "memory", on_error, only=only):
             names = names_in(directory, files.NAMES, on_error)
             days = directory / files.EPISODIC
             if files.EPISODIC not in names and not days.is_symlink() and layout.listing(days, on_error):
                 names.append(files.EPISODIC)
-            yield from (files.MemoryFile(directory, name) for name in names)
+            yield from (files.MemoryFile(directory, name, user) for name in names)
 
 
 def find_databases(data: Path, *, on_error: OnError = None) -> Iterator[sqlite.Database]:
@@ -37,9 +37,9 @@ def find_databases(data: Path, *, on_error: OnError = None) -> Iterator[sqlite.D
 
 def memory_file_at(data: Path, user: str, name: str) -> Source:
     """One kind of a user's file memory, which need not exist."""
-    if name not in files.NAMES or layout.directory_name(user) != user:
+    if name not in files.NAMES:
         raise StoreError("PraisonAI has no memory of that name")
-    source = files.MemoryFile(data / "memory" / user, name)
+    source = files.MemoryFile(data / "memory" / files.directory_name(user), name, user)
     refuse_symlinks(data, source.path)
     return source
 

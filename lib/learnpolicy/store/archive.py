@@ -66,6 +66,19 @@ def write_at(descriptor: int, end: int, data: bytes) -> None:
     os.fsync(descriptor)
 
 
+def stream_at(descriptor: int, end: int, records: Iterable[Record]) -> None:
+    """Add at least one record, holding only one at a time."""
+    remaining = iter(records)
+    first = addition(descriptor, end, [next(remaining)]).removesuffix(CLOSING)
+    os.lseek(descriptor, end, os.SEEK_SET)
+    with open(descriptor, "wb", closefd=False) as output:
+        output.write(first)
+        output.writelines(b",\n" + encode(record) for record in remaining)
+        output.write(CLOSING)
+        output.truncate()
+    os.fsync(descriptor)
+
+
 def is_our_append(descriptor: int, end: int) -> bool:
     """Whether what follows `end` is an append of ours, whole or torn, and not stock PraisonAI's rewriting since."""
     found = os.pread(descriptor, _WINDOW, end)

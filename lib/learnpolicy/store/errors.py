@@ -25,6 +25,10 @@ class DamagedArchive(StoreError):
     """An archive is not a JSON array."""
 
 
+class TooLarge(StoreError):
+    """A live file is over the size limit."""
+
+
 def explained(action: str, path: Path, error: OSError) -> StoreError:
     remedy = _REMEDIES.get(error.errno or 0, "check the volume")
     return StoreError(error.errno, f"cannot {action} {path}: {error.strerror}; {remedy}")

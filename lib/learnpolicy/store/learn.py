@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from learnpolicy import lock, report, retention
-from learnpolicy.retention import Limits, format_time
-from learnpolicy.store import reading, sidecar
+from learnpolicy.retention import NEVER, Limits, format_time
+from learnpolicy.store import large, reading, sidecar, streaming
 from learnpolicy.store.errors import StoreError
 from learnpolicy.store.records import Record, encode, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored, Source, count_evictions, seconds
@@ -49,6 +50,8 @@ class LearnFile(Source):
         """Uses not yet written: how many, and the time of the last, by key."""
         self.version: reading.Version | None = None
         self.size = 0
+        self.is_alone = False
+        """When it was found, it had no archive and no temporary or quarantined file."""
         self._table = Table()
         self._damaged = False
         self._reported_bad = 0
@@ -130,6 +133,8 @@ class LearnFile(Source):
         self.size, change.table.changed = len(data), False
 
     def prune(self, limits: Limits, *, now: datetime | None = None, dry_run: bool = False) -> Pruned:
+        if self._is_large():
+            return self._prune_large(limits, seconds(now), dry_run=dry_run)
         with self.mutex:
             trial = Change(Table(dict(self.table().entries)), seconds(now), self._damaged)
             self._apply_uses(trial.table)
@@ -139,7 +144,57 @@ class LearnFile(Source):
         with self.change(now=None if now is None else now.timestamp()) as change:
             return _prune(change, limits)
 
+    def _is_large(self) -> bool:
+        """And not in memory already, as it is in an agent."""
+        return self.version is None and not self.uses and streaming.is_large(self.path)
+
+    def _prune_large(self, limits: Limits, now: float, *, dry_run: bool) -> Pruned:
+        with self._sidecar.opened(file=self.path) as descriptor:
+            read = reading.stamp(os.fstat(descriptor))
+            plan = self._plan(descriptor, limits, now)
+            if dry_run or (plan and not plan.outcome.evicted and not self.needs_repair()):
+                return plan.outcome if plan else Pruned(damaged=True)
+            with self.locked():
+                if reading.stamp(os.stat(self.path)) == read:
+                    return self._carry_out(plan, read)
+        del plan
+        # Written meanwhile. This time the lock is held throughout.
+        with self.locked(), self._sidecar.opened(file=self.path) as descriptor:
+            read = reading.stamp(os.fstat(descriptor))
+            return self._carry_out(self._plan(descriptor, limits, now), read)
+
+    def _plan(self, descriptor: int, limits: Limits, now: float) -> large.Plan | None:
+        """None if the file is damaged."""
+        if os.fstat(descriptor).st_size > reading.MAX_FILE_BYTES:
+            raise reading.too_large(self.path)
+        try:
+            return large.Plan(descriptor, limits, now)
+        except (ValueError, RecursionError):
+            return None
+
+    def _carry_out(self, plan: large.Plan | None, read: tuple[int, ...]) -> Pruned:
+        def unchanged() -> None:
+            if reading.stamp(os.stat(self.path)) != read:
+                raise StoreError(f"{self.path} was written meanwhile by a process that took no lock; try again")
+
+        if plan is None:
+            sidecar.quarantine(self.path)
+            return Pruned(damaged=True)
+        if plan.outcome.evicted:
+            self._sidecar.replace_streaming(self.path, plan.next_file(), plan.evicted(), unchanged)
+        for reason, count in plan.outcome.evicted.items():
+            report.count_evictions(reason, count)
+        return plan.outcome
+
+    def stamp(self) -> str | None:
+        with contextlib.suppress(FileNotFoundError):
+            if self.is_alone and reading.is_settled((status := os.lstat(self.path)).st_ctime_ns):
+                return f"{self.path} {reading.stamp(status)} {status.st_ctime_ns}"
+        return None
+
     def records(self) -> Iterator[Record]:
+        if self._is_large():
+            return (large.with_id(key, value) for key, value in streaming.read(self.path))
         with self.mutex:
             entries = list(self.table().entries.values())
             if self._damaged:
@@ -162,11 +217,12 @@ class LearnFile(Source):
 def _prune(change: Change, limits: Limits) -> Pruned:
     change.expire(limits)
     change.cap(limits)
-    return Pruned.of(
+    pruned = Pruned.of(
         (record["reason"] for record in change.evicted),
         (entry.created for entry in change.table.entries.values()),
         damaged=change.was_damaged,
     )
+    return replace(pruned, idle_since=min((entry.active for entry in change.table.entries.values()), default=NEVER))
 
 
 def _restore(change: Change, record: Record, limits: Limits, restored: set[str]) -> str:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from learnpolicy.store.errors import StoreError, explained
+from learnpolicy.store.errors import StoreError, TooLarge, explained
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -28,6 +28,15 @@ def stamp(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def is_settled(time_ns: int) -> bool:
+    """Whether a write from now on would get another time than this one from the volume's clock."""
+    return abs(time.time_ns() - time_ns) > (50_000_000 if time_ns % 1_000_000_000 else 2_100_000_000)
+
+
+def too_large(path: Path) -> TooLarge:
+    return TooLarge(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it or move it away")
+
+
 def read_if_changed(path: Path, known: Version | None) -> tuple[Version, bytes | None]:
     """A file's version, with its bytes unless they are those of `known`. An absent file is empty."""
     try:
@@ -44,9 +53,8 @@ def read_if_changed(path: Path, known: Version | None) -> tuple[Version, bytes |
         if not stat.S_ISREG(status.st_mode):
             raise StoreError(f"{path} is not a regular file; move it away")
         if status.st_size > MAX_FILE_BYTES:
-            raise StoreError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it or move it away")
-        tick = 50_000_000 if status.st_mtime_ns % 1_000_000_000 else 2_100_000_000
-        settled = abs(time.time_ns() - status.st_mtime_ns) > tick
+            raise too_large(path)
+        settled = is_settled(status.st_mtime_ns)
         with open(descriptor, "rb", buffering=0, closefd=False) as file:
             data = file.readall()
     finally:

@@ -19,7 +19,7 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,11 +74,35 @@ class Sidecar:
         self, live: Path, data: bytes, evicted: Sequence[Record], guard: Callable[[], object] | None = None
     ) -> reading.Version:
         """Archive `evicted` and replace the live file, both or neither. `guard` may raise at the last moment."""
-        try:
+        with self._step(live):
             pending, version = self.stage(data, evicted, like=live)
             if guard:
                 guard()
             os.replace(pending, live)
+        return version
+
+    def replace_streaming(
+        self, live: Path, data: Iterable[bytes], evicted: Iterable[Record], guard: Callable[[], object]
+    ) -> None:
+        """The same step, for more than fits in memory. <length> then says only that there is an append."""
+        with self._step(live), self._appendable(time.monotonic() + _PATIENCE) as (old, end, seen):
+            pending = self._directory / f"{self._prefix}{end}.1.pending"
+            with durable.created(pending, like=[live]) as new, open(new, "wb", closefd=False) as output:
+                output.writelines(data)
+                output.flush()
+                os.fsync(new)
+            if old is not None and reading.stamp(os.fstat(old)) != seen:
+                raise self._never_still()
+            with durable.created(self.path, like=[live]) if old is None else contextlib.nullcontext(old) as descriptor:
+                archive.stream_at(descriptor, end, evicted)
+            durable.sync_directory(self._directory)
+            guard()
+            os.replace(pending, live)
+
+    @contextlib.contextmanager
+    def _step(self, live: Path) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             with contextlib.suppress(OSError):  # What cannot be taken back now is taken back by the next writer.
                 for step in self.pending():
@@ -87,7 +111,6 @@ class Sidecar:
         durable.sync_directory(live.parent)
         if live.parent != self._directory:
             durable.sync_directory(self._directory)
-        return version
 
     def stage(self, data: bytes, evicted: Sequence[Record], *, like: Path) -> tuple[Path, reading.Version]:
         """Steps 1 and 2."""

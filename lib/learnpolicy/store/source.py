@@ -39,6 +39,8 @@ class Pruned:
     undated: int = 0
     """How many remain whose creation time cannot be read."""
     damaged: bool = False
+    idle_since: float = field(default=0, compare=False)
+    """When the least recently active entry that remains was last active, if that is known."""
 
     @classmethod
     def of(cls, reasons: Iterable[str], remaining: Iterable[float], *, damaged: bool = False) -> Pruned:
@@ -147,6 +149,10 @@ class Source(ABC):
         """Undo an eviction that a crash cut short. The caller holds the lock."""
         for step in self._sidecar.pending():
             self._sidecar.take_back(step)
+
+    def stamp(self) -> str | None:
+        """Changes with every write. None unless the live file is known to be all that there is to this source."""
+        return None
 
     def needs_repair(self) -> bool:
         return bool(self._sidecar.pending())

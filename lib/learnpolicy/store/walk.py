@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -11,16 +12,22 @@ from learnpolicy.store.errors import StoreError
 from learnpolicy.store.learn import LearnFile
 from learnpolicy.store.source import Source, is_stock_temporary, refuse_symlinks, stem_of
 
+_LIVE_FILES = {f"{name}.json" for name in STORE_NAMES}
+
 
 def find_stores(data: Path, *, user: str | None = None, on_error: OnError = None) -> Iterator[Source]:
     """The stores at `<data>/learn/<scope>/<user>/<store>.json`, also those of which only other files remain."""
     only = None if user is None else layout.directory_name(user)
     for scope in layout.subdirectories(data / "learn", on_error):
+        scope_name = layout.owner(scope.name)[0] or scope.name
         for directory in layout.subdirectories(scope, on_error, only=only):
             owner, key = layout.owner(directory.name)
-            for name in names_in(directory, STORE_NAMES, on_error):
-                path = directory / f"{name}.json"
-                yield LearnFile(path, scope=layout.owner(scope.name)[0] or scope.name, user=user or owner, user_key=key)
+            entries = layout.listing(directory, on_error)
+            alone = all(entry.name in _LIVE_FILES and entry.is_file(follow_symlinks=False) for entry in entries)
+            for name in [entry.name[:-5] for entry in entries] if alone else _names_among(entries, STORE_NAMES):
+                store = LearnFile(directory / f"{name}.json", scope=scope_name, user=user or owner, user_key=key)
+                store.is_alone = alone
+                yield store
 
 
 def find_shared_stores(store_path: Path, *, on_error: OnError = None) -> Iterator[Source]:
@@ -50,9 +57,13 @@ def _file_name(name: str) -> str:
 
 def names_in(directory: Path, known: Collection[str], on_error: OnError) -> list[str]:
     """Which of the known stores have files in a directory. One whose live file is not a regular file is left alone."""
+    return _names_among(layout.listing(directory, on_error), known)
+
+
+def _names_among(entries: list[os.DirEntry[str]], known: Collection[str]) -> list[str]:
     files: set[str] = set()
     others: set[str] = set()
-    for entry in layout.listing(directory, on_error):
+    for entry in entries:
         (files if entry.is_file(follow_symlinks=False) else others).add(entry.name)
     usable = [name for name in known if f"{name}.json" not in others]
     stems = set(map(stem_of, files))

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
 from learnpolicy_operator.api.base import Spec, rules
 from learnpolicy_operator.api.policy import TargetRef
 
-# Blank, absolute, or with a part that is empty, "." or "..": each names a directory that is not the user's own.
-_ESCAPES = r"(^|/)\s*[.]{0,2}\s*(/|$)|[\x00-\x1f]"
-_ESCAPES_MESSAGE = "must not be empty, hold control characters, or have a path part that is empty, '.' or '..'"
+# Blank, absolute, one name and a slash, or with a part that is "." or "..": each names another's directory.
+_ESCAPES = r"^\s*(/|$)|^[^/]*/[/\s]*$|(^|/)\s*[.]{1,2}\s*(/|$)|[\x00-\x1f]"
+_ESCAPES_MESSAGE = "must not be empty, hold control characters, or be a path such as /a, a/ or a/../b"
 
 
 def _stays_in_its_directory(user_id: str) -> str:

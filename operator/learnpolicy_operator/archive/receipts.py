@@ -190,11 +190,15 @@ def on_volume(orders: Orders, stem: str = "") -> Iterator[Part]:
     return ((file.name, _parse(file.read_bytes())) for file in _on_volume(orders) if file.name.startswith(stem))
 
 
-def in_bucket(storage: ObjectStorage, stem: str = "") -> Iterator[Part]:
+def in_bucket(storage: ObjectStorage, stem: str) -> Iterator[Part]:
+    return fetched(storage, storage.bucket.keys(keys.RECEIPTS + stem))
+
+
+def fetched(storage: ObjectStorage, names: Iterable[str]) -> Iterator[Part]:
     bucket = storage.bucket
     return bucket.each(
         lambda key: (key.removeprefix(keys.RECEIPTS), _parse(bucket.get(keys.Version(key)) or b"")),
-        bucket.keys(keys.RECEIPTS + stem),
+        names,
     )
 
 

@@ -80,6 +80,10 @@ class VolumeArchive:
         """Oldest first."""
         return [ArchiveFile(self, self._source, path) for path in self._source.sealed()]
 
+    def stamp(self) -> str | None:
+        """If the archive is empty, a text that changes with every write to the store. None if there is no such text."""
+        return self._source.stamp()
+
     def seal(self) -> None:
         """Set the sidecar aside for shipping, so that evictions start a new one."""
         self._source.seal()

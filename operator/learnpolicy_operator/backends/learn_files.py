@@ -51,4 +51,4 @@ def _directories(data: Path, user: str) -> Iterator[Parts]:
     for scope in volume.entries(data, "learn"):
         yield "learn", scope.name, directory_name(user)
         if "/" in user and all(len(part.encode()) <= 255 for part in user.split("/")):
-            yield "learn", scope.name, *user.split("/")  # Stock PraisonAI makes a directory of each part.
+            yield "learn", scope.name, *filter(None, user.split("/"))  # Stock PraisonAI makes a directory of each part.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from learnpolicy.layout import directory_name
 from learnpolicy.memory import files
 from learnpolicy.memory.walk import find_memory_files, memory_file_at
 from learnpolicy_operator.archive.address import Address
@@ -21,11 +20,11 @@ class MemoryFiles(Backend[DataDirectory]):
     def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[Store | OutOfReach]:
         if user is None:
             yield from _memories(at, None)
-        elif _has_memory(user):
+        else:
             yield from links(at.path, _directories(user))
             yield from _memories(at, user)
             yield from _other_files(at, user)
-        elif user != user.strip() and "/" not in user and volume.entries(at.path, "memory", user.strip()):
+        if user and user != user.strip() and "/" not in user and volume.entries(at.path, "memory", user.strip()):
             yield OutOfReach("File memory is shared with the same id without its leading or trailing spaces")
 
     def recognises(self, address: Address) -> bool:
@@ -37,17 +36,13 @@ class MemoryFiles(Backend[DataDirectory]):
         return FileStore(at, memory_file_at(at.path, address.user, address.name))
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
-        return list(remove_empty(at.path, _directories(user))) if _has_memory(user) else ()
-
-
-def _has_memory(user: str) -> bool:
-    """Whether a directory can be this person's alone. PraisonAI strips spaces from an id."""
-    return user == user.strip() and directory_name(user) == user
+        return list(remove_empty(at.path, _directories(user)))
 
 
 def _directories(user: str) -> list[Parts]:
     """Innermost first."""
-    return [*(("memory", user, inner) for inner in (files.EPISODIC, *_SAVED)), ("memory", user)]
+    inner = [*((name,) for name in (files.EPISODIC, *_SAVED)), ()]
+    return [("memory", name, *parts) for name in files.directory_names(user) for parts in inner]
 
 
 def _memories(at: DataDirectory, user: str | None) -> Iterator[Store | OutOfReach]:
@@ -56,10 +51,14 @@ def _memories(at: DataDirectory, user: str | None) -> Iterator[Store | OutOfReac
 
 
 def _other_files(at: DataDirectory, user: str) -> Iterator[Store]:
-    for file in volume.files(at.path, "memory", user):
+    return (store for name in files.directory_names(user) for store in _other_files_in(at, name, user))
+
+
+def _other_files_in(at: DataDirectory, directory: str, user: str) -> Iterator[Store]:
+    for file in volume.files(at.path, "memory", directory):
         if file.name.lstrip(".").startswith("config.json"):
             yield WholeFile(at, file, user, "The settings of file memory", exported=False)
     for name in _SAVED:
-        for file in volume.files(at.path, "memory", user, name):
+        for file in volume.files(at.path, "memory", directory, name):
             if file.suffix in (".json", ".tmp"):
                 yield WholeFile(at, file, user, "A saved session or checkpoint of file memory")

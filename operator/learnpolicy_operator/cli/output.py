@@ -1,6 +1,7 @@
 """What commands print and ask. Results go to standard output, and all else to standard error."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -106,13 +107,15 @@ def confirm(question: str, *, yes: bool) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A line that says what is going on, on a terminal only."""
+    """A line that says what is going on, on a terminal only. One that says "5 of 20" gets a bar."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich.console import Console
     from rich.live import Live
+    from rich.progress_bar import ProgressBar
     from rich.spinner import Spinner
+    from rich.table import Table
     from rich.text import Text
 
     spinner, drawn_at = Spinner("dots"), 0.0
@@ -123,6 +126,10 @@ def progress() -> Iterator[Callable[[str], None]]:
             spinner.text = Text(text)
             if time.monotonic() - drawn_at > REDRAW_SECONDS:
                 drawn_at = time.monotonic()
-                live.refresh()
+                line = Table.grid(padding=(0, 1))
+                counts = re.search(r"([\d,]+) of ([\d,]+)", text)
+                done, total = (int(count.replace(",", "")) for count in counts.groups()) if counts else (0, 0)
+                line.add_row(spinner, ProgressBar(total, done, width=30) if total else "")
+                live.update(line, refresh=True)
 
         yield show

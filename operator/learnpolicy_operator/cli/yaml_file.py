@@ -10,6 +10,20 @@ from learnpolicy_operator.cli.errors import UsageError
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 64
 MAX_NODES = 200_000
+"""In the whole file, with each alias counted as what it stands for."""
+MAX_WRITTEN_NODES = 30_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Counts values as it reads them: PyYAML would take half a minute to reach the end of a long list."""
+
+    values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        self.values += 1
+        if self.values > MAX_WRITTEN_NODES:
+            raise yaml.MarkedYAMLError(problem=f"the file has more than {MAX_WRITTEN_NODES:,} values")
+        return super().compose_node(parent, index)
 
 
 def read_documents(file: Path) -> list[Any]:
@@ -21,7 +35,7 @@ def read_documents(file: Path) -> list[Any]:
     if len(content) > MAX_BYTES:
         raise UsageError(f"{file}: it is larger than {MAX_BYTES >> 20} MiB, which no policy is")
     try:
-        return _construct(yaml.SafeLoader(content))
+        return _construct(_Loader(content))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, (error.context, error.problem)))
@@ -42,10 +56,10 @@ def _invisible_cause(content: bytes) -> str:
 
 
 def _construct(loader: yaml.SafeLoader) -> list[Any]:
-    documents = []
+    documents, budget = [], MAX_NODES
     while loader.check_node():
         if node := loader.get_node():
-            _check(node, (), MAX_NODES)
+            budget = _check(node, (), budget)
             documents.append(loader.construct_document(node))
     return documents
 
@@ -55,7 +69,7 @@ def _check(node: yaml.Node, path: tuple[str, ...], budget: int) -> int:
     if len(path) > MAX_DEPTH:
         raise RecursionError
     if budget <= 0:
-        raise yaml.MarkedYAMLError(problem=f"a document has more than {MAX_NODES:,} values")
+        raise yaml.MarkedYAMLError(problem=f"the file has more than {MAX_NODES:,} values")
     if isinstance(node, yaml.SequenceNode):
         for index, item in enumerate(node.value):
             budget = _check(item, (*path, str(index)), budget)

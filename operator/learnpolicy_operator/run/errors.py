@@ -4,6 +4,8 @@ import errno
 import os
 
 from learnpolicy.lock import LockTimeout
+from learnpolicy.store.errors import TooLarge
+from learnpolicy.store.reading import MAX_FILE_BYTES
 
 
 class Failure(Exception):
@@ -37,6 +39,9 @@ def explain(error: Exception, subject: str) -> Failure:
         return error
     if isinstance(error, LockTimeout):
         return Failure("StoreBusy", f"{subject} stayed locked by another process; run again", retry=True)
+    if isinstance(error, TooLarge):
+        advice = "no agent with the library can read it; split it, move it away, or erase its user"
+        return Failure("StoreTooLarge", f"{subject} is over the limit of {MAX_FILE_BYTES >> 20} MiB, so {advice}")
     if not isinstance(error, OSError):
         return Failure("InternalError", f"{subject}: unexpected {type(error).__name__}; please report this")
     cause = os.strerror(error.errno) if error.errno else type(error).__name__

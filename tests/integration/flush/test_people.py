@@ -253,6 +253,13 @@ def test_ids_that_look_alike_in_a_file_name_are_different_people(program, model,
     assert "Oslo" not in model.prompt
 
 
+def test_a_person_whose_id_is_a_url_has_a_memory_of_their_own(program, model, start):
+    start()
+    program.run("with speaking(user): flush(agent, 'My city is Oslo.')", user="https://idp.example/u/1")
+    program.run("agent.clear_history()\nwith speaking(user): agent.chat('Which city?')", user="https://idp.example/u/1")
+    assert "Oslo" in model.prompt
+
+
 def test_the_report_names_nobody(program, start, tmp_path):
     start()
     tell(program, "4711", "My city is Oslo.", *SMALL_TALK)

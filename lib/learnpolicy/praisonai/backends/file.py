@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from learnpolicy import layout, lock, policy
+from learnpolicy import lock, policy
 from learnpolicy.fact import Fact, is_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.memory import recalls
-from learnpolicy.memory.files import Document, MemoryFile
+from learnpolicy.memory.files import Document, MemoryFile, directory_name
 from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.praisonai.backends.base import Row
 from learnpolicy.praisonai.backends.local import LocalBackend
@@ -31,11 +31,10 @@ class FileBackend(LocalBackend):
 
     @classmethod
     def memory_for(cls, memory: Any, person: str) -> Any:
-        """None for an id that FileMemory would refuse, or would take for another."""
-        if layout.directory_name(person) != person.strip() or ".." in person or "\\" in person:
-            return None
         settings = {name: value for name, value in memory.config.items() if name in memory.DEFAULT_CONFIG}
-        return type(memory)(user_id=person, base_path=os.path.abspath(memory.base_path), config=settings)
+        return type(memory)(
+            user_id=directory_name(person), base_path=os.path.abspath(memory.base_path), config=settings
+        )
 
     @property
     def name(self) -> str:

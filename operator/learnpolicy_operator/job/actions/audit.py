@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.archive import receipts
-from learnpolicy_operator.archive.keys import ObjectKey
+from learnpolicy_operator.archive.keys import RECEIPTS, ObjectKey
 from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage, connected
 from learnpolicy_operator.run.errors import BucketFailure, Failure
@@ -63,9 +63,11 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
 
 def _read(storage: ObjectStorage, outcome: Outcome) -> dict[str, Receipt | None]:
     parts: dict[str, Receipt | None] = {}
-    for name, receipt in receipts.in_bucket(storage):
+    outcome.progress("Listing receipts")
+    names = list(storage.bucket.keys(RECEIPTS))
+    for name, receipt in receipts.fetched(storage, names):
         parts[name] = receipt
-        outcome.progress(f"Reading receipts: {len(parts):,}")
+        outcome.progress(f"Reading: {len(parts):,} of {len(names):,} receipts")
     return parts
 
 
@@ -100,7 +102,9 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: dict[str, Receipt |
     shipped = {key for receipt in history for key in receipt.added}
     absent = shipped - _removed(history)
     # What should be there is asked for by name: after a large delete, SeaweedFS's listings briefly leave objects out.
-    for key, state in bucket.each(check, filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys()))))):
+    wanted = list(filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys())))))
+    for done, (key, state) in enumerate(bucket.each(check, wanted), 1):
+        outcome.progress(f"Verifying: {done:,} of {len(wanted):,} objects")
         if state is False:
             continue
         absent.discard(key)
@@ -112,7 +116,6 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: dict[str, Receipt |
             found.intact += 1
         else:
             found.unrecorded.append(_named(storage, key))
-        outcome.progress(f"Verifying: {found.intact:,} objects")
     if absent:  # A purge that ran while we were reading has left its receipt since.
         absent -= _removed(_runs(_read(storage, outcome).values()))
     found.missing += [_named(storage, key) for key in sorted(absent)]

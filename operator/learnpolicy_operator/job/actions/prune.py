@@ -1,5 +1,6 @@
 """The scheduled run: apply the limits to every store, purge what is past its time, and ship the rest."""
 
+from learnpolicy.store.source import Pruned
 from learnpolicy_operator.archive import sweep_marker
 from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.shipping import Shipper
@@ -8,6 +9,7 @@ from learnpolicy_operator.backends.protocols import OutOfReach, Store
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.actions import purge
 from learnpolicy_operator.job.execution import Execution
+from learnpolicy_operator.job.summaries import Summaries
 
 
 def prune(job: Execution) -> None:
@@ -44,25 +46,38 @@ def _evict(job: Execution) -> list[VolumeArchive]:
     outcome, result = job.outcome, job.outcome.result
     archives: list[VolumeArchive] = []
     ageless: list[OutOfReach] = []
-    undated = 0
+    undated, summaries = 0, Summaries(job.orders)
     for store in search.stores(job.orders, outcome, "prune"):
         if isinstance(store, OutOfReach):
             ageless.append(store)
             continue
         result.stores += 1
         outcome.progress(f"Pruning: {result.stores:,} stores")
+        is_idle = False
         with outcome.attempt("prune", store.address.label):
-            undated += _apply_limits(job, store)
-        if store.archive:
+            pruned, is_idle = _pruned(job, store, summaries)
+            undated += _count(job, store, pruned)
+        if store.archive and not is_idle:
             archives.append(store.archive)
+    summaries.save()
     _name_what_never_expires(job, undated, ageless)
     return archives
 
 
-def _apply_limits(job: Execution, store: Store) -> int:
-    """Returns how many entries have no date."""
-    orders, result = job.orders, job.outcome.result
+def _pruned(job: Execution, store: Store, summaries: Summaries) -> tuple[Pruned, bool]:
+    """Also whether the store is known to have nothing in its archive."""
+    orders, stamp = job.orders, store.archive.stamp() if store.archive else None
+    if stamp and (known := summaries.if_not_due(stamp)):
+        return known, True
     pruned = store.prune(orders.limits, now=orders.now, dry_run=orders.dry_run)
+    if stamp:
+        summaries.add(stamp, pruned)
+    return pruned, bool(stamp) and not (pruned.evicted or pruned.damaged)
+
+
+def _count(job: Execution, store: Store, pruned: Pruned) -> int:
+    """Returns how many entries have no date."""
+    result = job.outcome.result
     result.entries += pruned.entries
     for reason, count in pruned.evicted.items():
         job.outcome.count_evicted(reason, count)
