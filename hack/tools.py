@@ -35,6 +35,7 @@ GROUPS = {
     "minio": Group(["minio-server=2025.01.20.14.49.07"], ["minio"]),
     "seaweedfs": Group(["seaweedfs=4.18"], ["weed"]),
     "mongodb": Group(["mongodb=8.0.23"], ["mongod"]),
+    "postgresql": Group(["postgresql=18.6"], ["postgres"]),
     "redis": Group(["redis-server=8.8.0"], ["redis-server"]),
     "llama": Group(["llama.cpp ==9222 cpu*"], ["llama-server"]),
     "actionlint": Group(["actionlint=1.7.12"], ["actionlint"]),
