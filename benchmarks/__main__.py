@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import edits, figures, jobs, library, locomo, real_model, remembering, scale
+from benchmarks import databases, edits, figures, jobs, library, locomo, real_model, remembering, scale
 from hack.environment import isolate
 
 PARTS = {
@@ -12,6 +12,7 @@ PARTS = {
     "remembering": remembering.measure,
     "model": real_model.measure,
     "jobs": jobs.measure,
+    "databases": databases.measure,
     "scale": scale.measure,
     "edits": edits.measure,
 }

@@ -117,6 +117,17 @@ def minio() -> str:
     return build("minio", {"Dockerfile": f"FROM {busybox()}\nCOPY bin /bin\n".encode(), **files})
 
 
+@cache
+def postgresql() -> str:
+    """At the path where it is installed here, which a conda package has built into it."""
+    prefix, archive = (TOOLS / "conda/postgresql").resolve(), io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for part in ("bin", "lib", "share"):
+            tar.add(prefix / part, filter=lambda each: None if each.name.endswith(".a") else each)
+    dockerfile = f"FROM {python_base()}\nADD root.tar /\nENV PATH={prefix}/bin:/usr/bin:/bin\nUSER 65534:65534\n"
+    return build("postgresql", {"Dockerfile": dockerfile.encode(), "root.tar": archive.getvalue()})
+
+
 def derive(image: str, instructions: str) -> str:
     return build("derived", {"Dockerfile": f"FROM {image}\n{instructions}\n".encode()})
 

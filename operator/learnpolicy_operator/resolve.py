@@ -10,6 +10,7 @@ from operator import getitem
 from typing import Any, Literal
 
 from learnpolicy_operator.api.applied import Applied
+from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.policy import S3, Flush, Resources, Settings
 from learnpolicy_operator.api.task import Origin, Request, Task
 
@@ -189,7 +190,7 @@ class Effective:
             revision=self.revision,
             paths=list(paths),
             store_paths=list(store_paths),
-            databases=settings.storage.databases,
+            databases=[DatabaseSource.of(database) for database in settings.storage.databases],
             ignore=settings.storage.ignore,
             max_entries=settings.max_entries,
             retention_days=settings.retention_days,

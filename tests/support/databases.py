@@ -1,8 +1,12 @@
 """Real database servers on loopback."""
 
 import contextlib
+import os
+import signal
 import socket
 import subprocess
+
+import psycopg
 
 from hack.shell import free_port
 from tests.support.tools import tool
@@ -31,6 +35,60 @@ def mongod(directory, *options):
         [*command, "--setParameter", "enableTestCommands=1", "--wiredTigerCacheSizeGB", "0.25", *options], port
     ):
         yield f"mongodb://127.0.0.1:{port}/?directConnection=true"
+
+
+PASSWORD = "hunter2-s3cret"
+_NOBODY = 65534
+
+
+@contextlib.contextmanager
+def postgresql(directory):
+    """Gives the URL of the server, with no database. It asks for a password."""
+    port, data, programs, launcher = free_port(), directory / "data", tool("postgres").resolve().parent, []
+    data.mkdir(mode=0o700, parents=True)
+    (directory / "password").write_text(PASSWORD)
+    if os.geteuid() == 0:
+        # PostgreSQL refuses to run as root, and another user needs a capability to enter root's directories.
+        os.chown(data, _NOBODY, _NOBODY)
+        launcher = ["setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
+        launcher += ["--securebits=+no_setuid_fixup", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    options = ["--username=agent", f"--pwfile={directory}/password", "--auth=password", "--encoding=UTF8"]
+    initdb = [*launcher, programs / "initdb", "--no-sync", "--locale=C", *options, data]
+    subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL)
+    settings = [f"--port={port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+    url = f"postgresql://agent:{PASSWORD}@127.0.0.1:{port}"
+
+    def answers():
+        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(f"{url}/postgres"):
+            return True
+
+    with subprocess.Popen(
+        [*launcher, programs / "postgres", "-D", data, *settings], stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            until(answers, "PostgreSQL to start")
+            yield url
+        finally:
+            server.send_signal(signal.SIGQUIT)
+
+
+def sql(url, statement, *values):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, values or None)
+        return cursor.fetchall() if cursor.description else None
+
+
+CONVERSATION_TABLES = """
+CREATE TABLE praison_sessions (session_id varchar(255) PRIMARY KEY, user_id varchar(255), agent_id varchar(255),
+    name varchar(255), state jsonb, metadata jsonb, created_at double precision, updated_at double precision);
+CREATE TABLE praison_messages (id varchar(255) PRIMARY KEY,
+    session_id varchar(255) REFERENCES praison_sessions ON DELETE CASCADE, role varchar(50), content text,
+    tool_calls jsonb, tool_call_id varchar(255), metadata jsonb, created_at double precision);
+CREATE INDEX ON praison_sessions (user_id);
+CREATE INDEX ON praison_messages (session_id);
+CREATE INDEX ON praison_messages (created_at DESC);
+"""
+"""As PraisonAI makes them in PostgreSQL, for where it is not installed."""
 
 
 @contextlib.contextmanager

@@ -50,6 +50,7 @@ _HOOKS: tuple[_Hook, ...] = (
     _Hook("flush", "context.manager", "trimming:attach_manager"),
     _Hook("flush", "llm.llm", "trimming:attach_llm"),
     _Hook("agents", "agent.agent", "agents:attach"),
+    _Hook("owners", "agent.agent", "conversations:attach"),
     _Hook("owners", "memory.learn.stores", "owning:attach_learn_stores"),
     _Hook("owners", "memory.file_memory", "owning:attach_file_memory"),
     _Hook("owners", "memory.memory", "owning:attach_memory"),

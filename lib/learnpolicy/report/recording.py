@@ -75,7 +75,7 @@ def note(what: Note, count: int = 1) -> None:
 
 
 def note_place(
-    kind: Literal["learn", "storePath", "memory", "files"], backend: str, path: str | os.PathLike[str] = ""
+    kind: Literal["learn", "storePath", "memory", "files", "database"], backend: str, path: str | os.PathLike[str] = ""
 ) -> None:
     """Record where data is kept. `path` is a data directory or a store path, never a user's own directory."""
     place = Place(kind, backend, os.path.abspath(path) if path else "")

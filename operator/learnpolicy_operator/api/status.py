@@ -155,7 +155,7 @@ class RequestStatus(Status):
     """How far the request has come."""
 
     phase: Phase | None = None
-    """Completed, Partial and Failed are final. The Ready condition says why."""
+    """Completed and Failed are final. So is Partial, unless only pods' own disks are left. Ready says why."""
     entries: int | None = None
     """How many were erased or restored."""
     refused: int | None = None

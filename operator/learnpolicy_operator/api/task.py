@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.policy import S3, AgeScope, Database
+from learnpolicy_operator.api.databases import DatabaseSource
+from learnpolicy_operator.api.policy import S3, AgeScope
 
 TASK_VARIABLE = "LEARNPOLICY_TASK"
 CREDENTIAL_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -71,7 +72,13 @@ class Task(Model):
     paths: list[str] = []
     """Data directories, as this process sees them. One that does not exist yet holds nothing."""
     store_paths: list[str] = []
-    databases: list[Database] = []
+    databases: list[DatabaseSource] = []
+    tends_databases: bool = True
+    """Of a workload's Jobs, one prunes its database servers. All of them erase there, and heed the holds there."""
+    agent_prefixes: list[str] = [""]
+    """Those of the variables that are the agent's, among which a run looks for databases that are not listed."""
+    out_of_reach: list[str] = []
+    """What the controller knows that no Job reaches, for the result and the receipt."""
     ignore: list[str] = []
     """Patterns for files in a data directory that are declared to hold no personal data."""
     max_entries: int = 0

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import time
+from typing import Protocol
 
 from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import holds_directory, is_held
@@ -22,10 +23,28 @@ def marker_name(policy: str) -> str:
     return f"{keys.digest(policy.encode())[:32]}.json"
 
 
-class Holds:
-    """The markers of one workload, on its volume and in its bucket."""
+class MarkedDatabases(Protocol):
+    """The run's databases, which other workloads may share, and which therefore keep markers of their own."""
 
-    def __init__(self, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
+    in_doubt: bool
+    """The markers of one cannot be read."""
+
+    def place_hold(self, policy: str) -> bool: ...
+
+    def lift_hold(self, policy: str) -> bool: ...
+
+    def is_held(self, lifted: list[str]) -> bool: ...
+
+    def announce_erasure(self, user: str) -> None: ...
+
+
+class Holds:
+    """The markers of one workload, on its volume, in its databases and in its bucket."""
+
+    def __init__(
+        self, orders: Orders, outcome: Outcome, storage: ObjectStorage, databases: MarkedDatabases | None = None
+    ) -> None:
+        self._databases = databases
         self._orders = orders
         self._outcome = outcome
         self._storage = storage
@@ -38,11 +57,13 @@ class Holds:
         """By policy, "placed" or "lifted"."""
 
     def mark_volume(self) -> None:
-        """Write the task's markers on the volume, and remove those that it releases."""
+        """Write the task's markers on the volume and in the databases, and remove those that it releases."""
         self._outcome.result.held = bool(self._holding)
         if not self._orders.dry_run:
             with self._outcome.attempt("hold", "The hold marker"):
                 self._mark_volume(self.changes)
+            with self._outcome.attempt("hold", "The hold marker"):
+                self._mark_databases()
 
     def mark_buckets(self) -> None:
         """Likewise in the bucket, and in the earlier ones, where a sweep would not otherwise know of a hold."""
@@ -63,11 +84,20 @@ class Holds:
         result = self._outcome.result
         result.held = result.held or self._is_marked_on_volume()
         if not result.held and time.monotonic() - self._asked_at >= within:
-            result.held = self._is_marked_in(self._storage)
+            result.held = self._is_marked_in_a_database() or self._is_marked_in(self._storage)
             self._asked_at = time.monotonic()
         if at and at is not self._storage:
             result.held = result.held or self._is_marked_in(at)
-        return not result.held and not self._storage.has_failed
+        return not (result.held or self._storage.has_failed or (self._databases and self._databases.in_doubt))
+
+    def _mark_databases(self) -> None:
+        if databases := self._databases:
+            self.changes |= dict.fromkeys(filter(databases.place_hold, self._holding), "placed")
+            self.changes |= dict.fromkeys(filter(databases.lift_hold, self._releasing), "lifted")
+
+    def _is_marked_in_a_database(self) -> bool:
+        lifted = self._releasing if self._orders.dry_run else []
+        return bool(self._databases and self._databases.is_held(lifted))
 
     def _mark_volume(self, changes: dict[str, str]) -> None:
         for home in self._orders.homes:

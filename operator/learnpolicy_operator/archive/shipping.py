@@ -6,7 +6,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from learnpolicy.store.errors import DamagedArchive
+from learnpolicy.store.records import Record
 from learnpolicy_operator.archive import past
+from learnpolicy_operator.archive.address import Address, OwnerOf
 from learnpolicy_operator.archive.batches import Batch
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.archive.sidecars import ArchiveFile, VolumeArchive
@@ -61,6 +63,16 @@ class Shipper:
                 self._wait(IN_FLIGHT)
                 self._settle_if_due()
             self._shipments.append(shipment)
+
+    def ship_now(self, address: Address, owner_of: OwnerOf, records: list[Record]) -> None:
+        """For records that have no copy on the volume. Returns only when the bucket has them, and their receipt."""
+        self._remember_the_bucket()
+        bucket, objects = self._storage.bucket, [*Batch(records, address, owner_of, 0).objects(self._volume)]
+        for _ in bucket.each(lambda each: bucket.ship(*each), objects):
+            pass
+        self._receipt.note(added=[str(key) for key, _ in objects])
+        self._outcome.result.shipped += len(records)
+        self._outcome.progress(f"Shipping: {self._outcome.result.shipped:,} entries are in the bucket")
 
     def _remember_the_bucket(self) -> None:
         if not self._remembered and self._storage.is_usable:

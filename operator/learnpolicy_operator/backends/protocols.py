@@ -5,15 +5,15 @@ finds the *stores* of that kind. Neither sees the run: holds, receipts and the r
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from learnpolicy.retention import Limits
 from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
-from learnpolicy_operator.archive.address import Address
+from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.locations import Location
 
@@ -63,6 +63,19 @@ class Store(Protocol):
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
         """Make archived records live again. The caller then takes their copies out of the archive."""
+
+
+Ship = Callable[[list[Record]], None]
+"""Returns once the records are durably archived."""
+
+
+@runtime_checkable
+class ShipsItself(Protocol):
+    """A store that is not on the volume. With a bucket, its evicted records go straight there."""
+
+    def prune_into(self, ship: Ship, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned: ...
+
+    def owner_of(self, record: Record) -> Owner: ...
 
 
 class Backend(Protocol[At]):

@@ -12,6 +12,8 @@ from learnpolicy_operator.backends import (
     shared_learn_files,
     sqlite_memory,
 )
+from learnpolicy_operator.backends.databases import conversations, files, mongodb, opening
+from learnpolicy_operator.backends.databases.places import database_locations
 from learnpolicy_operator.backends.locations import Location, locations
 from learnpolicy_operator.backends.protocols import Backend
 from learnpolicy_operator.run.orders import Orders
@@ -24,9 +26,18 @@ BACKENDS: tuple[Backend[Any], ...] = (
     chroma.Chroma(),
     learn_database.LearnDatabase(),
     shared_learn_files.SharedLearnFiles(),
+    conversations.SqlConversations(),
+    mongodb.MongoMemory(),
+    files.ConversationFiles(),
+    files.RowArchives(),
+    files.NotReached(),
 )
+
+open_databases = opening.opened
+not_reached = opening.not_reached
 
 
 def visits(orders: Orders) -> Iterator[tuple[Backend[Any], Location]]:
     """Each location of a run, with each backend that looks in it."""
-    return ((backend, at) for at in locations(orders) for backend in BACKENDS if isinstance(at, backend.looks_in))
+    every = (*locations(orders), *database_locations(orders))
+    return ((backend, at) for at in every for backend in BACKENDS if isinstance(at, backend.looks_in))

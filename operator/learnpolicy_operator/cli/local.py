@@ -56,7 +56,9 @@ def task_for(
     effective = settings(local.policy)
     listed = [path for path in effective.settings.storage.paths or () if path != DEFAULT_ITEM]
     paths = [os.path.abspath(path.expanduser()) for path in local.data] or listed * needs_data
-    if not paths and (needs_data or not effective.s3):
+    if not paths and needs_data and effective.settings.storage.databases:
+        warn("no --data was given, so this covers the databases and the bucket, and none of the agent's files")
+    elif not paths and (needs_data or not effective.s3):
         raise UsageError("say where the data is with --data, such as --data ~/.praisonai")
     for path in paths:
         _check_directory(Path(path))

@@ -39,7 +39,8 @@ def erase(local: Local, user: str, *, dry_run: bool, yes: bool, as_json: bool) -
             return output.print_result(plan, "erase", as_json=as_json)
         for what in plan.out_of_reach:
             output.warn(f"out of reach: {what}")
-        places = " and ".join([*task.paths, *([f"bucket {task.s3.bucket}"] if task.s3 else [])])
+        databases = [f"database {database.name}" for database in task.databases]
+        places = " and ".join([*task.paths, *databases, *([f"bucket {task.s3.bucket}"] if task.s3 else [])])
         output.confirm(f"This destroys for good {output.entries(plan.erased)} of {user!r} in {places}. Erase?", yes=yes)
     return output.print_result(_execute(task, dry_run=dry_run), "erase", as_json=as_json)
 

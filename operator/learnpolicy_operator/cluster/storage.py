@@ -1,16 +1,18 @@
 """Finds an agent's data: which directories it is in, and which claims hold those."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import PurePosixPath
 from posixpath import normpath
 
 from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.databases import Access, find_access, lasting_mounts
 from learnpolicy_operator.cluster.workload import Workload, claim_family, claim_names, digest
 from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective
 
 _DIRECTORY = ".praisonai"
+OWN_DISKS = "the pods' own disks, which no Job can mount; what is there goes when the pods are replaced"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Claim:
 
 @dataclass
 class Volume:
-    """What one Job mounts: a claim or a subPath of one. With no claim, the Job works on the bucket alone."""
+    """What one Job mounts: a claim or a subPath of one. With no claim, the Job has only the bucket and databases."""
 
     claim: Claim | None = None
     sub_path: str = ""
@@ -46,6 +48,8 @@ class Volume:
     store_paths: list[str] = field(default_factory=list)
     retired: bool = False
     """The workload has used it, and no longer mounts it."""
+    mounts: set[tuple[str, str]] = field(default_factory=set)
+    """The containers that mount it, each with the path."""
 
     @property
     def name(self) -> str:
@@ -72,6 +76,13 @@ class Storage:
     """Claims that do not exist or are not bound, and so hold nothing."""
     left_behind: list[str] = field(default_factory=list)
     """Why claims that the workload has used before cannot be visited."""
+    databases: Access = field(default_factory=Access)
+    unvisited: list[str] = field(default_factory=list)
+    """What a workload that has only databases leaves to no Job."""
+
+    @property
+    def has_only_databases(self) -> bool:
+        return bool(self.volumes) and self.volumes[0].claim is None
 
     @property
     def at_risk(self) -> str | None:
@@ -114,7 +125,7 @@ def _default_paths(container: Json) -> list[str]:
 def find_storage(
     workload: Workload,
     template: Json,
-    containers: Iterable[Json],
+    containers: Sequence[Json],
     effective: Effective,
     family: Callable[[str], list[Claim]],
 ) -> Storage:
@@ -141,7 +152,15 @@ def find_storage(
                     volume = volumes.setdefault((claim.name, sub_path), Volume(claim, sub_path, container["name"]))
                     listed = volume.store_paths if shared else volume.paths
                     listed += [inside] * (inside not in listed)
+                    volume.mounts.add((container["name"], mount["mountPath"]))
     storage.volumes = [volumes[key] for key in sorted(volumes)]
+    storage.databases = find_access(containers, effective)
+    if storage.databases.sources and not (storage.volumes or storage.awaited):
+        storage.volumes = [Volume(container=containers[0]["name"])]
+        lasting = [
+            f"{path}, which outlives the pods; set storage.paths" for path in lasting_mounts(template, containers)
+        ]
+        storage.unvisited = [OWN_DISKS, *lasting]
     storage.unclaimed = [path for path in dict.fromkeys(storage.unclaimed) if path not in storage.reached]
     named_paths = {normpath(path) for path in effective.settings.storage.paths or ()}.union(store_paths)
     storage.unreachable += [f"{path} is on no claim" for path in storage.unclaimed if path in named_paths]

@@ -57,7 +57,10 @@ class Subject:
 
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
-        found = self.storage.unreachable + self.storage.left_behind
+        found = self.storage.unreachable + self.storage.left_behind + self.storage.unvisited
+        found += self.storage.databases.unlisted
+        if self.workload is None and self.effective.settings.storage.databases:
+            found.append("its databases, whose URLs went with it; create it again, even with no replicas")
         for result in filter(None, (run.result for run in runs)):
             reported = result.reports.every_directory
             found += [f"{path}, where a pod keeps data" for path in reported if path not in self.storage.reached]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from learnpolicy_operator.api.databases import holds_no_memory
 from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import LaunchedJob
@@ -57,7 +58,7 @@ def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
 
 def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
     """A pod can have the library and still run without it. Only its reports tell."""
-    if verdict.reason != "Injected" or not runs or not subject.storage.volumes:
+    if verdict.reason != "Injected" or not runs or not subject.storage.volumes or subject.storage.has_only_databases:
         return verdict
     oldest = min(pod.created for pod in pods)
     since = [run for run in runs if run.started >= oldest and run.result and run.result.outcome != "Failed"]
@@ -105,7 +106,9 @@ def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launched
         return awaited
     results = _results(runs)
     if problems := _problems(runs, "prune"):
-        partly = any(result.outcome != "Failed" for result in results)
+        # What is wrong with a database is the reason, however the stores on the volume have fared.
+        whole = problems[0].reason in ("Conflict", "NoArchive") or "Database" in problems[0].reason
+        partly = not whole and any(result.outcome != "Failed" for result in results)
         return Verdict("False", "PartlyFailed" if partly else problems[0].reason, problems[0].message)
     if elsewhere := _elsewhere(subject, results):
         return Verdict("False", "DataOutOfReach", f"No Job reaches {elsewhere[0]}; mount a claim, or set spec.storage")
@@ -126,7 +129,9 @@ def _elsewhere(subject: Subject, results: Sequence[Result]) -> list[str]:
         reported += [path for result in results for path in result.reports.memory_directories]
         if subject.effective.settings.age_scope == "All":
             reported += [path for result in results for path in result.reports.other_directories]
-        backends = [f"the {name} backend" for result in results for name in result.reports.unreachable_backends]
+        names = [name for result in results for name in result.reports.unreachable_backends]
+        ages_all = subject.effective.settings.age_scope == "All"
+        backends = [f"the {name} backend" for name in names if ages_all or not holds_no_memory(name)]
     paths = [f"{path}, where a pod keeps data" for path in reported if path not in subject.storage.reached]
     return paths + backends + [f"data that it should: {why}" for why in subject.storage.unreachable]
 
@@ -190,6 +195,8 @@ def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | 
         return Verdict("False", "SharedAgent", _SHARED_AGENT)
     if loss:
         return _turns_given_up(reports, loss)
+    if subject.storage.has_only_databases:
+        return Verdict("Unknown", "NoReports", "The pods have no claim, so no Job can read their reports")
     if not any(report.processes or report.flushes or report.pointless for report in reports):
         return Verdict("Unknown", "NoReports", "No Job has yet brought back a report from a pod")
     if not enabled:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from posixpath import normpath
 
+from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.kinds import ROLE_LABEL, RUN_ANNOTATION
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, Request, Task, earlier_variable
@@ -21,6 +22,7 @@ from learnpolicy_operator.resolve import Effective
 CONTAINER = "learnpolicy"
 MOUNT = "/volume"
 RETRIES = 2
+MAX_UNLISTED = 8
 CHECK_SECONDS = 600
 
 # A mesh's sidecar would never end, and so neither would the Job.
@@ -47,8 +49,9 @@ def job(purpose: Purpose, owners: Sequence[Json], pod: Json, deadline: int, retr
             "podReplacementPolicy": "Failed",
             "template": {
                 "metadata": {"labels": {ROLE_LABEL: "job"} | _NO_MESH, "annotations": _NO_MESH_ANNOTATIONS},
-                "spec": pod
-                | {"restartPolicy": "Never", "automountServiceAccountToken": False, "enableServiceLinks": False},
+                "spec": {"enableServiceLinks": False}
+                | pod
+                | {"restartPolicy": "Never", "automountServiceAccountToken": False},
             },
         },
     }
@@ -97,15 +100,38 @@ def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Reque
         store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths],
         request=request,
     )
-    return task.model_copy(update={"earlier": subject.earlier, "volume_retired": volume.retired})
+    storage = subject.storage
+    return task.model_copy(
+        update={
+            "earlier": subject.earlier,
+            "volume_retired": volume.retired,
+            "databases": [_seen_from(subject, volume, name, source) for name, source in storage.databases.sources],
+            "tends_databases": volume in storage.volumes[:1],
+            "agent_prefixes": storage.databases.prefixes,
+            "out_of_reach": storage.databases.unlisted[:MAX_UNLISTED],
+        }
+    )
+
+
+def _seen_from(subject: Subject, volume: Volume, name: str, source: DatabaseSource) -> DatabaseSource:
+    """The URL may be a SQLite file's path, which only the Job gets to see."""
+    container = next(each for each in subject.containers if each["name"] == name)
+    mounts: dict[str, str | None] = {mount["mountPath"]: None for mount in container.get("volumeMounts") or ()}
+    for each in (*subject.storage.volumes, volume):
+        mounts |= {path: MOUNT if each is volume else "" for user, path in each.mounts if user == name}
+    return source.model_copy(update={"mounts": mounts, "working_directory": container.get("workingDir")})
 
 
 def volume_pod(installation: Installation, subject: Subject, volume: Volume, identity: Identity, task: Task) -> Json:
     """Has the agent's user and groups. It never has an fsGroup, which would make the kubelet change the files."""
     pod = bucket_pod(installation, subject.effective, task, identity)
+    (container,), databases = pod["containers"], subject.storage.databases
+    container["env"] += databases.env
+    if env_from := databases.env_from + databases.other_env_from * (task.action == "erase"):
+        container["envFrom"] = env_from
+    pod["enableServiceLinks"] = databases.service_links
     if volume.claim is None:
         return pod
-    (container,) = pod["containers"]
     agent = next(container for container in subject.containers if container["name"] == volume.container)
     theirs = (subject.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
     if "seLinuxOptions" in theirs:

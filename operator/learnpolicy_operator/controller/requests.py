@@ -10,10 +10,10 @@ from learnpolicy_operator.api.task import Request
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
-from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.storage import OWN_DISKS, Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import conditions, launch, manifests, runs, status
+from learnpolicy_operator.controller import conditions, launch, manifests, own_disks, runs, status
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -35,6 +35,7 @@ def reconcile(context: Context, key: Key) -> None:
         status.write(context, mirror, request, document, {"Ready": verdict})
         return
     runs.remove(context, _runs_of(context, request))  # Their orders hold the user id.
+    own_disks.complete_once_replaced(context, request)
     if (ttl := request.spec.get("ttlSecondsAfterFinished")) is not None:
         if context.seconds_since(request.finished) >= ttl:
             context.kube.delete(mirror.resource, request.namespace, request.name, request.uid)
@@ -79,7 +80,10 @@ def _advance(context: Context, request: StoredRequest) -> tuple[RequestStatus, V
     if not done:
         verdict = conditions.no_volume(subject)
         return _unfinished(verdict) if verdict.status == "Unknown" else (RequestStatus(phase="Failed"), verdict)
-    return _outcome(request, _out_of_reach(context, request, subject, done), [run.result for run in done if run.result])
+    results, left = [run.result for run in done if run.result], _out_of_reach(context, request, subject, done)
+    if not own_disks.may_hold_data(context, request, subject, pods, found_rows=any(each.erased for each in results)):
+        left = [what for what in left if what != OWN_DISKS]
+    return _outcome(request, left, results)
 
 
 def _volumes(request: StoredRequest, subject: Subject) -> list[Volume]:
@@ -124,6 +128,8 @@ def _work_on(
     task = manifests.task_on(
         subject, volume, request.action, Request.model_validate(selection | {"name": request.name, "volumes": present})
     )
+    if own_disks.may_hold_data(context, request, subject, pods, found_rows=False):
+        task.out_of_reach = [*task.out_of_reach, OWN_DISKS]
     sequence = last.purpose.sequence + 1 if last else 0
     purpose = Purpose(
         action=request.action, workload=subject.key, volume=volume.name, sequence=sequence, revision=revision
@@ -138,7 +144,9 @@ def _setback(request: StoredRequest, result: Result) -> Verdict | None:
         )
     if result.held and request.action == "erase" and not result.already_done:
         advice = "apply a policy of the kind and name that the marker gives, with legalHold: false"
-        return Verdict("False", "LegalHold", f"A hold's marker is on the volume or in the bucket; {advice}")
+        return Verdict(
+            "False", "LegalHold", f"A hold's marker is on the volume, in a database or in the bucket; {advice}"
+        )
     return None
 
 

@@ -6,6 +6,7 @@ from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.archive import past, receipts
 from learnpolicy_operator.archive.storage import connected
+from learnpolicy_operator.backends.registry import open_databases
 from learnpolicy_operator.job import reports
 from learnpolicy_operator.job.actions.erase import erase
 from learnpolicy_operator.job.actions.prune import prune
@@ -28,7 +29,8 @@ def execute(task: Task, *, now: datetime | None = None, progress: Progress | Non
             if task.action == "sweep":
                 sweep(orders, outcome, storage)
             else:
-                _on_one_workload(Execution.begin(orders, outcome, storage))
+                with open_databases(orders, outcome) as databases:
+                    _on_one_workload(Execution.begin(orders, outcome, storage, databases))
     except Interrupted:
         message = "The run was stopped; the next one finishes its work"
         outcome.fail(orders.step, Failure("Interrupted", message, retry=True))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from learnpolicy_operator.archive.holds import Holds
+from learnpolicy_operator.archive.holds import Holds, MarkedDatabases
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run.orders import Orders
@@ -17,17 +17,20 @@ class Execution:
     orders: Orders
     outcome: Outcome
     storage: ObjectStorage
+    databases: MarkedDatabases | None
     holds: Holds
     receipt: ReceiptWriter
 
     @classmethod
-    def begin(cls, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> Self:
+    def begin(
+        cls, orders: Orders, outcome: Outcome, storage: ObjectStorage, databases: MarkedDatabases | None = None
+    ) -> Self:
         """Places and lifts the task's hold markers, so that no action runs before they are in force.
 
         A prune sees to those in the bucket itself, after it has evicted.
         """
-        holds = Holds(orders, outcome, storage)
+        holds = Holds(orders, outcome, storage, databases)
         holds.mark_volume()
         if orders.task.action != "prune":
             holds.mark_buckets()
-        return cls(orders, outcome, storage, holds, ReceiptWriter(orders, outcome, storage, holds.changes))
+        return cls(orders, outcome, storage, databases, holds, ReceiptWriter(orders, outcome, storage, holds.changes))

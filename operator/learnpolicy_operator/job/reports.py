@@ -14,6 +14,7 @@ from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy.report import Report
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.result import PodReports, only_failed
+from learnpolicy_operator.backends.registry import not_reached
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import MAX_LISTED, Outcome
@@ -103,11 +104,12 @@ def collect(orders: Orders, outcome: Outcome) -> list[str]:
     # With the workload scaled to zero, the last process to have run still says where the data is.
     current = alive or sorted(processes, key=lambda process: process.updated_at)[-1:]
     outcome.result.reports = _sum(current, totals, len(alive))
+    outcome.result.reports.unreachable_backends = not_reached(orders, outcome.result.reports.unreachable_backends)
     if not orders.dry_run:
         if totals != before:
             write_atomic(volume.own_directory(home) / TOTALS, totals.model_dump_json().encode(), mode=0o644)
         _tidy(orders, copies, {process.id for process in current})
-    return totals.backends
+    return not_reached(orders, totals.backends)
 
 
 def _load(home: Path) -> Totals:

@@ -16,6 +16,8 @@ from learnpolicy_operator.run.outcome import Outcome
 def stores(orders: Orders, outcome: Outcome, step: Step, user: str | None = None) -> Iterator[Store | OutOfReach]:
     """What `Backend.stores` gives. A failure becomes a problem of `step`, and the search goes on."""
     for backend, at in visits(orders):
+        if at.name in outcome.left_alone:
+            continue
         with outcome.attempt(step, at.label):
             for found in backend.stores(at, user):
                 if isinstance(found, OutOfReach) and found.error:
@@ -38,7 +40,8 @@ def stores_of(
         else:
             yield found
     for name in unreachable:
-        outcome.out_of_reach(f"The agent has used the {name} backend, which must be erased with its own tools")
+        advice = "is not in storage.databases" if name.endswith(")") else "must be erased with its own tools"
+        outcome.out_of_reach(f"The agent has used the {name} backend, which {advice}")
     _name_other_directories(orders, outcome)
     storage.name_the_rest(holding=f"{user_key(user)}/")
     unowned = sorted({key for backend in BACKENDS for key in backend.unowned_keys(user)})

@@ -21,6 +21,8 @@ class Outcome:
         self.progress = progress or (lambda _: None)
         self.failed_buckets: set[str | None] = set()
         """The earlier ones by URL, and None for the present one."""
+        self.left_alone: set[str] = set()
+        """The names of locations that could not be opened, or that another workload rules."""
 
     @property
     def bucket_failed(self) -> bool:

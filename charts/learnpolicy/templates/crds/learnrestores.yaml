@@ -156,7 +156,8 @@ spec:
                   type: string
                 type: array
               phase:
-                description: Completed, Partial and Failed are final. The Ready condition says why.
+                description: Completed and Failed are final. So is Partial, unless only pods' own disks are left. Ready says
+                  why.
                 enum:
                 - Waiting
                 - Running

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import re
 import uuid
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from learnpolicy import databases, layout
 from learnpolicy.fact import SOURCE, Fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.facts import MAX_FACT_CHARACTERS
@@ -16,6 +18,7 @@ from learnpolicy.praisonai.backends.base import Backend, Row
 from learnpolicy.retention import to_datetime
 
 _TRANSACTIONAL = {"RSPrimary", "Mongos", "LoadBalancer"}
+_NOTICE_SECONDS = 2
 
 
 class MongoBackend(Backend):
@@ -24,6 +27,20 @@ class MongoBackend(Backend):
     @classmethod
     def memory_for(cls, memory: Any, person: str) -> Any:
         return memory
+
+    @property
+    def name(self) -> str:
+        return databases.reported_as("mongodb", self.adapter.db.name)
+
+    def erasure_tokens(self) -> frozenset[bytes]:
+        """An erasure also leaves its notice in the database, since the pod may have no data directory."""
+        tokens = super().erasure_tokens()
+        if self.person:
+            notices = {"_id": {"$regex": f"^{databases.ERASED}{layout.user_key(self.person)}/"}}
+            # A turn does not wait for a server that is down. The notices are read again around each write.
+            with contextlib.suppress(Exception), importlib.import_module("pymongo").timeout(_NOTICE_SECONDS):
+                tokens |= {mark["_id"].encode() for mark in self.adapter.db[databases.MARKS].find(notices)}
+        return tokens
 
     def find(self, query: str, limit: int) -> Iterable[Row]:
         """The best matches, and then the newest: the text index finds only what shares a word with the query."""

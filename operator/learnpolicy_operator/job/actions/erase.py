@@ -73,3 +73,6 @@ def _tell_running_agents(job: Execution, user: str) -> None:
     for data in () if job.orders.dry_run else filter(Path.is_dir, job.orders.paths):
         with job.outcome.attempt("erase", "The notice to running agents"):
             erasures.announce(volume.own_directory(data, erasures.DIRECTORY), user)
+    if job.databases and not job.orders.dry_run:
+        with job.outcome.attempt("erase", "The notice to running agents"):
+            job.databases.announce_erasure(user)

@@ -9,6 +9,7 @@ from learnpolicy_operator.archive.batches import ENVELOPE, rows
 from learnpolicy_operator.archive.keys import ObjectKey
 from learnpolicy_operator.archive.storage import ObjectStorage, connected
 from learnpolicy_operator.backends.protocols import Found
+from learnpolicy_operator.backends.registry import open_databases
 from learnpolicy_operator.job import reports, search
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
@@ -17,7 +18,11 @@ from learnpolicy_operator.run.outcome import Outcome
 def export(user: str, orders: Orders, outcome: Outcome) -> Iterator[Record]:
     """One row for each record. What was left out is in the outcome. The task must be a dry run."""
     assert orders.dry_run
-    with connected(orders, outcome) as storage, outcome.attempt("erase", "The data directory"):
+    with (
+        connected(orders, outcome) as storage,
+        open_databases(orders, outcome),
+        outcome.attempt("erase", "The data directory"),
+    ):
         unreachable = reports.collect(orders, outcome)
         for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
             with outcome.attempt("erase", store.address.label):

@@ -1,19 +1,22 @@
 """The scheduled run: apply the limits to every store, purge what is past its time, and ship the rest."""
 
+from functools import partial
+
 from learnpolicy.store.source import Pruned
 from learnpolicy_operator.archive import sweep_marker
 from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
-from learnpolicy_operator.backends.protocols import OutOfReach, Store
+from learnpolicy_operator.backends.protocols import OutOfReach, ShipsItself, Store
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.actions import purge
 from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.job.summaries import Summaries
+from learnpolicy_operator.run.errors import BucketFailure
 
 
 def prune(job: Execution) -> None:
-    """The bucket is asked for nothing until the limits hold, so that one which hangs delays no eviction."""
+    """The bucket is asked for nothing until the limits hold on the volume, so one that hangs delays nothing there."""
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
     archives = _evict(job)
     with outcome.attempt("prune", "The receipt"):
@@ -66,10 +69,10 @@ def _evict(job: Execution) -> list[VolumeArchive]:
 
 def _pruned(job: Execution, store: Store, summaries: Summaries) -> tuple[Pruned, bool]:
     """Also whether the store is known to have nothing in its archive."""
-    orders, stamp = job.orders, store.archive.stamp() if store.archive else None
+    stamp = store.archive.stamp() if store.archive else None
     if stamp and (known := summaries.if_not_due(stamp)):
         return known, True
-    pruned = store.prune(orders.limits, now=orders.now, dry_run=orders.dry_run)
+    pruned = _apply_limits(job, store)
     if stamp:
         summaries.add(stamp, pruned)
     return pruned, bool(stamp) and not (pruned.evicted or pruned.damaged)
@@ -86,6 +89,17 @@ def _count(job: Execution, store: Store, pruned: Pruned) -> int:
     if pruned.damaged:
         job.outcome.damaged(store.address.label, "a file that is not valid")
     return pruned.undated
+
+
+def _apply_limits(job: Execution, store: Store) -> Pruned:
+    orders, storage = job.orders, job.storage
+    if storage.is_usable and isinstance(store, ShipsItself):
+        ship = partial(Shipper(orders, job.outcome, storage, job.receipt).ship_now, store.address, store.owner_of)
+        try:
+            return store.prune_into(ship, orders.limits, now=orders.now, dry_run=orders.dry_run)
+        except BucketFailure as failure:
+            job.outcome.fail("ship", failure)
+    return store.prune(orders.limits, now=orders.now, dry_run=orders.dry_run)
 
 
 def _tend_archive(job: Execution, shipper: Shipper, archive: VolumeArchive) -> None:

@@ -60,7 +60,7 @@ def restore(job: Execution, request: Request, earlier: list[Receipt]) -> None:
     targets = _on_volume(job, request)
     if job.storage.has_failed:
         return
-    for storage in job.storage.everywhere() if job.orders.homes else ():
+    for storage in job.storage.everywhere() if job.orders.homes or job.orders.task.databases else ():
         with outcome.attempt("restore", "The bucket"):
             _add_objects(job, storage, request, targets)
     job.storage.name_the_rest(holding=_prefix(request))

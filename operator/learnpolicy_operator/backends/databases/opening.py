@@ -1,0 +1,149 @@
+"""Opens a run's listed databases for their marks, and keeps other runs out of them until it ends."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from learnpolicy.lock import FileLock
+from learnpolicy_operator.backends.databases import conversations, failures, mongodb
+from learnpolicy_operator.backends.databases.marks import MarkedDatabase, Marks
+from learnpolicy_operator.backends.databases.places import (
+    Database,
+    MongoDatabase,
+    PostgresDatabase,
+    SqlDatabase,
+    Unreached,
+    database_locations,
+)
+from learnpolicy_operator.backends.databases.sql import SqlMarks
+from learnpolicy_operator.run.errors import Failure, explain
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome
+
+
+@dataclass
+class Databases:
+    marked: list[MarkedDatabase] = field(default_factory=list)
+    in_doubt: bool = False
+    """One could not be opened. It, or the one that was meant, may have a hold's mark."""
+
+    def place_hold(self, policy: str) -> bool:
+        return any([database.place_hold(policy) for database in self.marked])  # noqa: C419
+
+    def lift_hold(self, policy: str) -> bool:
+        return any([database.lift_hold(policy) for database in self.marked])  # noqa: C419
+
+    def is_held(self, lifted: list[str]) -> bool:
+        return any(database.is_held(lifted) for database in self.marked)
+
+    def announce_erasure(self, user: str) -> None:
+        for database in self.marked:
+            database.announce_erasure(user)
+
+
+@contextmanager
+def opened(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
+    """A database that fails is a problem in the outcome. The run leaves it alone, as it does one that another rules."""
+    databases = Databases()
+    with ExitStack() as stack:
+        for at in database_locations(orders):
+            if isinstance(at, Unreached) and at.failure:
+                outcome.fail(orders.step, at.failure)
+                databases.in_doubt = True
+            if not isinstance(at, Database):
+                continue
+            outcome.progress(f"Opening {at.name}")
+            try:
+                databases.marked.append(marked := _open(at, orders, stack))
+                _see_who_rules(at, marked, orders, outcome)
+            except Exception as error:
+                outcome.fail(orders.step, explain(error, at.subject))
+                outcome.left_alone.add(at.name)
+                databases.in_doubt |= not (isinstance(error, Failure) and error.reason == "Conflict")
+        yield databases
+
+
+def _open(at: Database, orders: Orders, stack: ExitStack) -> MarkedDatabase:
+    """PraisonAI's tables are looked for first, so that nothing is written to a database that is listed by mistake."""
+    lock: AbstractContextManager[object]
+    if isinstance(at, MongoDatabase):
+        from learnpolicy_operator.backends.databases import mongo_client
+
+        mongodb.collections_in(at)
+        lock = mongo_client.run_lock(at)
+    else:
+        assert isinstance(at, SqlDatabase)
+        conversations.tables_in(at)
+        lock = _sql_lock(at, orders)
+    if not at.read_only:
+        stack.enter_context(_released_quietly(lock))
+    return MarkedDatabase(at.subject, _Marks(at), orders.task.origin, has_memory=isinstance(at, MongoDatabase))
+
+
+def _sql_lock(at: SqlDatabase, orders: Orders) -> AbstractContextManager[object]:
+    if isinstance(at, PostgresDatabase):
+        from learnpolicy_operator.backends.databases import postgresql
+
+        return postgresql.run_lock(at)
+    if any(Path(at.url).is_relative_to(home.resolve()) for home in orders.homes):
+        return nullcontext()  # The run has the data directory's lock.
+    return FileLock(Path(f"{at.url}.learnpolicy"), failures.BUSY_SECONDS)
+
+
+@contextmanager
+def _released_quietly(lock: AbstractContextManager[object]) -> Iterator[None]:
+    """A server that has gone away has let go of the lock, and the step that needed it has said so."""
+    lock.__enter__()
+    try:
+        yield
+    finally:
+        with suppress(Failure):
+            lock.__exit__(None, None, None)
+
+
+def _see_who_rules(at: Database, marked: MarkedDatabase, orders: Orders, outcome: Outcome) -> None:
+    pruning = orders.task.action == "prune"
+    if not (rival := marked.rival(claim=pruning and not at.read_only)):
+        return
+    if pruning:
+        raise marked.conflict(rival)
+    if orders.task.action == "erase":
+        outcome.out_of_reach(f"{at.subject} is ruled by {rival}, whose archive has its evicted rows; ask there too")
+
+
+@dataclass(frozen=True)
+class _Marks:
+    """Connects for each call, since a run may spend a long time elsewhere between two."""
+
+    at: Database
+
+    @contextmanager
+    def _connected(self) -> Iterator[Marks]:
+        if isinstance(self.at, MongoDatabase):
+            from learnpolicy_operator.backends.databases import mongo_client
+
+            with mongo_client.connected(self.at) as database:
+                yield mongo_client.MongoMarks(database)
+        else:
+            assert isinstance(self.at, SqlDatabase)
+            with conversations.connected(self.at) as connection:
+                yield SqlMarks(connection)
+
+    def read(self, prefix: str) -> dict[str, str]:
+        with self._connected() as marks:
+            return marks.read(prefix)
+
+    def add(self, name: str, value: str) -> bool:
+        with self._connected() as marks:
+            return marks.add(name, value)
+
+    def remove(self, name: str) -> bool:
+        with self._connected() as marks:
+            return marks.remove(name)
+
+
+def not_reached(orders: Orders, reported: list[str]) -> list[str]:
+    """The backends in the pods' reports that are none of the listed databases."""
+    reached = {at.reported_as for at in database_locations(orders) if isinstance(at, Database)}
+    return [name for name in reported if name not in reached]

@@ -1,0 +1,132 @@
+"""PostgreSQL, through psycopg. Nothing here outlasts a transaction, so it works behind a pooler too."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from learnpolicy_operator.backends.databases import failures
+from learnpolicy_operator.backends.databases.places import PostgresDatabase
+from learnpolicy_operator.backends.databases.sql import Connection, Row
+from learnpolicy_operator.run.errors import Failure
+
+_RUN_LOCK = int.from_bytes(b"lrnpolcy")
+_FETCH = 5000
+_KEEPALIVE = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+
+
+class Postgres(Connection):
+    AMONG = "= ANY(?)"
+    IN_METADATA = "NULLIF(m.metadata ->> '{}', '')"
+    MESSAGE_BYTES = " + ".join(
+        f"COALESCE(octet_length(CAST(m.{column} AS TEXT)), 0)" for column in ("content", "tool_calls", "metadata")
+    )
+    IS_TIME = "({} < 'Infinity')"
+    FOR_UPDATE = "FOR UPDATE"
+    COLUMNS = (
+        "SELECT table_schema, table_name, column_name FROM information_schema.columns"
+        " JOIN information_schema.tables USING (table_schema, table_name)"
+        " WHERE table_type = 'BASE TABLE' AND right(table_name, 8) IN ('sessions', 'messages')"
+    )
+    # Not information_schema, which would hide from this user the holds that another has marked.
+    MARKS_SCHEMA = (
+        "SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE relname = ? AND relkind = 'r' ORDER BY pg_class.oid"
+    )
+
+    def __init__(self, connection: psycopg.Connection[Row], *, read_only: bool) -> None:
+        self._connection, self._read_only = connection, read_only
+
+    @contextmanager
+    def _bounded(self) -> Iterator[None]:
+        if self._connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            yield
+            return
+        with self._connection.transaction():
+            self._connection.execute(
+                f"SET LOCAL lock_timeout = '{failures.BUSY_SECONDS}s';"
+                f" SET LOCAL statement_timeout = '{failures.STATEMENT_SECONDS}s';"
+                " SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL extra_float_digits = 3;"
+                + " SET TRANSACTION READ ONLY"
+                * self._read_only
+            )
+            yield
+
+    def rows(self, query: str, *values: Any) -> list[Row]:
+        with self._bounded():
+            return self._connection.execute(query.replace("?", "%s"), values).fetchall()
+
+    def stream(self, query: str, *values: Any) -> Iterator[Row]:
+        with self._bounded(), self._connection.cursor("learnpolicy") as cursor:
+            self._connection.execute("SET LOCAL cursor_tuple_fraction = 1")
+            cursor.itersize = _FETCH
+            yield from cursor.execute(query.replace("?", "%s"), values)
+
+    def change(self, statement: str, *values: Any) -> int:
+        with self._bounded():
+            return self._connection.execute(statement.replace("?", "%s"), values).rowcount
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._bounded()
+
+    def list_of(self, items: Sequence[str]) -> Any:
+        return list(items)
+
+    def scrub(self) -> None:
+        """Dead rows and the write-ahead log are the server's to recycle."""
+
+
+@contextmanager
+def connected(at: PostgresDatabase) -> Iterator[Postgres]:
+    try:
+        given = conninfo_to_dict(at.url)
+    except (psycopg.Error, ValueError):
+        raise failures.bad_url(at.subject) from None
+    ours = {"connect_timeout": failures.CONNECT_SECONDS, "application_name": "learnpolicy", **_KEEPALIVE}
+    settings: dict[str, Any] = {**ours, **at.defaults, **given, "client_encoding": "UTF8"}
+    try:
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+    except (psycopg.Error, ValueError) as error:
+        raise _refusal(at.subject, error) from None
+    try:
+        with closing(connection):
+            connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+            yield Postgres(connection, read_only=at.read_only)
+    except psycopg.Error as error:
+        raise _failure(at.subject, error) from None
+
+
+@contextmanager
+def run_lock(at: PostgresDatabase) -> Iterator[None]:
+    """Held by a transaction that does nothing else. The server lets go of it when the process dies."""
+    with connected(at) as connection, connection.transaction():
+        connection.rows("SELECT pg_advisory_xact_lock(?)", _RUN_LOCK)
+        yield
+
+
+def _refusal(subject: str, error: Exception) -> Failure:
+    """libpq gives no code for a failed connection, only the server's words."""
+    words, attempt = str(error), getattr(error, "pgconn", None)
+    if 'database "' in words and "does not exist" in words:
+        return failures.no_such_database(subject)
+    if "permission denied for database" in words:
+        return failures.denied(subject)
+    if "too many" in words or "connection slots" in words:
+        return failures.unreachable(subject)
+    asked_for_password = attempt is not None and (attempt.needs_password or attempt.used_password)
+    if asked_for_password or any(sign in words for sign in ("authentication failed", "pg_hba.conf", 'role "')):
+        return failures.login_refused(subject)
+    return failures.unreachable(subject) if isinstance(error, psycopg.OperationalError) else failures.bad_url(subject)
+
+
+def _failure(subject: str, error: psycopg.Error) -> Failure:
+    state = error.sqlstate or ""
+    if state in ("42501", "25006"):
+        return failures.denied(subject)
+    if state in ("55P03", "40P01", "40001"):
+        return failures.busy(subject)
+    if state.startswith(("08", "57P")) or (not state and isinstance(error, psycopg.OperationalError)):
+        return failures.unreachable(subject)
+    return failures.failed(subject, state or type(error).__name__)

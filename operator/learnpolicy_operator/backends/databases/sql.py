@@ -1,0 +1,124 @@
+"""What PostgreSQL and SQLite have in common. Queries are written once, with `?` for each value."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from learnpolicy import owners
+from learnpolicy.databases import MARKS
+
+SESSION_COLUMNS = ("session_id", "user_id", "agent_id", "name", "state", "metadata", "created_at", "updated_at")
+MESSAGE_COLUMNS = ("id", "session_id", "role", "content", "tool_calls", "tool_call_id", "metadata", "created_at")
+
+Row = tuple[Any, ...]
+
+
+def quoted(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+class Tables(NamedTuple):
+    """One pair of PraisonAI's conversation tables. The agent's code chooses their schema and prefix."""
+
+    schema: str
+    prefix: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.schema}.{self.prefix}"
+
+    @property
+    def sessions(self) -> str:
+        return quoted(self.schema, f"{self.prefix}sessions")
+
+    @property
+    def messages(self) -> str:
+        return quoted(self.schema, f"{self.prefix}messages")
+
+
+class Connection(ABC):
+    """Each statement commits by itself, outside `transaction`."""
+
+    AMONG: ClassVar[str]
+    """Follows a column, and takes the value that `list_of` makes."""
+    IN_METADATA: ClassVar[str]
+    """The field {} of the metadata of message `m`, as text. NULL if it is absent or empty."""
+    MESSAGE_BYTES: ClassVar[str]
+    IS_TIME: ClassVar[str]
+    """Whether the column in {} holds a time."""
+    FOR_UPDATE: ClassVar[str]
+    COLUMNS: ClassVar[str]
+    """Gives the schema, table and name of each column that the user may see."""
+    MARKS_SCHEMA: ClassVar[str]
+
+    @property
+    def tag(self) -> str:
+        """The user key that a pod has put on message `m`."""
+        return self.IN_METADATA.format(owners.FIELD)
+
+    @property
+    def named(self) -> str:
+        """The user that the agent's own code has put there."""
+        return self.IN_METADATA.format("user_id")
+
+    @abstractmethod
+    def rows(self, query: str, *values: Any) -> list[Row]: ...
+
+    @abstractmethod
+    def stream(self, query: str, *values: Any) -> Iterator[Row]:
+        """For a result of any size. Read it to its end before another statement."""
+
+    @abstractmethod
+    def change(self, statement: str, *values: Any) -> int:
+        """Returns the number of rows changed."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
+    def list_of(self, items: Sequence[str]) -> Any: ...
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Leave no bytes of deleted rows behind, as far as a client can see to that."""
+
+    @cached_property
+    def tables(self) -> list[Tables]:
+        """Told by their columns, so that an application's own `*_messages` is never taken for one."""
+        columns: dict[tuple[str, str], set[str]] = {}
+        for schema, table, column in self.rows(self.COLUMNS):
+            columns.setdefault((schema, table), set()).add(column)
+        pairs = (Tables(schema, table[:-8]) for schema, table in sorted(columns) if table.endswith("sessions"))
+        return [
+            pair
+            for pair in pairs
+            # PraisonAI allows no other names, and a `?` or `%` in one would be read as a value's place.
+            if pair.name.replace(".", "_", 1).isidentifier()
+            and columns[pair.schema, f"{pair.prefix}sessions"] >= set(SESSION_COLUMNS)
+            and columns.get((pair.schema, f"{pair.prefix}messages"), set()) >= set(MESSAGE_COLUMNS)
+        ]
+
+
+class SqlMarks:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def _table(self) -> str | None:
+        found = self._connection.rows(self._connection.MARKS_SCHEMA, MARKS)
+        return quoted(found[0][0], MARKS) if found else None
+
+    def read(self, prefix: str) -> dict[str, str]:
+        rows = self._connection.rows(f"SELECT name, value FROM {table}") if (table := self._table()) else []
+        return {name: value for name, value in rows if name.startswith(prefix)}
+
+    def add(self, name: str, value: str) -> bool:
+        if not (table := self._table()):
+            table = quoted(self._connection.tables[0].schema, MARKS)
+            self._connection.change(f"CREATE TABLE IF NOT EXISTS {table} (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
+        return bool(self._connection.change(f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT DO NOTHING", name, value))
+
+    def remove(self, name: str) -> bool:
+        table = self._table()
+        return bool(table and self._connection.change(f"DELETE FROM {table} WHERE name = ?", name))
