@@ -6,4 +6,5 @@ spec:
   targetRef: {kind: Deployment, name: support}
   maxEntries: 1000
   retentionDays: 90
+  ageScope: All  # A maxAgeDays, here or in a cluster policy, then also covers saved sessions and the like.
   flush: {enabled: true}

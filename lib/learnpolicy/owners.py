@@ -67,7 +67,9 @@ class Index:
         return self.directory / layout.user_key(name)
 
     def tie(self, name: str, person: str) -> None:
-        key = layout.user_key(person)
+        self.tie_key(name, layout.user_key(person))
+
+    def tie_key(self, name: str, key: str) -> None:
         if self.key_of(name) != key:
             durable.make_directories(self.directory)
             # Not synced: a tie that is lost leaves a record that names nobody, which an erasure reports.

@@ -42,6 +42,10 @@ def directory_names(user: str) -> list[str]:
     return list(dict.fromkeys([directory_name(user), layout.directory_name(user)]))
 
 
+def is_day_file(name: str) -> bool:
+    return bool(_DAY_FILE.fullmatch(name))
+
+
 def keyed(content: Any) -> dict[Any, Any]:
     return dict(content) if isinstance(content, dict) else dict(enumerate(content))
 
@@ -159,6 +163,14 @@ class MemoryFile(Source):
                 yield from (as_record(item) for _, item in streaming.read(file, brackets))
             else:
                 yield from map(as_record, self._sound(file).items.values())
+
+    def drop(self, doomed: Callable[[Record], bool]) -> None:
+        with self.locked():
+            for document in map(Document, self._live_files()):
+                kept = {key: item for key, item in document.items.items() if not doomed(as_record(item))}
+                if len(kept) < len(document.items):
+                    document.items = kept
+                    self.save(document)
 
     def _sound(self, file: Path) -> Document:
         document = Document(file)

@@ -201,6 +201,11 @@ class LearnFile(Source):
                 raise StoreError(f"{self.path} is not a JSON object; a prune will keep it as a .corrupt file")
         return (entry.record() for entry in entries)
 
+    def drop(self, doomed: Callable[[Record], bool]) -> None:
+        with self.change() as change:
+            for key in [key for key, entry in change.table.entries.items() if doomed(entry.record())]:
+                change.table.pop(key)
+
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime | None = None) -> Restored:
         wanted = [unmarked(record) for record in records]
         if not wanted:

@@ -133,6 +133,10 @@ class Source(ABC):
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime | None = None) -> Restored:
         """Make archived records live again. Their copies in the archive are the caller's to drop afterwards."""
 
+    def drop(self, doomed: Callable[[Record], bool]) -> None:
+        """Destroy some of the live records. Holds are the caller's to check."""
+        raise StoreError(f"{self.path} cannot be erased in part")
+
     @contextlib.contextmanager
     def locked(self, timeout: float = lock.TIMEOUT) -> Iterator[None]:
         """Hold the lock. The other methods must not be called meanwhile."""

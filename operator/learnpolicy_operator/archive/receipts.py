@@ -40,6 +40,8 @@ class Receipt(Model):
     origin: Origin
     policies: list[str]
     revision: str
+    ignored: list[str] = []
+    """What the policy declared to hold no personal data. It was not searched."""
     request: str | None = None
     user_key: str | None = None
     holds: dict[str, str] = {}
@@ -152,6 +154,7 @@ class ReceiptWriter:
             origin=task.origin,
             policies=task.policies,
             revision=task.revision,
+            ignored=task.ignore,
             request=_without(user, task.request.name) if task.request else None,
             user_key=user_key(user) if user else None,
             holds=self._holds,

@@ -1,22 +1,172 @@
-"""Chroma memory: `<data>/chroma_db` and `chroma_db_<user>`. It is named, and not reached."""
+"""Chroma memory: `<data>/chroma_db_<user>/`. A person's own directory is exported and erased. Nothing in it ages.
 
-from collections.abc import Iterator
+Chroma's index cannot be edited without Chroma, so a directory that holds anybody else's rows is only named.
+"""
 
-from learnpolicy.layout import listing
-from learnpolicy_operator.backends.directories import walked
+import contextlib
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+from learnpolicy import durable, owners
+from learnpolicy.layout import listing, user_key
+from learnpolicy.retention import Limits
+from learnpolicy.store.records import Record
+from learnpolicy.store.source import Pruned, Restored
+from learnpolicy_operator.archive.address import Address
+from learnpolicy_operator.backends.directories import Parts, walked
+from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import Backend, OutOfReach
-from learnpolicy_operator.backends.user_ids import lossy_name
+from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
+from learnpolicy_operator.backends.sqlite_files import opened, schema_of, scrub
+from learnpolicy_operator.backends.user_ids import lossy_name, sole_owner
+from learnpolicy_operator.run import volume
+from learnpolicy_operator.run.errors import Failure
+
+_PREFIX, _DATABASE, _LABEL = "chroma_db", "chroma.sqlite3", "Chroma memory"
+_TEXT_TABLES = ("embedding_metadata", "embedding_metadata_array", "embedding_fulltext_search", "embeddings_queue")
+_ROWS = """
+    SELECT e.id, e.embedding_id, e.created_at, m.key, coalesce(m.string_value, m.int_value, m.float_value, m.bool_value)
+    FROM embeddings e LEFT JOIN embedding_metadata m ON m.id = e.id ORDER BY e.id
+"""
+_SHARED = OutOfReach("Chroma memory (chroma_db*) that may be shared among users must be erased with Chroma's own tools")
+_OPEN = OutOfReach("Chroma memory is open in a running agent, so its vectors remain; restart the agent and erase again")
 
 
 class Chroma(Backend[DataDirectory]):
     looks_in = DataDirectory
 
-    def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[OutOfReach]:
+    def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[Store | OutOfReach]:
         for found in walked(lambda on_error: listing(at.path, on_error)):
             if isinstance(found, OutOfReach):
                 yield found
-            elif user is None and found.name.startswith("chroma_db"):
+            elif not (_is_memory(found.name) and found.is_dir(follow_symlinks=False)):
+                continue
+            elif user is None:
                 yield OutOfReach("Chroma memory is not covered by maxAgeDays")
-            elif user is not None and found.name in ("chroma_db", f"chroma_db_{lossy_name(user)}"):
-                yield OutOfReach("Chroma memory (chroma_db*) must be erased with chroma's own tools")
+            else:
+                yield from _Directory(at, Path(found.path), user).searched()
+
+    def claims(self, at: DataDirectory, parts: Parts) -> bool:
+        return len(parts) > 1 and _is_memory(parts[0])
+
+    def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
+        path = at.path / f"{_PREFIX}_{lossy_name(user)}"
+        return [_OPEN] if any(each.name == path.name for each in listing(at.path)) and _is_emptied(at, path) else []
+
+
+def _is_memory(name: str) -> bool:
+    return name == _PREFIX or name.startswith(f"{_PREFIX}_")
+
+
+def _is_emptied(at: DataDirectory, path: Path) -> bool:
+    return not path.is_symlink() and _has_database(at, path) and next(_rows(at, path), None) is None
+
+
+def _has_database(at: DataDirectory, path: Path) -> bool:
+    file = path / _DATABASE
+    return file.is_file() and not file.is_symlink() and "embedding_metadata" in schema_of(file, read_only=at.read_only)
+
+
+def _rows(at: DataDirectory, path: Path) -> Iterator[Record]:
+    with opened(path / _DATABASE, read_only=at.read_only, label=_LABEL) as connection:
+        columns: Iterator[sqlite3.Row] = connection.execute(_ROWS)
+        for (_, name, created_at), rows in groupby(columns, lambda row: (row[0], row[1], row[2])):
+            metadata = {row[3]: row[4] for row in rows if row[3]}
+            text = metadata.pop("chroma:document", None)
+            yield {"id": name, "content": text, "metadata": metadata, "created_at": created_at}
+
+
+@dataclass(frozen=True)
+class _Directory:
+    at: DataDirectory
+    path: Path
+    user: str
+    archive = None
+
+    @property
+    def address(self) -> Address:
+        return Address(
+            location=self.at.name,
+            scope="chroma",
+            name=self.path.name,
+            kind="chroma",
+            label=_LABEL,
+            user_key=user_key(self.user),
+            user=self.user,
+        )
+
+    @property
+    def _name(self) -> str:
+        return self.path.name[len(_PREFIX) + 1 :]
+
+    def _owner(self, row: Record) -> str | None:
+        named = row["metadata"].get("user_id") or sole_owner(self._name)
+        is_somebody = named and (named == self.user or not self.at.is_shared(str(named)))
+        return owners.key_in(row["metadata"]) or (user_key(str(named)) if is_somebody else None)
+
+    def searched(self) -> Iterator["Store | OutOfReach"]:
+        is_named_for_them, key = self._name == lossy_name(self.user), user_key(self.user)
+        may_be_theirs = is_named_for_them or not self._name or self.at.is_shared(self._name)
+        try:
+            found = set(map(self._owner, _rows(self.at, self.path))) if _has_database(self.at, self.path) else None
+        except (OSError, Failure) as error:  # One directory that cannot be read must not hide the others.
+            yield OutOfReach(_LABEL, error)
+            return
+        if found is None:
+            found = {key if sole_owner(self._name) == self.user else None}
+        if is_named_for_them and found <= {key}:
+            yield self
+        elif key in found:
+            yield from (_SHARED, _ExportOnly(self.at, self.path, self.user))
+        elif None in found and may_be_theirs:
+            yield _SHARED
+
+    def records_of(self, user: str) -> Iterator[Found]:
+        for row in _rows(self.at, self.path) if _has_database(self.at, self.path) else ():
+            if self._owner(row) == user_key(user):
+                yield Found("live", str(self.path), row)
+
+    def erase(self, user: str) -> None:
+        """The text goes first: an agent that has the database open could read it even after it was removed."""
+        database = self.path / _DATABASE
+        if _has_database(self.at, self.path):
+            schema = schema_of(database, read_only=False)
+            with opened(database, read_only=False, label=_LABEL) as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for table in filter(schema.__contains__, (*_TEXT_TABLES, "embeddings")):
+                    connection.execute(f"DELETE FROM {table}")
+                _rebuild_search(connection, schema)
+                connection.execute("COMMIT")
+                scrub(connection, _LABEL)
+        with is_open_elsewhere(database) if database.is_file() else contextlib.nullcontext() as is_open:
+            if not is_open:
+                # The vectors go first. The rest is moved away at once, so that a kill leaves no half of a directory.
+                for inner in listing(self.path):
+                    if inner.is_dir(follow_symlinks=False):
+                        shutil.rmtree(inner.path)
+                gone = volume.own_directory(self.at.path) / "erased-chroma"
+                shutil.rmtree(gone, ignore_errors=True)
+                shutil.rmtree(shutil.move(self.path, gone))
+                durable.sync_directory(self.at.path)
+
+    def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
+        return Pruned()
+
+    def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
+        return Restored(["conflict" for _ in records])
+
+
+class _ExportOnly(_Directory):
+    def erase(self, user: str) -> None:
+        """The search has named it."""
+
+
+def _rebuild_search(connection: sqlite3.Connection, tables: Iterable[str]) -> None:
+    """A deleted row's letters stay in the full-text index until it is rebuilt."""
+    if "embedding_fulltext_search" in tables:
+        connection.execute("INSERT INTO embedding_fulltext_search (embedding_fulltext_search) VALUES ('rebuild')")

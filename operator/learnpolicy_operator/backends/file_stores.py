@@ -18,6 +18,7 @@ from learnpolicy_operator.backends.locations import Location
 from learnpolicy_operator.backends.protocols import Found, OutOfReach
 from learnpolicy_operator.run import volume
 
+_PIECE = 1 << 20
 ID_NOT_KEPT = OutOfReach("Some objects belong to a user whose id is too long to be kept; restore those by userId")
 
 
@@ -114,5 +115,9 @@ def contents(source: Source) -> Iterator[Found]:
 
 
 def whole(files: Iterable[Path], place: str) -> Iterator[Found]:
+    """A long file comes in several pieces."""
     for file in files:
-        yield Found("file", place, {"name": file.name, "text": file.read_text("utf-8-sig", errors="replace")})
+        with file.open(encoding="utf-8-sig", errors="replace") as stream:
+            yield Found("file", place, {"name": file.name, "text": stream.read(_PIECE)})
+            while text := stream.read(_PIECE):
+                yield Found("file", place, {"name": file.name, "text": text})

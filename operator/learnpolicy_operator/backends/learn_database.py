@@ -13,3 +13,6 @@ class LearnDatabase(Backend[DataDirectory]):
         # PraisonAI puts it below the working directory, which is often the parent of the data directory.
         if user is not None and any((root / "learn/learn.db").exists() for root in (at.path, at.path.parent)):
             yield OutOfReach("learn/learn.db is shared by all users, whose entries cannot be told apart")
+
+    def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
+        return len(parts) == 2 and parts[0] == "learn" and parts[1].split("-")[0] == "learn.db"

@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from learnpolicy import owners
+from learnpolicy.layout import user_key
 from learnpolicy_operator.run.orders import Orders
 
 
@@ -24,8 +27,23 @@ class Location(ABC):
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What the policy says of the data in a directory, beyond the limits that a store is given."""
+
+    now: float = 0
+    max_age_days: float = 0
+    ages_all: bool = False
+    purge_after_days: int = 0
+    ignore: tuple[str, ...] = ()
+    directories: frozenset[Path] = frozenset()
+    """All the run's data directories. One may lie inside another."""
+    store_paths: frozenset[Path] = frozenset()
+
+
+@dataclass(frozen=True)
 class Directory(Location):
     path: Path
+    terms: Terms = Terms()
 
     @property
     def name(self) -> str:
@@ -37,6 +55,14 @@ class DataDirectory(Directory):
 
     label = "A data directory"
 
+    @cached_property
+    def shared_keys(self) -> frozenset[str]:
+        """The user keys of the ids that stand for no one person, other than generated ones."""
+        return frozenset(map(user_key, owners.DEFAULT_IDS)) | owners.Index(self.path, owners.SHARED).hashes()
+
+    def is_shared(self, user: str | None) -> bool:
+        return user is not None and (owners.is_generated(user) or user_key(user) in self.shared_keys)
+
 
 class StoreDirectory(Directory):
     """One of `storage.storePaths`, whose learn stores all users share."""
@@ -45,7 +71,17 @@ class StoreDirectory(Directory):
 
 
 def locations(orders: Orders) -> list[Location]:
+    task = orders.task
+    terms = Terms(
+        now=orders.now.timestamp(),
+        max_age_days=task.max_age_days,
+        ages_all=orders.ages_all,
+        purge_after_days=task.purge_after_days,
+        ignore=tuple(task.ignore),
+        directories=frozenset(orders.paths),
+        store_paths=frozenset(orders.store_paths),
+    )
     return [
-        *(DataDirectory(path, read_only=orders.dry_run) for path in orders.paths),
-        *(StoreDirectory(path, read_only=orders.dry_run) for path in orders.store_paths),
+        *(DataDirectory(path, terms, read_only=orders.dry_run) for path in orders.paths),
+        *(StoreDirectory(path, terms, read_only=orders.dry_run) for path in orders.store_paths),
     ]

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from learnpolicy.layout import user_key
 from learnpolicy.memory import files
 from learnpolicy.memory.walk import find_memory_files, memory_file_at
+from learnpolicy.retention import NEVER
+from learnpolicy.store.source import is_stock_temporary, stem_of
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.backends.directories import Parts, links, remove_empty, walked
-from learnpolicy_operator.backends.file_stores import ID_NOT_KEPT, FileStore, WholeFile
+from learnpolicy_operator.backends.file_stores import ID_NOT_KEPT, WholeFile
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store
+from learnpolicy_operator.backends.shared_ids import SharedStore, name_and_user, store_for
+from learnpolicy_operator.backends.unowned import Unowned
 from learnpolicy_operator.run import volume
 
 _SAVED = ("sessions", "checkpoints")
@@ -21,22 +26,34 @@ class MemoryFiles(Backend[DataDirectory]):
         if user is None:
             yield from _memories(at, None)
         else:
+            yield from _under_shared_ids(at, user)
             yield from links(at.path, _directories(user))
-            yield from _memories(at, user)
+            yield from () if at.is_shared(user) else _memories(at, user)
             yield from _other_files(at, user)
         if user and user != user.strip() and "/" not in user and volume.entries(at.path, "memory", user.strip()):
             yield OutOfReach("File memory is shared with the same id without its leading or trailing spaces")
 
+    def claims(self, at: DataDirectory, parts: Parts) -> bool:
+        name = parts[-1]
+        if parts[0] != "memory" or len(parts) not in (3, 4):
+            return False
+        if len(parts) == 3:
+            return stem_of(name) in files.NAMES or is_stock_temporary(name) or _is_settings(name)
+        return files.is_day_file(name) if parts[2] == files.EPISODIC else parts[2] in _SAVED and _is_saved(name)
+
+    def shared_keys(self, at: DataDirectory) -> Iterable[str]:
+        return map(user_key, _shared_ids(at))
+
     def recognises(self, address: Address) -> bool:
-        return address.scope == files.SCOPE and address.name in files.NAMES
+        return address.scope == files.SCOPE and name_and_user(address)[0] in files.NAMES
 
     def store_at(self, at: DataDirectory, address: Address) -> Store | OutOfReach:
-        if not address.user:
-            return ID_NOT_KEPT
-        return FileStore(at, memory_file_at(at.path, address.user, address.name))
+        name, user = name_and_user(address)
+        return store_for(at, memory_file_at(at.path, user, name)) if user else ID_NOT_KEPT
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
-        return list(remove_empty(at.path, _directories(user)))
+        left = list(remove_empty(at.path, _directories(user)))
+        return [] if at.is_shared(user) else left  # Under a shared id, other people's records stay.
 
 
 def _directories(user: str) -> list[Parts]:
@@ -47,7 +64,7 @@ def _directories(user: str) -> list[Parts]:
 
 def _memories(at: DataDirectory, user: str | None) -> Iterator[Store | OutOfReach]:
     for found in walked(lambda on_error: find_memory_files(at.path, user=user, on_error=on_error)):
-        yield found if isinstance(found, OutOfReach) else FileStore(at, found)
+        yield found if isinstance(found, OutOfReach) else store_for(at, found)
 
 
 def _other_files(at: DataDirectory, user: str) -> Iterator[Store]:
@@ -56,9 +73,33 @@ def _other_files(at: DataDirectory, user: str) -> Iterator[Store]:
 
 def _other_files_in(at: DataDirectory, directory: str, user: str) -> Iterator[Store]:
     for file in volume.files(at.path, "memory", directory):
-        if file.name.lstrip(".").startswith("config.json"):
+        if _is_settings(file.name):
             yield WholeFile(at, file, user, "The settings of file memory", exported=False)
     for name in _SAVED:
         for file in volume.files(at.path, "memory", directory, name):
-            if file.suffix in (".json", ".tmp"):
+            if _is_saved(file.name):
                 yield WholeFile(at, file, user, "A saved session or checkpoint of file memory")
+
+
+def _is_settings(name: str) -> bool:
+    return name.lstrip(".").startswith("config.json")
+
+
+def _is_saved(name: str) -> bool:
+    return name.endswith((".json", ".tmp"))
+
+
+def _shared_ids(at: DataDirectory) -> list[str]:
+    return [entry.name for entry in volume.entries(at.path, "memory") if at.is_shared(entry.name)]
+
+
+def _under_shared_ids(at: DataDirectory, user: str) -> Iterator[Store | OutOfReach]:
+    unowned = Unowned(at, "Items of file memory", is_memory=True)
+    for shared in _shared_ids(at):
+        stores = (SharedStore(at, source) for source in find_memory_files(at.path, user=shared))
+        yield from (store for store in stores if store.search(user, unowned))
+        for name in _SAVED if shared != user else ():
+            for file in volume.files(at.path, "memory", shared, name):
+                if _is_saved(file.name):
+                    unowned.add(NEVER, shared)
+    yield from unowned.named()

@@ -15,7 +15,7 @@ from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.locations import Location
+from learnpolicy_operator.backends.locations import DataDirectory, Location
 
 At = TypeVar("At", bound=Location)
 
@@ -92,6 +92,10 @@ class Backend(Protocol[At]):
         With a user: every store that holds a trace of them, and as OutOfReach what may be theirs and cannot be erased.
         """
 
+    def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
+        """Whether `stores` answers for the file at this path in a data directory. One that nobody claims is named."""
+        return False
+
     def recognises(self, address: Address) -> bool:
         """Whether an object with this address came from a store of this backend."""
         return False
@@ -102,6 +106,10 @@ class Backend(Protocol[At]):
 
     def unowned_keys(self, user: str) -> Iterable[str]:
         """The user keys under which it ships records that name nobody, and that may be this person's."""
+        return ()
+
+    def shared_keys(self, at: At) -> Iterable[str]:
+        """Likewise, the user keys of the ids in use here that stand for no one person."""
         return ()
 
     def finish_erasure(self, at: At, user: str) -> Iterable[OutOfReach]:

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from learnpolicy_operator.backends import (
+    bot_state,
     chroma,
+    inventory,
     learn_database,
     learn_files,
     memory_files,
+    run_journal,
     sessions,
     shared_learn_files,
     sqlite_memory,
+    tool_outputs,
 )
 from learnpolicy_operator.backends.databases import conversations, files, mongodb, opening
 from learnpolicy_operator.backends.databases.places import database_locations
@@ -18,10 +22,13 @@ from learnpolicy_operator.backends.locations import Location, locations
 from learnpolicy_operator.backends.protocols import Backend
 from learnpolicy_operator.run.orders import Orders
 
-BACKENDS: tuple[Backend[Any], ...] = (
+_KINDS: tuple[Backend[Any], ...] = (
     learn_files.LearnFiles(),
     memory_files.MemoryFiles(),
     sessions.SavedSessions(),
+    run_journal.RunJournal(),
+    tool_outputs.ToolOutputs(),
+    bot_state.BotState(),
     sqlite_memory.SqliteMemory(),
     chroma.Chroma(),
     learn_database.LearnDatabase(),
@@ -32,6 +39,7 @@ BACKENDS: tuple[Backend[Any], ...] = (
     files.RowArchives(),
     files.NotReached(),
 )
+BACKENDS = (*_KINDS, inventory.Inventory(_KINDS))
 
 open_databases = opening.opened
 not_reached = opening.not_reached

@@ -1,91 +1,180 @@
-"""Saved sessions: `<data>/sessions/`, where only a file's content says whose it is. They do not age."""
+"""Saved sessions: the files in `<data>/sessions/`, turns spilled to `state/session_spill/`, and their databases."""
 
+import contextlib
 import fcntl
-import json
+import os
+import re
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
+from typing import IO
 
-from learnpolicy.durable import remove_file
+from learnpolicy import durable
 from learnpolicy.lock import LockTimeout
-from learnpolicy_operator.backends.file_stores import WholeFile
+from learnpolicy.store.records import Record, encode
+from learnpolicy_operator.backends import session_index
+from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store
-from learnpolicy_operator.backends.user_ids import mentions
+from learnpolicy_operator.backends.mixed import Collection, Doomed, Item, MixedBackend
+from learnpolicy_operator.backends.session_database import SessionRows, has_sessions
+from learnpolicy_operator.backends.session_document import Opener, Session, restored
+from learnpolicy_operator.backends.sqlite_files import COMPANION, Schema, databases, may_be_database, schema_of
 from learnpolicy_operator.run import volume
 
 LOCK_SECONDS = 30
-MAX_PARSED_BYTES = 16 << 20
-_NOBODY = (None, "", "praison")  # The last is the id of an Agent that was given none.
+_SESSIONS, _SPILL = "sessions", "state/session_spill"
+_DATABASES: list[Parts] = [(), (_SESSIONS,)]
+_FILE = re.compile(r"[^/\0]+\.json(\.corrupt-[\d-]+)?|tmp\w+\.tmp")
+_OUR_TEMPORARY = re.compile(r"\..+\.json\.[0-9a-f]{12}\.tmp")
 
 
-class SavedSessions(Backend[DataDirectory]):
-    looks_in = DataDirectory
+class SavedSessions(MixedBackend):
+    scope = "sessions"
+    what = "Saved sessions"
 
-    def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[Store | OutOfReach]:
-        if user is not None:
-            yield from _sessions_of(at, user)
-        elif _may_have_sessions(at.path):
-            yield OutOfReach("Saved sessions are not covered by maxAgeDays")
+    def names(self, at: DataDirectory) -> Iterator[str]:
+        # Spilled turns go first: a kill must not leave them without the session that says whose they are.
+        yield from (name for name in (_SPILL, _SESSIONS) if at.path.joinpath(name).is_dir())
+        yield from (name for name, schema in databases(at, _DATABASES) if has_sessions(schema))
+
+    def collection(self, at: DataDirectory, name: str) -> Collection | None:
+        if name in (_SESSIONS, _SPILL):
+            return _SessionFiles(at, name)
+        return SessionRows(at, name) if may_be_database(tuple(name.split("/"))) else None
+
+    def claims(self, at: DataDirectory, parts: Parts) -> bool:
+        database = (*parts[:-1], COMPANION.sub("", parts[-1]))
+        if parts[:-1] in _DATABASES and may_be_database(database):
+            schema = schema_of(at.path.joinpath(*database), read_only=at.read_only)
+            is_ours = session_index.is_index(schema) and at.path.joinpath(_SESSIONS).is_dir()
+            return is_ours or (has_sessions(schema) and len(schema) == 1)
+        is_session = _FILE.fullmatch(parts[-1]) or _OUR_TEMPORARY.fullmatch(parts[-1])
+        return "/".join(parts[:-1]) in (_SESSIONS, _SPILL) and bool(is_session)
 
 
-def _may_have_sessions(data: Path) -> bool:
+class _SessionFiles(Collection):
+    def _files(self) -> list[Path]:
+        return volume.files(self.at.path, *self.name.split("/"))
+
+    def parts(self) -> list[str]:
+        """A damaged copy goes before its session, which may be all that says whose it is."""
+        return sorted((file.name for file in self._files() if _FILE.fullmatch(file.name)), key=_is_session)
+
+    def read(self, part: str) -> Iterator[Item]:
+        with _reading(self.path / part) as opener:
+            yield from self._session(part, opener).items() if opener else ()
+
+    def _session(self, part: str, opener: Opener) -> Session:
+        def of_session() -> str | None:
+            """A spilled turn or a damaged copy names no user, but its name starts with its session's."""
+            session = self.at.path / _SESSIONS / f"{part.split('.')[0]}.json"
+            if session == self.path / part or volume.linked(self.at.path, _SESSIONS, session.name):
+                return None
+            with _reading(session) as other:
+                return Session(session.name, other).sole_owner if other else None
+
+        return Session(part, opener, of_session)
+
+    def drop(self, part: str, doomed: Doomed) -> None:
+        file = self.path / part
+        if not file.exists():
+            return
+        with _locked(file), _reading(file) as opener:
+            if not opener:
+                return
+            session = self._session(part, opener)
+            any_doomed, left = session.fate(doomed)
+            if not any_doomed:
+                return
+            for index, schema in self._indexes:
+                session_id = str(session.header.get("session_id") or file.stem)
+                session_index.forget(index, schema, session_id, is_gone=not left)
+            if left:
+                durable.write_atomic(file, _in_chunks(session.without(doomed, left)))
+            else:
+                durable.remove_file(file)
+
+    def put(self, part: str, records: list[Record]) -> list[str]:
+        file = self.path / part
+        if not (_FILE.fullmatch(part) and part.endswith(".json")) or file.is_symlink():
+            return ["conflict"] * len(records)
+        durable.make_directories(self.path)
+        with _locked(file), _reading(file) as opener:
+            document, outcomes = restored(opener, records)
+            if document and "restored" in outcomes:
+                durable.write_atomic(file, encode(document))
+        return outcomes
+
+    @cached_property
+    def _indexes(self) -> list[tuple[Path, Schema]]:
+        found = databases(self.at, _DATABASES) if self.name == _SESSIONS else ()
+        return [(self.at.path / name, schema) for name, schema in found if session_index.is_index(schema)]
+
+    def tidy(self, *, erased: bool) -> None:
+        for file in self._files():
+            if _OUR_TEMPORARY.fullmatch(file.name):  # A copy that a killed run left.
+                durable.remove_file(file)
+            elif erased and file.name.endswith(".json.lock") and not file.with_suffix("").exists():
+                with contextlib.suppress(LockTimeout), _locked(file.with_suffix(""), seconds=0):
+                    pass  # Leaving removes the lock, whose name may hold an id.
+        for index, schema in self._indexes:
+            session_index.tidy(index, schema, self._exists, erased=erased)
+
+    def _exists(self, session_id: str) -> bool:
+        name = "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in session_id)
+        return os.path.lexists(self.path / f"{name}.json")
+
+
+def _is_session(name: str) -> bool:
+    return name.endswith(".json") and name.count(".") == 1
+
+
+def _in_chunks(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece
+        if len(chunk) > 1 << 16:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
+
+
+@contextlib.contextmanager
+def _reading(file: Path) -> Iterator[Opener | None]:
+    """Every reading is of the same version, whatever replaces the file meanwhile. None if there is no file."""
     try:
-        return bool(volume.entries(data, "sessions"))
-    except OSError:  # A prune has no work in this directory, so it does not fail over it.
-        return True
-
-
-def _sessions_of(at: DataDirectory, user: str) -> Iterator[Store | OutOfReach]:
-    data = at.path
-    if volume.linked(data, "sessions"):
-        yield OutOfReach("A symbolic link at sessions/ was not followed")
-    found = volume.entries(data, "sessions")
-    if any(not entry.is_file(follow_symlinks=False) or entry.name.endswith(".db") for entry in found):
-        yield OutOfReach("Session databases, directories or links in sessions/ were not searched")
-    files = [*volume.files(data, "sessions"), *volume.files(data, "state", "session_spill")]
-    owners = {file: _owner(file, user) for file in files if ".json" in file.name or file.suffix == ".tmp"}
-    owners = {file: owner for file, owner in owners.items() if file.suffix != ".lock"}
-    # A spilled turn or a quarantined copy names no user, but its name starts with its session's.
-    sessions = {file.stem: owner for file, owner in owners.items() if owner and file.parent.name == "sessions"}
-    unknown = 0
-    # Files that name the user go last: a kill must not leave the others with nothing to say whose they are.
-    for file in sorted(owners, key=lambda file: owners[file] is not None):
-        owner = owners[file] or sessions.get(file.name.split(".")[0])
-        unknown += owner is None
-        if owner == user:
-            yield WholeFile(at, file, user, "A saved session", _remove)
-    if unknown:
-        yield OutOfReach(f"Saved sessions that name no user cannot be told apart ({unknown} in sessions/)")
-
-
-def _owner(file: Path, user: str) -> str | None:
-    try:
-        with file.open("rb") as stream:
-            session = json.loads(stream.read(MAX_PARSED_BYTES))
-        named = (session.get("user_id"), (session.get("metadata") or {}).get("user_id"))
+        descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except FileNotFoundError:
-        return None
-    except (ValueError, AttributeError, RecursionError):
-        return user if mentions(file, user) else None
-    return next((str(name) for name in named if name not in _NOBODY), None)
-
-
-def _remove(file: Path) -> None:
-    """Under PraisonAI's lock, or a writer that has read the session would put it back."""
-    lock = file.with_name(f"{file.name}.lock")
-    if lock.is_symlink() or not lock.exists():
-        remove_file(file)
+        yield None
         return
-    deadline = time.monotonic() + LOCK_SECONDS
-    with lock.open("ab") as stream:
+    with open(descriptor, "rb") as stream:
+
+        def from_the_start() -> contextlib.nullcontext[IO[bytes]]:
+            stream.seek(0)
+            return contextlib.nullcontext(stream)
+
+        yield from_the_start
+
+
+@contextlib.contextmanager
+def _locked(file: Path, seconds: float = LOCK_SECONDS) -> Iterator[None]:
+    """PraisonAI's lock. Without it, a writer that has read the session would put back what we take out."""
+    if not _is_session(file.name):
+        yield
+        return
+    lock, deadline = file.with_name(f"{file.name}.lock"), time.monotonic() + seconds
+    with contextlib.suppress(FileExistsError), durable.created(lock, like=[file], mode=0o666):
+        pass
+    with open(os.open(lock, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb") as stream:
         while True:
             try:
                 fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                if time.monotonic() > deadline:
+                if time.monotonic() >= deadline:
                     raise LockTimeout from None
                 time.sleep(0.05)
-        remove_file(file)
-        remove_file(lock)
+        yield
+        if not file.exists():
+            durable.remove_file(lock)

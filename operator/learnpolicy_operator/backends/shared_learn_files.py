@@ -1,4 +1,4 @@
-"""Learn stores under a `store_path`: `<store_path>/<store>.json`. They age, but their entries name nobody."""
+"""Learn stores under a `store_path`: `<store_path>/<store>.json`. An entry is a person's if a pod has tied it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,28 +7,29 @@ from learnpolicy.store.walk import find_shared_stores, shared_store_at
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.backends.directories import walked
-from learnpolicy_operator.backends.file_stores import FileStore, contents
 from learnpolicy_operator.backends.locations import StoreDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store
+from learnpolicy_operator.backends.shared_ids import SharedStore
+from learnpolicy_operator.backends.unowned import Unowned
 
 
 class SharedLearnFiles(Backend[StoreDirectory]):
     looks_in = StoreDirectory
 
     def stores(self, at: StoreDirectory, user: str | None = None) -> Iterator[Store | OutOfReach]:
+        unowned = Unowned(at, f"Entries in {at.path}, which is shared by all users,", is_memory=True)
         for found in walked(lambda on_error: find_shared_stores(at.path, on_error=on_error)):
             if isinstance(found, OutOfReach):
                 yield found
-            elif user is None:
-                yield FileStore(at, found)
-            elif next(contents(found), None):
-                yield OutOfReach(f"{found.path} is shared by all users, whose entries cannot be told apart")
+            elif (store := SharedStore(at, found)) and (user is None or store.search(user, unowned)):
+                yield store
+        yield from unowned.named()
 
     def recognises(self, address: Address) -> bool:
-        return address.name in STORE_NAMES and address.user_key == SHARED
+        return address.name in STORE_NAMES and (address.user_key == SHARED or address.scope == "shared")
 
     def store_at(self, at: StoreDirectory, address: Address) -> Store:
-        return FileStore(at, shared_store_at(at.path, address.name))
+        return SharedStore(at, shared_store_at(at.path, address.name))
 
     def unowned_keys(self, user: str) -> Iterable[str]:
         return [SHARED]

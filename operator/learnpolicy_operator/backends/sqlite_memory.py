@@ -9,43 +9,66 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
+from learnpolicy import durable, owners
 from learnpolicy.durable import remove_file
-from learnpolicy.layout import user_key
+from learnpolicy.layout import OWN_DIRECTORY, is_held, user_key
 from learnpolicy.memory import sqlite
 from learnpolicy.memory.walk import database_at, find_databases
 from learnpolicy.retention import Limits
 from learnpolicy.store.errors import DamagedArchive
-from learnpolicy.store.records import Record
+from learnpolicy.store.records import Record, created
 from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address, Owner, store_label
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.directories import walked
+from learnpolicy_operator.backends.directories import Parts, walked
 from learnpolicy_operator.backends.file_stores import whole
+from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
+from learnpolicy_operator.backends.sqlite_files import COMPANION, opened, schema_of
+from learnpolicy_operator.backends.unowned import Unowned
 from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
 BUSY_SECONDS = 30
+EMPTIED = "emptied"
 
 
 class SqliteMemory(Backend[DataDirectory]):
     looks_in = DataDirectory
 
     def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[Store | OutOfReach]:
+        unowned = Unowned(at, "Rows of sqlite memory", is_memory=True)
+        if user is None and not at.read_only:
+            _remove_emptied(at)
         for found in walked(lambda on_error: find_databases(at.path, on_error=on_error)):
             if isinstance(found, OutOfReach):
                 yield found
             elif user is None:
                 yield SqliteStore(at, found)
             else:
-                yield from _searched(SqliteStore(at, found), user)
+                yield from _searched(SqliteStore(at, found, unowned), user)
+        yield from unowned.named()
         if user is not None:
             endings = ("_term.db", f"_term_{lossy_name(user)}.db")
             if any(entry.is_symlink() and entry.name.endswith(endings) for entry in volume.entries(at.path)):
                 yield OutOfReach("A symbolic link to a sqlite memory was not followed")
+
+    def claims(self, at: DataDirectory, parts: Parts) -> bool:
+        return len(parts) == 1 and sqlite.is_known(Path(COMPANION.sub("", parts[0])))
+
+    def shared_keys(self, at: DataDirectory) -> Iterable[str]:
+        names = {SqliteStore(at, database).lossy_name for database in find_databases(at.path)}
+        return [key for name in names if at.is_shared(name) for key in (user_key(name), _unowned_key(name))]
+
+    def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
+        for file in volume.files(at.path):
+            if file.name in (f"{tier}_term_{lossy_name(user)}.db" for tier in ("long", "short")):
+                durable.write_atomic(volume.own_directory(at.path, EMPTIED) / user_key(file.name), b"")
+        _remove_emptied(at)
+        return ()
 
     def recognises(self, address: Address) -> bool:
         return address.scope == sqlite.SCOPE and bool(sqlite.STEM.fullmatch(address.name))
@@ -55,6 +78,33 @@ class SqliteMemory(Backend[DataDirectory]):
 
     def unowned_keys(self, user: str) -> Iterable[str]:
         return [SHARED, _unowned_key(lossy_name(user))]
+
+
+def _remove_emptied(at: DataDirectory) -> None:
+    """Remove the databases that erasures have emptied, whose names hold ids. One that is open waits for a later run."""
+    marks = {mark.name: mark for mark in volume.files(at.path, OWN_DIRECTORY, EMPTIED)}
+    if not marks or is_held(at.path):
+        return
+    waiting = set()
+    for file in volume.files(at.path):
+        if user_key(file.name) in marks and _is_empty(file):
+            before = file.stat().st_mtime_ns
+            with is_open_elsewhere(file) as is_open:
+                if is_open is False and file.stat().st_mtime_ns == before:
+                    for ending in ("-wal", "-shm", "-journal", ""):
+                        remove_file(Path(f"{file}{ending}"))
+                else:
+                    waiting.add(user_key(file.name))
+    for name in marks.keys() - waiting:
+        remove_file(marks[name])
+
+
+def _is_empty(file: Path) -> bool:
+    schema = schema_of(file, read_only=False)
+    if schema.keys() - sqlite.TABLES.keys() or (file.stat().st_size and not schema):
+        return False
+    with opened(file, read_only=False) as connection:
+        return not any(connection.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall() for table in schema)
 
 
 def _unowned_key(name: str) -> str:
@@ -71,7 +121,9 @@ def _searched(store: "SqliteStore", user: str) -> list[Store | OutOfReach]:
 
 
 class SqliteStore:
-    def __init__(self, at: DataDirectory, database: sqlite.Database) -> None:
+    def __init__(self, at: DataDirectory, database: sqlite.Database, unowned: Unowned | None = None) -> None:
+        """`unowned` counts the rows under shared ids that a search finds."""
+        self.at, self.unowned = at, unowned or Unowned(at, "Rows of sqlite memory", is_memory=True)
         self.database = database
         self.lossy_name = database.name[len(database.tier) + 1 :]
         """Empty in the file that all users share."""
@@ -96,11 +148,11 @@ class SqliteStore:
     def records_of(self, user: str) -> Iterator[Found]:
         search = self.search(user)
         for record in self.rows() if search.in_database else ():
-            if self.owner_of(record).user == user:
+            if self.owner_of(record).key == user_key(user):
                 yield Found("live", str(self.database.path), _as_exported(record))
         for file in search.archives:
             for record in self.database.archived(file):
-                if self.owner_of(record).user == user:
+                if self.owner_of(record).key == user_key(user):
                     yield Found("archived", str(file), record)
         for file in search.whole_files:
             yield from whole([file], str(file))
@@ -126,6 +178,10 @@ class SqliteStore:
     def owner_of(self, record: Record) -> Owner:
         named = record.get("user_id")
         user = sole_owner(self.lossy_name) if named in (None, "") else str(named)
+        table = sqlite.TABLES.get(record.get("table", ""))
+        tied = owners.key_in(sqlite.metadata_of(record.get(table.metadata))) if table else None
+        if tied and not (user and user_key(user) == tied):
+            return Owner(tied, None)
         return Owner(user_key(user), user) if user else Owner(_unowned_key(self.lossy_name), None)
 
     def rows(self) -> Iterator[Record]:
@@ -134,16 +190,18 @@ class SqliteStore:
             yield from (record for _, record in sqlite.rows_in(connection))
 
     def _drop_archived(self, user: str, file: Path) -> None:
-        self.database.rewrite_archive(lambda record: None if self.owner_of(record).user == user else record, file)
+        self.database.rewrite_archive(
+            lambda record: None if self.owner_of(record).key == user_key(user) else record, file
+        )
         with contextlib.suppress(OSError):
             file.parent.rmdir()  # Once empty: its name holds the id.
 
     def _scrub(self, user: str) -> None:
-        """The file itself stays: an agent that has it open could not write to it any more."""
+        """The file itself stays for now: an agent that has it open could not write to it any more."""
         with self.database.locked(), self._opened() as connection:
             connection.execute("BEGIN IMMEDIATE")
             rows = sqlite.rows_in(connection)
-            theirs = [(record["table"], row) for row, record in rows if self.owner_of(record).user == user]
+            theirs = [(record["table"], row) for row, record in rows if self.owner_of(record).key == user_key(user)]
             for table, row in theirs:
                 connection.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
             connection.execute("COMMIT")
@@ -175,7 +233,7 @@ class _Search:
     def __init__(self, store: SqliteStore, user: str) -> None:
         self._store, self._user = store, user
         self._named_for_user = store.lossy_name == lossy_name(user)
-        self._may_be_theirs = self._named_for_user or not store.lossy_name
+        self._may_be_theirs = self._named_for_user or not store.lossy_name or store.at.is_shared(store.lossy_name)
         self.doubts: list[OutOfReach] = []
         self.archives: list[Path] = []
         self.whole_files: list[Path] = []
@@ -218,12 +276,21 @@ class _Search:
 
     def _any_theirs(self, records: Iterable[Record]) -> bool:
         """Reads to the end, to notice damage and rows that name nobody."""
-        found = False
+        found, store, key = False, self._store, user_key(self._user)
         for record in records:
-            if self._store.owner_of(record).user == self._user:
+            owner = store.owner_of(record)
+            names_none = owner.key.startswith(SHARED)
+            under = store.lossy_name if names_none else owner.user
+            if owner.key == key:
                 found = True
-            elif self._may_be_theirs and record.get("user_id") in (None, ""):
-                self._doubt("may be shared among users, and has rows that name none")
+            elif store.at.is_shared(under) and "evicted_at" in record:
+                store.unowned.add_archived(record, under)
+            elif store.at.is_shared(under):
+                store.unowned.add(created(record), under)
+            elif self._may_be_theirs and names_none:
+                self._doubt("may be shared among users, and has rows that name none; remove them by hand, or age them")
+            elif owner.user is None and record.get("user_id") == self._user:
+                store.unowned.add_guest()
         return found
 
     def _doubt_damaged(self, file: Path) -> None:

@@ -1,9 +1,17 @@
 """How a user id shows in the names and the bytes of PraisonAI's files."""
 
+import contextlib
 import json
+import re
 from pathlib import Path
 
+from learnpolicy import owners
+from learnpolicy.layout import user_key
+from learnpolicy_operator.backends.json_object import Readable
+
 _CHUNK = 1 << 20
+_LONGEST_MENTION = 2048
+_MENTION = re.compile(rb'"%s": ?"([0-9a-f]{64})"|"user_id": ?("(?:[^"\\]|\\.){1,1000}")' % owners.FIELD.encode())
 
 
 def lossy_name(user_id: str) -> str:
@@ -20,6 +28,7 @@ def mentions(file: Path, user: str) -> bool:
     """Whether the bytes name this user as JSON does. It works where a file is too damaged to parse."""
     spellings = {json.dumps(user), json.dumps(user, ensure_ascii=False)}
     needles = [f'"user_id":{gap}{spelling}'.encode() for spelling in spellings for gap in ("", " ")]
+    needles.append(user_key(user).encode())
     overlap, tail = max(map(len, needles)), b""
     with file.open("rb") as stream:
         while chunk := stream.read(_CHUNK):
@@ -28,3 +37,15 @@ def mentions(file: Path, user: str) -> bool:
                 return True
             tail = window[-overlap:]
     return False
+
+
+def keys_mentioned(stream: Readable) -> set[str]:
+    """The keys of the users whom the bytes name. It stops once there are two."""
+    keys, tail = set[str](), b""
+    while len(keys) < 2 and (chunk := stream.read(_CHUNK)):
+        window = tail + chunk
+        for key, user in _MENTION.findall(window):
+            with contextlib.suppress(ValueError):
+                keys.add(key.decode() or user_key(json.loads(user)))
+        tail = window[-_LONGEST_MENTION:]
+    return keys

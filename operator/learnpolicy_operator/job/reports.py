@@ -22,6 +22,7 @@ from learnpolicy_operator.run.outcome import MAX_LISTED, Outcome
 TOTALS = "totals.json"
 MAX_REMEMBERED = 500
 _REACHABLE = {("learn", "file"), ("storePath", "file"), ("files", "file"), ("memory", "file"), ("memory", "sqlite")}
+_REACHABLE |= {("memory", "chroma")}  # It is not aged, and its backend says so.
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
 _NOTES = (

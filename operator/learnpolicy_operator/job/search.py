@@ -42,16 +42,25 @@ def stores_of(
     for name in unreachable:
         advice = "is not in storage.databases" if name.endswith(")") else "must be erased with its own tools"
         outcome.out_of_reach(f"The agent has used the {name} backend, which {advice}")
-    _name_other_directories(orders, outcome)
+    name_other_directories(orders, outcome)
     storage.name_the_rest(holding=f"{user_key(user)}/")
-    unowned = sorted({key for backend in BACKENDS for key in backend.unowned_keys(user)})
     for place in storage.everywhere():
         with outcome.attempt("erase", "The bucket"):
+            unowned = _unowned_keys(user, orders)
             if any(next(place.bucket.versions(f"{key}/"), None) for key in unowned):
-                outcome.out_of_reach("The bucket has objects from shared stores, whose entries cannot be told apart")
+                days = orders.task.purge_after_days
+                advice = f"each is purged {days} days after its eviction" if days else "set archive.purgeAfterDays"
+                what = "The bucket has objects from shared stores, whose entries cannot be told apart"
+                outcome.out_of_reach(f"{what}; {advice}")
 
 
-def _name_other_directories(orders: Orders, outcome: Outcome) -> None:
+def _unowned_keys(user: str, orders: Orders) -> list[str]:
+    keys = {key for backend in BACKENDS for key in backend.unowned_keys(user)}
+    keys |= {key for backend, at in visits(orders) for key in backend.shared_keys(at)}
+    return sorted(keys - {user_key(user)})
+
+
+def name_other_directories(orders: Orders, outcome: Outcome) -> None:
     """On the command line it is easy to give the home and forget the memory, which is under the working directory.
 
     A Job does not see the pods' paths at all: the controller compares those.
@@ -60,4 +69,6 @@ def _name_other_directories(orders: Orders, outcome: Outcome) -> None:
     reports = outcome.result.reports
     for directory in reports.every_directory:
         if Path(directory).is_dir() and Path(directory).resolve() not in visited:
-            outcome.out_of_reach(f"The agent also keeps data in {directory}, which this run was not given")
+            outcome.out_of_reach(
+                f"The agent also keeps data in {directory}, which this run was not given; add it with --data"
+            )

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 
+from learnpolicy.databases import MARKS
 from learnpolicy.durable import remove_file
 from learnpolicy.layout import OWN_DIRECTORY, user_key
 from learnpolicy.memory.sqlite import is_known
@@ -21,7 +22,9 @@ from learnpolicy_operator.backends.databases.conversations import Conversations,
 from learnpolicy_operator.backends.databases.mongodb import MongoMemory
 from learnpolicy_operator.backends.databases.places import DatabaseFiles, SqliteDatabase, Unreached
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
+from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, Store
+from learnpolicy_operator.backends.sqlite_files import COMPANION, schema_of
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
@@ -54,6 +57,14 @@ class ConversationFiles(Backend[DatabaseFiles]):
                     yield OutOfReach("Conversations in a SQLite file do not age; set ageScope: All")
             except (Failure, OSError) as error:
                 yield OutOfReach("A SQLite file", error)
+
+    def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
+        """Not a file that also has tables of some other kind."""
+        file = at.path.joinpath(*parts[:-1], COMPANION.sub("", parts[-1]))
+        is_searched = len(parts) <= MAX_DEPTH + 1 and parts[0] not in _SKIPPED and file.name.endswith(SUFFIXES)
+        if not (is_searched and file.is_file() and (found := stores_in(at.path, file, read_only=at.read_only))):
+            return False
+        return len(schema_of(file, read_only=at.read_only).keys() - {MARKS}) == 2 * len(found)
 
     def recognises(self, address: Address) -> bool:
         return (address.scope, address.kind) == (conversations.FILE_SCOPE, conversations.KIND)

@@ -30,6 +30,8 @@ class Covered(Model):
     holds: list[str]
     problems: list[str]
     out_of_reach: list[str]
+    ignored: list[str] = []
+    """What storage.ignore declares to hold no personal data."""
 
 
 class Uncovered(Model):
@@ -130,6 +132,7 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         holds=effective.holds or (["a marker"] if any(run.result and run.result.held for run in runs) else []),
         problems=list(dict.fromkeys(problems)),
         out_of_reach=subject.out_of_reach(runs),
+        ignored=effective.settings.storage.ignore or [],
     )
 
 

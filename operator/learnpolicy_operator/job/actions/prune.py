@@ -64,6 +64,7 @@ def _evict(job: Execution) -> list[VolumeArchive]:
             archives.append(store.archive)
     summaries.save()
     _name_what_never_expires(job, undated, ageless)
+    search.name_other_directories(job.orders, outcome)
     return archives
 
 

@@ -1,0 +1,164 @@
+"""Names each file in a data directory that no backend claims, unless it is known or declared to be impersonal."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from learnpolicy.layout import OWN_DIRECTORY, STORE_NAMES, listing
+from learnpolicy.store.source import stem_of
+from learnpolicy_operator.backends import sqlite_files
+from learnpolicy_operator.backends.directories import Parts
+from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.protocols import Backend, OutOfReach
+from learnpolicy_operator.backends.user_ids import lossy_name
+
+MAX_NAMED = 8
+MAX_DEPTH = 64
+
+# Settings, code and counters: what the agent's makers wrote, and nothing that a user said.
+_NO_USER_TEXT = (
+    *("config.toml", "config.yaml", "config.yml", "mcp-auth.json", "langfuse.env", ".env", ".gitignore", ".gitkeep"),
+    *("plugins/**", "rules/**", "mcp/**", "workflows/**", "costs/**", "usage.db*", "cache/remote-skills/**"),
+    *("state/delivery_control.sqlite*", "state/hook_idempotency.sqlite*", "**/.DS_Store"),
+)
+_WRITERS = {
+    "knowledge": "Knowledge",
+    "knowledge.db": "Knowledge",
+    "chroma.sqlite3": "A Chroma database",
+    "context_agent.txt": "The context monitor's output",
+    "runs": "The run ledger or background jobs",
+    "state": "Bots' approvals, channels or deliveries",
+    "checkpoints": "Checkpoints",
+    "snapshots": "Snapshots",
+    "plans": "Plans",
+    "todos": "To-do lists",
+    "todos.json": "To-do lists",
+    "schedules": "Schedules",
+    "suggestions.json": "Suggested schedules",
+    "workspaces": "Bots' workspaces",
+    "worktrees": "Work trees",
+    "skills": "Skills, which an agent may write from what it was told",
+    "identity.json": "Linked identities",
+    "kanban.db": "A kanban board",
+    "storage": "Key-value storage",
+    "storage.db": "Key-value storage",
+    "summaries": "Summaries",
+    "traces": "Traces",
+}
+_BY_USER = ("learn", "memory")
+_LIKE_AN_ID = re.compile(r"[^\s/]*@[^\s/]*|\d{4,}|[^\w .+*-]")
+_ADVICE = "remove what is personal by hand, or declare in storage.ignore that nothing is"
+
+
+class Inventory(Backend[DataDirectory]):
+    looks_in = DataDirectory
+
+    def __init__(self, backends: Sequence[Backend[Any]]) -> None:
+        self._backends = backends
+
+    def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[OutOfReach]:
+        if user is None and not at.terms.max_age_days:
+            return
+        # A scheduled run does not walk every user's directory a second time.
+        skipped = {OWN_DIRECTORY, *(_BY_USER if user is None else ())}
+        left = Counter(
+            (sqlite_files.COMPANION.sub("", parts[0]), len(parts) > 1 or kind == "unlisted", kind)
+            for parts, kind in self._unaccounted(at, skipped)
+        )
+        ids = _ids(at, user) if left else []
+        for (name, is_directory, kind), count in sorted(left.items())[:MAX_NAMED]:
+            shown = (name if name in (*_WRITERS, *_BY_USER, "sessions") else _masked(name, ids)) + "/" * is_directory
+            what = {"link": "Symbolic links, which are not followed", "unlisted": "Directories that cannot be listed"}
+            subject = f"{shown} holds what we cannot {'age' if user is None else 'search'}"
+            yield OutOfReach(f"{subject}: {what.get(kind) or _WRITERS.get(name, 'Unknown files')} ({count}); {_ADVICE}")
+        if len(left) > MAX_NAMED:
+            yield OutOfReach(f"{len(left) - MAX_NAMED} more names in the data directory hold unknown files")
+
+    def _unaccounted(self, at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, str]]:
+        patterns = [_pattern(each) for each in (*_NO_USER_TEXT, *at.terms.ignore)]
+        waiting: list[Parts] = [()]
+        while waiting:
+            directory = waiting.pop()
+            try:
+                entries = listing(at.path.joinpath(*directory))
+            except OSError:
+                if directory != ("lost+found",):  # It is root's, on every new ext4 volume.
+                    yield directory or (".",), "unlisted"
+                continue
+            for entry in entries:
+                parts = (*directory, entry.name)
+                if parts[0] in skipped or any(_covers(pattern, parts) for pattern in patterns):
+                    continue
+                if entry.is_symlink():
+                    yield parts, "link"
+                elif entry.is_dir():
+                    if len(parts) >= MAX_DEPTH:
+                        yield parts, "unlisted"
+                    elif Path(entry.path) not in at.terms.directories:  # Which is a location of its own.
+                        waiting.append(parts)
+                elif entry.is_file() and not self._is_accounted_for(at, parts, entry):
+                    yield parts, "file"
+
+    def _is_accounted_for(self, at: DataDirectory, parts: Parts, entry: os.DirEntry[str]) -> bool:
+        try:
+            if any(backend.claims(at, parts) for backend in self._backends):
+                return True
+            if Path(entry.path).parent in at.terms.store_paths and stem_of(entry.name) in STORE_NAMES:
+                return True
+            return not entry.stat().st_size or _is_unused_database(at, parts)
+        except FileNotFoundError:
+            return True
+        except OSError:
+            return False
+
+
+def _is_unused_database(at: DataDirectory, parts: Parts) -> bool:
+    """A bot makes several at its start, and may never put a row in them."""
+    parts = (*parts[:-1], sqlite_files.COMPANION.sub("", parts[-1]))
+    if parts[0] not in ("state", "runs") or not sqlite_files.may_be_database(parts):
+        return False
+    if not sqlite_files.schema_of(path := at.path.joinpath(*parts), read_only=at.read_only):
+        return False
+    with sqlite_files.opened(path, read_only=at.read_only) as connection:
+        # sqlite's own tables too: a counter in sqlite_sequence shows that there have been rows.
+        names = [row[0] for row in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        quoted = (name.replace('"', '""') for name in names)
+        has_rows = any(connection.execute(f'SELECT 1 FROM "{name}" LIMIT 1').fetchall() for name in quoted)
+        return not (has_rows or connection.execute("PRAGMA freelist_count").fetchone()[0])
+
+
+def _pattern(text: str) -> Parts:
+    return tuple(part for part in text.split("/") if part not in ("", "."))
+
+
+def _covers(pattern: Parts, parts: Parts) -> bool:
+    """`*` stays within a name, and `**` stands for any number of names. A directory's pattern covers all below it."""
+    reached = {0}
+    for step in pattern:
+        if step == "**":
+            reached = set(range(min(reached), len(parts) + 1))
+        elif not (reached := {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], step)}):
+            return False
+    return bool(pattern) and len(parts) in reached
+
+
+def _ids(at: DataDirectory, user: str | None) -> list[str]:
+    """Every spelling of every id that is known here, the longest first."""
+    scopes = [Path(entry.path) for entry in listing(at.path / "learn", lambda _: None)]
+    found = {entry.name for place in (at.path / "memory", *scopes) for entry in listing(place, lambda _: None)}
+    found |= {user, user.rpartition(":")[2], user.partition("@")[0]} if user else set()
+    return sorted({spelling for each in found for spelling in (each, lossy_name(each)) if spelling}, key=len)[::-1]
+
+
+def _masked(name: str, ids: Iterable[str]) -> str:
+    """Only a path's first name is published, and from that whatever may be an id is taken out."""
+    for each in ids:
+        if each.lower() in name.lower():
+            # A very short id is inside most words by chance.
+            edges = (r"(?<![^\W_])", r"(?![^\W_])") if len(each) < 4 else ("", "")
+            name = re.sub(re.escape(each).join(edges), "*", name, flags=re.IGNORECASE)
+    return _LIKE_AN_ID.sub("*", name)[:60]

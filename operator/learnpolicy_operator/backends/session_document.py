@@ -1,0 +1,213 @@
+"""One saved session, as the JSON object that PraisonAI keeps in a file or in a row. It is streamed.
+
+Its records are its messages, and one *summary*: all that PraisonAI has made from them. It goes when any does.
+"""
+
+import codecs
+import contextlib
+import re
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from itertools import chain
+from typing import Any
+
+from learnpolicy import owners
+from learnpolicy.layout import user_key
+from learnpolicy.retention import NEVER, parse_time
+from learnpolicy.store.records import Record, as_record, encode
+from learnpolicy.turns import turn_times
+from learnpolicy_operator.backends.json_object import NotAnObject, Readable, members
+from learnpolicy_operator.backends.mixed import Doomed, Item, fields
+from learnpolicy_operator.backends.user_ids import keys_mentioned
+
+Opener = Callable[[], AbstractContextManager[Readable]]
+
+SECTIONS = ("archived_messages", "messages")
+_DERIVED = ("last_compaction", "runtime_state", "snapshot_storage", "snapshots", "title")
+_IMPERSONAL = ("session_id", "created_at", "updated_at", "agent_name", "agent_id", "gateway_session_id")
+_PLATFORMS = "agentmail|discord|email|linear|signal|slack|telegram|whatsapp"
+# A group's session has a route in the place of the user, and a profile's has its name before it.
+_BOTS = re.compile(rf"bot_({_PLATFORMS})_(?!\1:acct:|profile:)(.+)", re.DOTALL)
+_PIECE = 1 << 20
+
+
+class Session:
+    def __init__(self, part: str, opener: Opener, of_session: Callable[[], str | None] = lambda: None) -> None:
+        """`of_session` gives the owner of the session that this is a spilled or a damaged copy of, if it is one."""
+        self._part, self._open = part, opener
+        self.header: Record = {}
+        self.is_damaged = False
+        self._summaries: list[Record] = []
+        self._tags: set[str | None] = set()
+        self._times: dict[str, list[float]] = {}
+        try:
+            self._survey()
+        except NotAnObject:
+            self.is_damaged, self.header = True, {}
+            with opener() as stream:
+                self._tags = set(keys_mentioned(stream))
+        bots = _BOTS.fullmatch(str(self.header.get("session_id")))
+        named = next(filter(None, (self.header.get("user_id"), fields(self.header, "metadata").get("user_id"))), None)
+        user = f"{bots[1]}:{bots[2]}" if bots else None if named is None else str(named)
+        self._under = (None if owners.is_generated(user) else user_key(user)) if user else of_session()
+        # The session names only the last user to have opened it. That says nothing once others have spoken in it.
+        self._default = self._under if bots or self._tags <= {None, self._under} else None
+        self._owners = {tag or self._default for tag in self._tags} or {self._default}
+        self.sole_owner = next(iter(self._owners)) if len(self._owners) == 1 else None
+
+    def _survey(self) -> None:
+        is_user, stamps = {name: bytearray() for name in SECTIONS}, {name: array("d") for name in SECTIONS}
+        with self._open() as stream:
+            for key, value in members(stream, SECTIONS):
+                if key not in SECTIONS:
+                    self.header[key] = value
+                elif _is_summary(message := as_record(value)):
+                    self._summaries.append(message)
+                else:
+                    self._tags.add(owners.key_in(message.get("metadata")))
+                    is_user[key].append(message.get("role") == "user")
+                    seconds = parse_time(message.get("timestamp"))
+                    stamps[key].append(NEVER if seconds is None else seconds)
+        roles = ("user" if flag else "" for flag in chain(*is_user.values()))
+        times, archived = turn_times(zip(roles, chain(*stamps.values()), strict=True)), len(stamps[SECTIONS[0]])
+        self._times = dict(zip(SECTIONS, (times[:archived], times[archived:]), strict=True))
+
+    def items(self) -> Iterator[Item]:
+        if self.is_damaged:
+            yield from self._pieces()
+            return
+        if summary := self._summary():
+            yield summary
+        yield from self._messages()
+        if not any(self._times.values()):
+            time = parse_time(self.header.get("updated_at"))
+            data = {"session": self._plain_header()}
+            yield Item(self._part, data, NEVER if time is None else time, self._default, made_from=frozenset())
+
+    def _pieces(self) -> Iterator[Item]:
+        with self._open() as stream:
+            texts = codecs.iterdecode(iter(lambda: stream.read(_PIECE), b""), "utf-8", "replace")
+            for number, text in enumerate(texts):
+                yield Item(self._part, {"piece": number, "text": text}, NEVER, self.sole_owner)
+
+    def _summary(self) -> Item | None:
+        made = {name: self.header[name] for name in _DERIVED if self.header.get(name)}
+        made |= {"messages": self._summaries} if self._summaries else {}
+        if title := fields(self.header, "metadata").get("title"):
+            made["metadata"] = {"title": title}
+        if not made:
+            return None
+        times = list(filter(None, self._times.values()))
+        time = min(map(min, times)) if times else parse_time(self.header.get("updated_at")) or NEVER
+        made_from = frozenset(filter(None, self._owners)) if times else None
+        context = {"session": self._impersonal_header()}
+        return Item(self._part, {"summary": made}, time, self.sole_owner, made_from=made_from, context=context)
+
+    def _messages(self, sections: tuple[str, ...] = SECTIONS) -> Iterator[Item]:
+        times = {section: iter(self._times[section]) for section in sections if self._times[section]}
+        last = next((section for section in reversed(SECTIONS) if self._times[section]), None)
+        left, brief = len(self._times[last]) if last else 0, self._impersonal_header()
+        if not times:
+            return
+        with self._open() as stream:
+            for section, value in members(stream, SECTIONS):
+                if section in times and not _is_summary(message := as_record(value)):
+                    left -= section == last
+                    # The rest of the session goes with its last message, where that shows nobody another's data.
+                    header = self._plain_header() if section == last and not left and self.sole_owner else brief
+                    owner = owners.key_in(message.get("metadata")) or self._default
+                    context = {"section": section, "session": header}
+                    time = next(times[section])
+                    yield Item(self._part, {"message": message}, time, owner, self._under, context=context)
+
+    def _impersonal_header(self) -> Record:
+        return {name: self.header[name] for name in _IMPERSONAL if name in self.header}
+
+    def _plain_header(self) -> Record:
+        header = {name: value for name, value in self.header.items() if name not in _DERIVED}
+        if "title" in (metadata := fields(header, "metadata")):
+            header["metadata"] = {name: value for name, value in metadata.items() if name != "title"}
+        return header
+
+    def fate(self, doomed: Doomed) -> tuple[bool, set[str | None]]:
+        """Whether anything is doomed, and the owners of what is not."""
+        any_doomed, left = False, set()
+        for item in self.items():
+            if doomed(item):
+                any_doomed = True
+            else:
+                left.add(item.owner)
+        return any_doomed, left
+
+    def without(self, doomed: Doomed, left: set[str | None]) -> Iterator[bytes]:
+        """The session, less what is doomed. `left` is from `fate`."""
+        summary = self._summary()
+        keeps_summary = bool(summary and not doomed(summary))
+        header = dict(self.header) if keeps_summary else self._plain_header()
+        if self._under not in left and "user_id" in header:
+            header["user_id"] = None
+            header["metadata"] = {name: each for name, each in fields(header, "metadata").items() if name != "user_id"}
+        yield b"{" + b"".join(encode(name) + b": " + encode(value) + b",\n" for name, value in header.items())
+        for section in SECTIONS:
+            kept = (item.data["message"] for item in self._messages((section,)) if not doomed(item))
+            first = self._summaries if keeps_summary and section == "messages" else []
+            yield encode(section) + b": ["
+            yield from ((b",\n" if at else b"\n") + encode(message) for at, message in enumerate(chain(first, kept)))
+            yield b"]}\n" if section == SECTIONS[-1] else b"],\n"
+
+
+def _is_summary(message: Record) -> bool:
+    return bool(fields(message, "metadata").get("compaction"))
+
+
+def restored(opener: Opener | None, records: list[Record]) -> tuple[Record | None, list[str]]:
+    """The session with these records back in it, and an outcome for each. There is no session if it is damaged."""
+    document: dict[str, Any] = {section: [] for section in SECTIONS}
+    try:
+        with opener() if opener else contextlib.nullcontext() as stream:
+            for key, value in members(stream, SECTIONS) if stream else ():
+                if key in SECTIONS:
+                    document[key].append(as_record(value))
+                else:
+                    document[key] = value
+    except NotAnObject:
+        return None, ["conflict"] * len(records)
+    present = {encode(message) for section in SECTIONS for message in document[section]}
+    outcomes, added = [], {section: list[Record]() for section in SECTIONS}
+    for record in records:
+        for name, value in fields(record, "session").items():
+            if name not in SECTIONS and not document.get(name):
+                document[name] = value
+        message = fields(record, "message")
+        is_new = bool(message) and encode(message) not in present
+        outcomes.append("conflict" if "piece" in record else "restored" if is_new or not message else "present")
+        if is_new:
+            # The session may since have become somebody else's, so a message that named nobody gets its owner.
+            if owner := owners.key_in(record):
+                message = message | {"metadata": fields(message, "metadata") | {owners.FIELD: owner}}
+            if encode(message) not in present:
+                added[SECTIONS[0] if record.get("section") == SECTIONS[0] else SECTIONS[1]].append(message)
+    if isinstance(fields(document, "last_compaction").get("message_index"), int):
+        document["last_compaction"]["message_index"] += len(added["messages"])
+    for section in SECTIONS:
+        start = sum(map(_is_summary, document[section][:1]))
+        document[section][start:start] = sorted(added[section], key=lambda each: parse_time(each.get("timestamp")) or 0)
+    for place, record in enumerate(records):
+        if summary := fields(record, "summary"):
+            outcomes[place] = _put_summary(document, summary)
+    return document, outcomes
+
+
+def _put_summary(document: Record, summary: Record) -> str:
+    """Not over a newer one, which has taken its place."""
+    live = {name: document.get(name) for name in _DERIVED} | {
+        "messages": list(filter(_is_summary, document["messages"]))
+    }
+    if any(live[name] not in (None, "", [], {}, summary[name]) for name in live if name in summary):
+        return "conflict"
+    document.update({name: summary[name] for name in _DERIVED if name in summary})
+    document["metadata"] = fields(summary, "metadata") | fields(document, "metadata")
+    if not live["messages"] and isinstance(summary.get("messages"), list):
+        document["messages"][:0] = summary["messages"]
+    return "restored"

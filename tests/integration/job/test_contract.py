@@ -1,0 +1,230 @@
+"""What every backend must do, on data that PraisonAI wrote with the library attached. A backend is a row of CASES."""
+
+import contextlib
+import itertools
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from learnpolicy_operator.job.actions.export import export
+from learnpolicy_operator.run.orders import Orders
+from learnpolicy_operator.run.outcome import Outcome
+from tests.support.crashes import crashes
+from tests.support.environments import environment
+from tests.support.model_server import ModelServer
+from tests.support.program import Program
+from tests.support.records import days_on
+from tests.support.storing import holding, load_writers, looking_things_up
+
+pytestmark = [pytest.mark.xdist_group("contract"), pytest.mark.timeout(300)]
+
+HERS, HIS = "zebrafinch", "wolverine"
+AGEING = {"max_age_days": 1, "age_scope": "All"}
+STEPS = [(os, name) for name in ("write", "replace", "unlink")]
+
+
+@dataclass(frozen=True)
+class Case:
+    writer: str
+    """A function in tests/support/writers.py."""
+    people: tuple[str, str] = ("ann@example.org", "bob")
+    environment: str = "learn-backends"
+    ages: bool = True
+    is_killed: bool = True
+    """False where another case takes the same steps."""
+    settings: Callable[[Path], dict] = lambda data: {}
+    """What a task needs, beyond the data directory, to reach it."""
+
+
+CASES = [
+    Case("learn_stores"),
+    Case("file_memory", is_killed=False),
+    Case("sqlite_memory"),
+    Case("one_session_each", is_killed=False),
+    Case("one_session_for_all"),
+    Case("sessions_in_sqlite"),
+    Case("indexed_sessions"),
+    Case("summarised_sessions", is_killed=False),
+    Case("durable_runs"),
+    Case("tool_outputs"),
+    Case("generated_id", people=("web:ann", "web:bob"), is_killed=False),
+    Case("agents_own_id", people=("web:ann", "web:bob")),
+    Case("default_bot", people=("telegram:470011", "telegram:520022"), is_killed=False),
+    Case("chroma_memory", environment="backends", ages=False),
+]
+
+
+def cases(keep=lambda case: True):
+    return pytest.mark.parametrize("case", list(filter(keep, CASES)), ids=lambda case: case.writer)
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """Each case's data directory, written once."""
+    with contextlib.ExitStack() as stack:
+        model, programs, directories = stack.enter_context(ModelServer(recording=False)), {}, {}
+        model.script = looking_things_up
+
+        def written(case: Case) -> Path:
+            if case.environment not in programs:
+                program = Program(tmp_path_factory.mktemp("program"), python=environment(case.environment))
+                load_writers(programs.setdefault(case.environment, stack.enter_context(program)))
+            if case.writer not in directories:
+                program = programs[case.environment].begin(home := tmp_path_factory.mktemp(case.writer), model.url)
+                program.run(f"{case.writer}(said)", said=dict(zip(case.people, (HERS, HIS), strict=True)))
+                assert not set(program.run("reported('hooks')").values()) - {"attached", "waiting"}
+                directories[case.writer] = home / ".praisonai"
+            return directories[case.writer]
+
+        yield written
+
+
+class Subject:
+    """A copy of one case's data, and the actions on it."""
+
+    def __init__(self, case: Case, original: Path, data: Path, run, task) -> None:
+        self.her, self.him = case.people
+        self._original, self._data, self._run, self._task = original, data, run, task
+        self._settings = case.settings(data)
+        self.reset()
+
+    def reset(self) -> None:
+        shutil.rmtree(self._data)
+        # The reports are of a process that many cases share, and name the other cases' directories.
+        shutil.copytree(self._original, self._data, ignore=shutil.ignore_patterns("reports"))
+
+    def run(self, *arguments, **settings):
+        return self._run(*arguments, **self._settings | settings)
+
+    def age(self, bucket=None, **settings):
+        return self.run("prune", bucket, now=days_on(2), **AGEING | settings)
+
+    def erase(self, bucket=None, name="one", **settings):
+        return self.run("erase", bucket, request={"user_id": self.her, "name": name}, **settings)
+
+    def export(self, user, bucket=None) -> list[dict]:
+        task, outcome = self._task("erase", bucket, dry_run=True, **self._settings), Outcome(dry_run=True)
+        rows = list(export(user, Orders(task, datetime.now(UTC)), outcome))
+        assert (outcome.result.problems, outcome.result.out_of_reach) == ([], [])
+        return rows
+
+    def held_on(self, user, bucket=None) -> Counter:
+        """How many records there are in each state."""
+        return Counter(row["state"] for row in self.export(user, bucket))
+
+    def traces(self, text, bucket=None) -> list[str]:
+        objects = [key for key, content in (bucket.versions() if bucket else ()) if text.encode() in content]
+        return holding(self._data, text) + objects
+
+    def bytes(self) -> dict:
+        return {path: path.read_bytes() for path in self._data.rglob("*") if path.is_file() and "-shm" not in path.name}
+
+
+@pytest.fixture
+def subject(case, written, data, run, task):
+    return Subject(case, written(case), data, run, task)
+
+
+@cases()
+def test_an_export_has_the_persons_words_and_nobody_elses_and_changes_nothing(subject):
+    before = subject.bytes()
+    hers, his = str(subject.export(subject.her)), str(subject.export(subject.him))
+    assert (HERS in hers, HIS in hers, HERS in his, HIS in his) == (True, False, False, True)
+    assert subject.export("carol") == []
+    assert subject.bytes() == before
+
+
+@cases()
+@pytest.mark.parametrize("where", ["live", "archived", "shipped"])
+def test_an_erasure_leaves_no_byte_of_the_person_and_all_of_everyone_else(subject, request, where):
+    bucket = request.getfixturevalue("bucket") if where == "shipped" else None
+    if where != "live":
+        assert subject.age(bucket).problems == []
+    hers, his = subject.export(subject.her, bucket), subject.export(subject.him, bucket)
+    result = subject.erase(bucket)
+    assert (result.erased, result.problems, result.out_of_reach) == (len(hers), [], [])
+    assert subject.traces(HERS, bucket) == subject.traces(subject.her.rpartition(":")[2] + '"', bucket) == []
+    assert [row["record"]["id"] for row in subject.export(subject.him, bucket)] == [row["record"]["id"] for row in his]
+    assert subject.traces(HIS, bucket)
+
+
+@cases(lambda case: case.ages)
+def test_what_is_too_old_is_archived_and_can_be_restored(subject, bucket):
+    live, his = subject.held_on(subject.her)["live"], subject.held_on(subject.him)["live"]
+    assert subject.run("prune", **AGEING).evicted == {}
+    foreseen, result = subject.age(bucket, dry_run=True), subject.age(bucket)
+    assert (result.evicted, result.problems, result.out_of_reach) == (foreseen.evicted, [], [])
+    assert subject.held_on(subject.her, bucket) == {"shipped": live}
+    assert subject.traces(HERS) == []
+
+    refused = subject.run("restore", bucket, request={"user_id": subject.her, "name": "late"}, now=days_on(2), **AGEING)
+    assert (refused.restored, refused.refused) == (0, live)
+    result = subject.run("restore", bucket, request={"user_id": subject.her})
+    assert (result.restored, result.problems, result.out_of_reach) == (live, [], [])
+    assert (subject.held_on(subject.her, bucket), subject.held_on(subject.him, bucket)) == (
+        {"live": live},
+        {"shipped": his},
+    )
+    assert HERS in str(subject.export(subject.her))
+
+
+@cases(lambda case: case.ages)
+def test_a_hold_stops_erasure_and_purging_until_it_is_lifted(subject):
+    count, purging = subject.held_on(subject.her).total(), {"purge_after_days": 1, "now": days_on(9)}
+    subject.age(holds=["P"])
+    assert subject.erase().held
+    assert subject.run("prune", **purging).purged == 0
+    assert subject.held_on(subject.her) == {"archived": count}
+    assert subject.run("prune", releases=["P"], **purging).purged
+    assert subject.traces(HERS) == subject.traces(HIS) == []
+
+
+@cases(lambda case: case.ages and case.is_killed)
+def test_ageing_killed_at_any_step_loses_nothing_and_archives_nothing_twice(subject):
+    count = subject.held_on(subject.her).total()
+    for at in itertools.count():
+        subject.reset()
+        crashed = crashes(subject.age, at, STEPS)
+        assert subject.age().problems == []
+        assert subject.held_on(subject.her) == {"archived": count}, at
+        if not crashed:
+            break
+    assert at > 2
+
+
+@cases(lambda case: case.is_killed)
+def test_an_erasure_killed_at_any_step_is_finished_by_the_next(subject):
+    his = subject.held_on(subject.him)
+    for at in itertools.count():
+        subject.reset()
+        crashed = crashes(subject.erase, at, STEPS)
+        result = subject.erase()
+        assert (result.problems, result.out_of_reach, result.not_found, subject.traces(HERS)) == ([], [], False, []), at
+        assert subject.held_on(subject.him) == his
+        if not crashed:
+            break
+    assert at > 2
+
+
+@cases(lambda case: case.ages and case.is_killed)
+def test_a_restore_killed_at_any_step_is_finished_by_the_next(subject):
+    count = subject.held_on(subject.her).total()
+
+    def restore():
+        return subject.run("restore", request={"user_id": subject.her})
+
+    for at in itertools.count():
+        subject.reset()
+        subject.age()
+        crashed = crashes(restore, at, [(os, "replace"), (os, "unlink")])
+        assert restore().problems == []
+        assert subject.held_on(subject.her) == {"live": count}, at
+        if not crashed:
+            break
+    assert at > 2
