@@ -76,7 +76,7 @@ def test_an_erasure_waits_for_stock_pods_and_runs_once_for_its_name(ns):
         return done.returncode, status["phase"], status["conditions"][0]["reason"], status["entries"]
 
     assert erase("nobody") == (0, "Completed", "NothingFound", 0)
-    volume.write(".praisonai/chroma_db_alice/chroma.sqlite3", "rows")
+    volume.write(".praisonai/chroma_db/chroma.sqlite3", "rows")
     assert erase("alice") == (1, "Partial", "Partial", 2)
 
 

@@ -19,6 +19,7 @@ from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.backends.directories import Parts, walked
+from learnpolicy_operator.backends.file_stores import whole
 from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
@@ -127,7 +128,11 @@ class _Directory:
             yield _SHARED
 
     def records_of(self, user: str) -> Iterator[Found]:
-        for row in _rows(self.at, self.path) if _has_database(self.at, self.path) else ():
+        """A database that cannot be read is given whole."""
+        if not _has_database(self.at, self.path):
+            yield from whole((file for file in volume.files(self.path) if file.name == _DATABASE), str(self.path))
+            return
+        for row in _rows(self.at, self.path):
             if self._owner(row) == user_key(user):
                 yield Found("live", str(self.path), row)
 
