@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import databases, edits, figures, jobs, library, locomo, real_model, remembering, scale
+from benchmarks import costs, databases, edits, figures, jobs, library, locomo, real_model, remembering, scale
 from hack.environment import isolate
 
 PARTS = {
@@ -13,6 +13,8 @@ PARTS = {
     "model": real_model.measure,
     "jobs": jobs.measure,
     "databases": databases.measure,
+    "large": costs.stores,
+    "history": costs.history,
     "scale": scale.measure,
     "edits": edits.measure,
 }

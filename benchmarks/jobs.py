@@ -39,7 +39,7 @@ class Ran(NamedTuple):
     result: Result
 
 
-def job(data: Path, s3: S3Server, bucket: str, **limits: int) -> Ran:
+def job(data: Path, s3: S3Server, bucket: str, **limits: object) -> Ran:
     task = {
         "action": "prune",
         "origin": {"cluster": "c", "namespace": "n", "workload": "deployment.w", "volume": "v"},
@@ -85,11 +85,12 @@ def measure(directory: Path) -> Iterator[Figure]:
     with minio_server(directory / "minio") as s3:
         many = plant_users(directory / "many/.praisonai", 10_000)
         before = versions(many)
-        idle = job(many, s3, s3.bucket(), maxEntries=ENTRIES, retentionDays=90)
+        first, idle = (job(many, s3, s3.bucket(), maxEntries=ENTRIES, retentionDays=90) for _ in range(2))
         assert idle.result.entries == 10_000 * ENTRIES
         with Program(plant_users(directory / "stock/.praisonai", 10_000).parent, attached=False) as stock:
             took = stock.run(STOCK, cap=ENTRIES)
-        yield faster("Nothing to do for 10,000 users, against stock", idle.seconds, took, 3)
+        yield faster("Nothing to do for 10,000 users, against stock", idle.seconds, took, 5)
+        yield faster("The first such run, which reads every store", first.seconds, took, 2)
         yield none("Stores that it rewrote", "inode and modification time", len(versions(many) - before))
 
         few = plant_users(directory / "few/.praisonai", 1000)

@@ -46,10 +46,11 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
     with connected(orders, outcome) as storage:
         for place in storage.everywhere():
             with outcome.attempt("ship", "The bucket"):
-                own = _read(place, outcome)
+                quick = ObjectStorage(outcome, place.bucket.for_many_reads())
+                own = _read(quick, outcome)
                 parts |= own
                 if verification:
-                    _verify(place, outcome, own, verification)
+                    _verify(quick, outcome, own, verification)
         storage.name_the_rest()
     if problems := outcome.result.problems:
         raise Failure(problems[0].reason, problems[0].message)
