@@ -19,8 +19,9 @@ from tests.support.s3_proxy import s3_proxy
 PREFIX = "v1/c/team/deployment.support/"
 
 
+@pytest.mark.parametrize("server", ["minio", "seaweedfs"], indirect=True)
 def test_an_idle_run_asks_the_same_however_many_receipts_there_are(run, bucket, tmp_path):
-    for user in ("alice", "carol", "dave"):  # Their keys fall on both sides of the receipts.
+    for user in ("alice", "carol", "grace"):  # Their keys fall on both sides of the receipts.
         write(tmp_path / ARCHIVE.replace("alice", user), [record(user, evicted_at=ago(5))])
     run("prune", bucket)
     costs = []
