@@ -24,7 +24,7 @@ AGENT = """
 
     def timed(work, *arguments):
         started = time.perf_counter()
-        work(*arguments)
+        assert work(*arguments)
         return time.perf_counter() - started
 """
 

@@ -40,7 +40,7 @@ def stored_fact(text: str, metadata: Any, *, key: Any = None, created: Any = Non
 
 
 def is_fact(metadata: Any) -> bool:
-    return isinstance(metadata, Mapping) and metadata.get("source") == SOURCE
+    return isinstance(metadata, (dict, Mapping)) and metadata.get("source") == SOURCE
 
 
 def is_raw_turn(text: Any) -> bool:

@@ -31,14 +31,13 @@ def over_file_limit(items: list[dict[str, Any]], limit: int, recalled: Mapping[A
     Verbatim turns go first. Facts go next, while they fill more than half. Then go the agent's notes, the least
     important first, as in stock PraisonAI.
     """
-    older = dict(enumerate(items[:-1]))
-    facts = facts_by_use(older, recalled)
 
     def worth(at: int) -> tuple[float, float]:
         return items[at].get("importance", 0), created(items[at])
 
-    others = sorted(older.keys() - set(facts), key=worth)
+    older, excess = dict(enumerate(items[:-1])), max(0, len(items) - limit)
+    others = sorted((at for at, item in older.items() if not is_fact(item.get("metadata"))), key=worth)
     turns = [at for at in others if is_raw_turn(items[at].get("content"))]
+    facts = facts_by_use(older, recalled) if len(turns) < excess else []
     spare = max(0, len(facts) - limit // 2)
-    order = dict.fromkeys([*turns, *facts[:spare], *others, *facts[spare:]])
-    return list(order)[: max(0, len(items) - limit)]
+    return list(dict.fromkeys([*turns, *facts[:spare], *others, *facts[spare:]]))[:excess]

@@ -114,7 +114,10 @@ def _list_visible(stock: Stock, memory: Any, limit: int | None = None) -> Any:
     if not (turn := _watching(memory)):
         return stock(memory, limit)
     shown: list[Any] = []
+    hides_facts = turn.has_recalled and turn.is_building_prompt
     for at, item in enumerate(stock(memory, None)):
+        if hides_facts and is_fact(item.metadata):  # Most of a large memory, so it is passed over quickly.
+            continue
         if limit and len(shown) >= limit:
             break
         if (not limit or at < limit or not is_raw_turn(item.content)) and _is_visible(turn, memory, item):

@@ -59,23 +59,24 @@ class Ranker:
     """Keeps an index of the texts that it was last given, so that ranking much the same texts again is cheap."""
 
     def __init__(self) -> None:
+        self._texts: Sequence[str] | None = None
+        self._scales: list[tuple[int, float]] = []
         self._slots: dict[str, int] = {}
         self._lengths: list[int] = []
         self._holders: defaultdict[str, list[int]] = defaultdict(list)
 
     def rank(self, texts: Sequence[str], message: str) -> list[int]:
         """The positions of all `texts`, the best first. They are given oldest first, and the later wins a tie."""
-        slots = self._index(texts)
+        if texts is not self._texts or not isinstance(texts, tuple):
+            self._texts, self._scales = texts, self._index(texts)
         matches = self._match(message)
-        lengths = self._lengths
-        average = sum(lengths) / max(len(lengths), 1) or 1
-        base, slope = 1 + _SATURATION * (1 - _LENGTH_MATTERS), _SATURATION * _LENGTH_MATTERS / average
-        own = [0.0, 0.0, *[matches[slot] / (base + slope * lengths[slot]) for slot in slots], 0.0, 0.0]
+        own = [0.0, 0.0, *[matches[slot] * scale for slot, scale in self._scales], 0.0, 0.0]
         around = zip(own, own[1:], own[2:], own[3:], own[4:], strict=False)
         scores = [score + _NEXT * (b + c) + _NEXT_BUT_ONE * (a + d) for a, b, score, c, d in around]
         return sorted(range(len(texts) - 1, -1, -1), key=scores.__getitem__, reverse=True)
 
-    def _index(self, texts: Sequence[str]) -> list[int]:
+    def _index(self, texts: Sequence[str]) -> list[tuple[int, float]]:
+        """Each text's slot, and how much its length lowers its score."""
         # A text that is no longer given keeps its slot, until such texts are many enough to skew the weights.
         if len(self._slots) > len(texts) * 1.1 + 10:
             self._slots, self._lengths, self._holders = {}, [], defaultdict(list)
@@ -86,7 +87,10 @@ class Ranker:
                 self._lengths.append(len(terms))
                 for term in terms:
                     self._holders[term].append(slot)
-        return [slots[text] for text in texts]
+        lengths = self._lengths
+        average = sum(lengths) / max(len(lengths), 1) or 1
+        base, slope = 1 + _SATURATION * (1 - _LENGTH_MATTERS), _SATURATION * _LENGTH_MATTERS / average
+        return [(slot, 1 / (base + slope * lengths[slot])) for slot in map(slots.__getitem__, texts)]
 
     def _match(self, message: str) -> list[float]:
         """For each slot, the weight of the terms that it shares with the message. Only the rarest terms count."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
+from collections.abc import Callable, Iterable
+from operator import attrgetter, is_
 from typing import Any
 
 from learnpolicy import policy, report
@@ -31,6 +31,8 @@ class Recaller:
     def __init__(self, memory: Any) -> None:
         self._memory = memory
         self._ranker = Ranker()
+        self._given: list[str] = []
+        self._facts: tuple[Fact, ...] = ()
         self._ranking = threading.Lock()
 
     def recall(self, message: str, max_tokens: int = policy.DEFAULT_RECALL_TOKENS) -> str:
@@ -47,13 +49,22 @@ class Recaller:
     def _choose(self, message: str, max_tokens: int) -> list[Fact]:
         return section.choose(self._best_first(message), max_tokens)
 
-    def _best_first(self, message: str) -> Iterator[Fact]:
+    def _best_first(self, message: str) -> Iterable[Fact]:
+        """Under an age limit a fact with no date is left out too, as it may be past it."""
+        cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
         everything = getattr(self._memory, "facts", None)
-        if not callable(everything):
-            return iter(_unexpired(self._memory.search(message, CANDIDATES)))
-        facts = sorted(_unexpired(everything()), key=attrgetter("said_at"))
+        if callable(everything):
+            ranked = self._ranked(list(everything()), message)
+        else:
+            ranked = _as_facts(self._memory.search(message, CANDIDATES))
+        return (fact for fact in ranked if fact.said_at >= cutoff and fact)
+
+    def _ranked(self, texts: list[str], message: str) -> Iterable[Fact]:
         with self._ranking:
-            return map(facts.__getitem__, self._ranker.rank(facts, message))
+            # By identity, since a fact that was said again is equal to what it was.
+            if len(texts) != len(self._given) or not all(map(is_, texts, self._given)):
+                self._given, self._facts = texts, tuple(sorted(_as_facts(texts), key=attrgetter("said_at")))
+            return map(self._facts.__getitem__, self._ranker.rank(self._facts, message))
 
 
 def counted(choose: Callable[[], list[Fact]]) -> list[Fact] | None:
@@ -68,8 +79,5 @@ def counted(choose: Callable[[], list[Fact]]) -> list[Fact] | None:
     return facts
 
 
-def _unexpired(texts: Iterable[str]) -> list[Fact]:
-    """Under an age limit a fact with no date is left out too, as it may be past it."""
-    cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
-    facts = [text if isinstance(text, Fact) else Fact(text) for text in texts]
-    return [fact for fact in facts if fact.said_at >= cutoff and fact]
+def _as_facts(texts: Iterable[str]) -> Iterable[Fact]:
+    return (text if isinstance(text, Fact) else Fact(text) for text in texts)

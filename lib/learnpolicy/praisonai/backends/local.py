@@ -34,8 +34,15 @@ class LocalBackend(Backend):
         """How many facts `facts` has kept."""
         return len(self._cached[1])
 
+    def _version(self) -> Any:
+        """Something that differs whenever a stored fact does, as cheaply as it can be had."""
+        return self._read(patience=1)
+
+    def _parse(self, version: Any) -> list[Fact]:
+        return self.facts_among(self._rows(version))
+
     def _read(self, patience: float) -> list[Any]:
-        """What is stored of the facts, as cheaply as it can be had."""
+        """What is stored of the facts."""
         raise NotImplementedError
 
     def _rows(self, stored: list[Any]) -> Iterable[Row]:
@@ -47,10 +54,10 @@ class LocalBackend(Backend):
     def facts(self) -> list[Fact]:
         """The store is read each time, so that nothing erased or evicted is returned. Only the parsing is saved."""
         before, facts = self._cached
-        stored = (self._read(patience=1), policy.current().max_age_days)
-        if stored != before:
-            facts = self.facts_among(self._rows(stored[0]))
-            self._cached = (stored, facts)
+        version = self._version()
+        if (version, policy.current().max_age_days) != before:
+            facts = self._parse(version)
+            self._cached = ((version, policy.current().max_age_days), facts)
         return facts
 
     def known(self, facts: Sequence[str] = ()) -> list[Fact]:

@@ -54,13 +54,20 @@ class SqliteBackend(LocalBackend):
     def directory(self) -> str:
         return str(self.path.parent)
 
-    def _read(self, patience: float) -> list[Any]:
+    def _version(self) -> Any:
+        """The rows as one value, which is several times faster to fetch than the rows."""
+        return self._read(1, "SELECT group_concat(id || quote(content) || metadata || quote(timestamp)) FROM ({})")
+
+    def _parse(self, version: Any) -> list[Fact]:
+        return self.facts_among(self._rows(self._read(patience=1)))
+
+    def _read(self, patience: float, query: str = "{}") -> list[Any]:
         from learnpolicy.memory.sqlite import FACT_ROWS, LONG_TERM, tables_in
 
         if not self.path.exists():
             return []
         with self._connect(patience) as connection:
-            return list(connection.execute(FACT_ROWS)) if LONG_TERM in tables_in(connection) else []
+            return list(connection.execute(query.format(FACT_ROWS))) if LONG_TERM in tables_in(connection) else []
 
     def _rows(self, stored: list[Any]) -> Iterable[Row]:
         from learnpolicy.memory.sqlite import metadata_of
