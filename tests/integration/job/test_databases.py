@@ -208,6 +208,14 @@ def test_rows_that_name_nobody_are_named_and_kept(db):
     assert "name nobody" in db.erase().out_of_reach[0]
 
 
+@only_postgresql
+def test_the_aged_session_of_an_agent_with_no_id_does_not_make_an_erasure_partial(db):
+    db.program.run("with speaking('ann'): agent_of(None).chat(text)", text=HERS)
+    assert db.age().evicted == {"age": 3}
+    result = db.erase(user="ann")
+    assert (result.erased, result.out_of_reach) == (2, [])
+
+
 @tables
 def test_only_whole_turns_age_and_rows_with_no_date_stay(db):
     db.program.run("agent_of('ann', 's').chat('Now')")

@@ -23,6 +23,8 @@ from learnpolicy_operator.run.errors import Failure
 
 DIRECTORY = "rows"
 ADDRESS_FILE = "address.json"
+_IMPERSONAL = "impersonal"
+"""The user key of a session's row that has neither a user nor any state, and so casts no doubt on an erasure."""
 OWNER_KEY = "owner_key"
 """The field of a record that has the user key which a pod put on the row."""
 
@@ -31,7 +33,10 @@ def owner_of(record: Record) -> Owner:
     user, key = str(record.get("user_id") or ""), owners.key_in({owners.FIELD: record.get(OWNER_KEY)})
     if key and key != user_key(user):
         return Owner(key, None)
-    return Owner(SHARED, None) if owners.is_anonymous(user) else Owner(user_key(user), user)
+    if not owners.is_anonymous(user):
+        return Owner(user_key(user), user)
+    is_blank = record.get("table") == "sessions" and record.get("state") in (None, "{}", "null")
+    return Owner(_IMPERSONAL if is_blank else SHARED, None)
 
 
 def unowned(subject: str, what: str, advice: str = "maxAgeDays ages them out, or delete them by hand") -> str:
