@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 
 from praisonaiagents import Agent, ExecutionConfig, MemoryConfig
 from praisonaiagents.session.context import clear_session_context, set_session_context
@@ -147,3 +148,12 @@ def beyond_reach(text):
     SQLiteRunLedger().upsert(RunRecord(run_id="one", progress=text))
     FileBackend(storage_dir=str(get_storage_dir())).save("note", {"text": text})
     ApprovalStore(path=get_data_dir() / "state/approvals.sqlite")
+
+
+def conversations_in_sqlite(said):
+    from praisonai.db.adapter import PraisonAIDB
+
+    os.makedirs(".praisonai", exist_ok=True)
+    with PraisonAIDB(database_url=".praisonai/chats.db") as adapter:
+        for person, text in said.items():
+            agent(MemoryConfig(user_id=person, db=adapter)).chat(text)

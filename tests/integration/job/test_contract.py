@@ -51,6 +51,7 @@ CASES = [
     Case("sessions_in_sqlite"),
     Case("indexed_sessions"),
     Case("summarised_sessions", is_killed=False),
+    Case("conversations_in_sqlite", is_killed=False),
     Case("durable_runs"),
     Case("tool_outputs"),
     Case("generated_id", people=("web:ann", "web:bob"), is_killed=False),
