@@ -172,7 +172,7 @@ def test_what_is_too_old_is_archived_and_can_be_restored(subject, bucket):
         {"live": live},
         {"shipped": his},
     )
-    assert HERS in str(subject.export(subject.her))
+    assert HERS in str(subject.export(subject.her, bucket))
 
 
 @cases(lambda case: case.ages)
