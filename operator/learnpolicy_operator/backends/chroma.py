@@ -29,7 +29,8 @@ from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
 _PREFIX, _DATABASE, _LABEL = "chroma_db", "chroma.sqlite3", "Chroma memory"
-_TEXT_TABLES = ("embedding_metadata", "embedding_metadata_array", "embedding_fulltext_search", "embeddings_queue")
+_TEXT_TABLES = ("embedding_metadata", "embedding_metadata_array", "embedding_fulltext_search")
+_DELETE = 3
 _ROWS = """
     SELECT e.id, e.embedding_id, e.created_at, m.key, coalesce(m.string_value, m.int_value, m.float_value, m.bool_value)
     FROM embeddings e LEFT JOIN embedding_metadata m ON m.id = e.id ORDER BY e.id
@@ -143,6 +144,8 @@ class _Directory:
             schema = schema_of(database, read_only=False)
             with opened(database, read_only=False, label=_LABEL) as connection:
                 connection.execute("BEGIN IMMEDIATE")
+                if "embeddings_queue" in schema:
+                    _queue_deletions(connection)
                 for table in filter(schema.__contains__, (*_TEXT_TABLES, "embeddings")):
                     connection.execute(f"DELETE FROM {table}")
                 _rebuild_search(connection, schema)
@@ -169,6 +172,20 @@ class _Directory:
 class _ExportOnly(_Directory):
     def erase(self, user: str) -> None:
         """The search has named it."""
+
+
+def _queue_deletions(connection: sqlite3.Connection) -> None:
+    """Blank Chroma's log, and have a running agent drop the vectors at its next write.
+
+    The log's rows stay. Without them its numbering would start again, and Chroma would skip new writes as old ones.
+    """
+    blank = "UPDATE embeddings_queue SET operation = ?, vector = NULL, encoding = NULL, metadata = NULL"
+    connection.execute(blank, (_DELETE,))
+    connection.execute(
+        "INSERT INTO embeddings_queue (operation, topic, id)"
+        " SELECT ?, topic, embedding_id FROM (SELECT DISTINCT topic FROM embeddings_queue), embeddings",
+        (_DELETE,),
+    )
 
 
 def _rebuild_search(connection: sqlite3.Connection, tables: Iterable[str]) -> None:

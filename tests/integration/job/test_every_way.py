@@ -148,3 +148,15 @@ def test_an_emptied_database_goes_once_no_process_has_it_open(program, erase, ru
     program.run("own._memory_instance.memory_adapter.close_connections()")
     run("prune")
     assert holding(data, "alice") == []
+
+
+def test_an_open_chroma_directory_loses_its_text_at_once_and_goes_after_a_restart(model, erase, data, tmp_path):
+    with Program(tmp_path, python=environment("backends"), env={"OPENAI_BASE_URL": model.url}) as running:
+        load_writers(running)
+        running.run("own = agent(MemoryConfig(user_id='alice', backend='chroma')); memory = own._memory_instance")
+        running.run("memory.store_long_term('zebrafinch')")
+        assert "open in a running agent" in erase("alice").out_of_reach[0]
+        assert holding(data, "zebrafinch") == []
+        hits = running.run("memory.store_long_term('later'); memory.memory_adapter.search_long_term('zebrafinch')")
+        assert [hit["text"] for hit in hits] == ["later"]
+    assert erase("alice", "two").out_of_reach == holding(data, "alice") == []
