@@ -214,7 +214,7 @@ def test_an_erasure_killed_at_any_step_is_finished_by_the_next(subject):
 
 
 @cases(lambda case: case.ages and case.is_killed)
-def test_a_restore_killed_at_any_step_is_finished_by_the_next(subject):
+def test_a_restore_killed_at_any_step_is_finished_by_the_next(subject, data):
     count = subject.held_on(subject.her).total()
 
     def restore():
@@ -225,6 +225,8 @@ def test_a_restore_killed_at_any_step_is_finished_by_the_next(subject):
         subject.age()
         crashed = crashes(restore, at, [(os, "replace"), (os, "unlink")])
         assert restore().problems == []
+        for leftover in data.rglob(".*.archive.json.*.tmp"):  # It is exported or named, until a purge removes it.
+            leftover.unlink()
         assert subject.held_on(subject.her) == {"live": count}, at
         if not crashed:
             break
