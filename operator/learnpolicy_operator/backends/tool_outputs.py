@@ -86,6 +86,8 @@ class _Outputs(Collection):
             self._index.tie_key(name, owner)
         if not exists:
             durable.make_directories(file.parent)
+            for leftover in file.parent.glob(f".{file.name}.*.tmp"):  # Of a restore that was killed.
+                durable.remove_file(leftover)
             durable.write_atomic(file, content)
         os.utime(file, (min(created(records[0]), self.at.terms.now),) * 2)
         return ["present" if exists else "restored"] * len(records)
