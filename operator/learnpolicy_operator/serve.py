@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import kopf
@@ -12,7 +12,7 @@ import prometheus_client
 from aiohttp import web
 
 from learnpolicy_operator.api.base import GROUP
-from learnpolicy_operator.cluster.client import PAGE_SIZE, Json
+from learnpolicy_operator.cluster.client import PAGE_SIZE, Json, Resource
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.mirror import Mirror
 
@@ -27,7 +27,7 @@ def configure_logging() -> None:
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
-def watching(mirrors: Iterable[Mirror[Any]], deliver: Deliver) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
+def watching(mirrors: Sequence[Mirror[Any]], deliver: Deliver) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
     """Sets kopf up to pass on events and to write nothing: no annotation, finalizer or Event."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -45,18 +45,19 @@ def watching(mirrors: Iterable[Mirror[Any]], deliver: Deliver) -> tuple[kopf.Ope
     def login(**given: Any) -> kopf.ConnectionInfo | None:
         return kopf.login_with_service_account(**given) or kopf.login_with_kubeconfig(**given)
 
-    def watch(mirror: Mirror[Any]) -> None:
-        resource = mirror.resource
+    def watch(resource: Resource) -> None:
+        fed = [mirror for mirror in mirrors if mirror.resource == resource]
         group, _, version = resource.api_version.rpartition("/")
         if resource.watched:
             settings.watching.label_selectors[group, version, resource.plural] = resource.watched
 
         @kopf.on.event(group, version, resource.plural, id=resource.plural, registry=registry)
         async def changed(event: kopf.RawEvent, **_: Any) -> None:
-            deliver(mirror, {**event["object"], "kind": resource.kind}, event["type"] == "DELETED")
+            for mirror in fed:
+                deliver(mirror, {**event["object"], "kind": resource.kind}, event["type"] == "DELETED")
 
-    for mirror in mirrors:
-        watch(mirror)
+    for resource in {mirror.resource for mirror in mirrors}:
+        watch(resource)
     return registry, settings
 
 

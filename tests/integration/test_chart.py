@@ -1,10 +1,13 @@
 import json
+from typing import get_args
 
 import pytest
 import yaml
 
 from hack.paths import ROOT
 from hack.shell import CommandFailed, run
+from learnpolicy_operator.api.policy import TargetRef
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from tests.support.release import CHART
 from tests.support.tools import tool
 
@@ -67,6 +70,17 @@ def test_placement_labels_and_annotations_reach_the_pods_and_leave_their_selecto
         assert pod["topologySpreadConstraints"] == [{"topologyKey": "zone", "labelSelector": spec["selector"]}]
     annotations = of_kind(documents, "MutatingWebhookConfiguration")[0]["metadata"]["annotations"]
     assert set(annotations) == {"admissions.enforcer/disabled", "cert-manager.io/inject-ca-from", "note"}
+
+
+def test_every_kind_of_workload_is_in_the_crds_the_rbac_and_the_webhooks_condition():
+    documents = rendered()
+    assert set(get_args(TargetRef.model_fields["kind"].annotation)) == set(WORKLOAD_KINDS)
+    (role,) = (each for each in of_kind(documents, "ClusterRole") if each["metadata"]["name"].endswith("controller"))
+    verbs = {resource: rule["verbs"] for rule in role["rules"] for resource in rule["resources"]}
+    condition = of_kind(documents, "MutatingWebhookConfiguration")[0]["webhooks"][0]["matchConditions"][0]
+    for name, kind in WORKLOAD_KINDS.items():
+        assert {"list", "watch", *["patch"] * kind.restarts} <= set(verbs[kind.resource.plural])
+        assert repr({"Deployment": "ReplicaSet"}.get(name, name)) in condition["expression"]
 
 
 def test_with_cert_manager_the_controller_leaves_the_certificate_alone():

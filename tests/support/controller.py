@@ -9,6 +9,7 @@ from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION, RESULT_ANNOTATION
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.run import claims_to_be_ours
 from learnpolicy_operator.controller.worker import Worker
 
 NAMESPACE = "ns"
@@ -87,11 +88,11 @@ class Controller:
 
     def restart(self):
         self.worker = Worker(self.api, INSTALLATION)
-        mirrors = {mirror.resource.kind: mirror for mirror in self.worker.context.world.mirrors}
 
         def watch(body, deleted):
-            if body["kind"] in mirrors:
-                self.worker.deliver(mirrors[body["kind"]], body, deleted)
+            for mirror in self.worker.context.world.mirrors:
+                if mirror.resource.kind == body["kind"]:
+                    self.worker.deliver(mirror, body, deleted)
 
         self.api.watch = watch
         self.worker._start()
@@ -142,7 +143,7 @@ class Controller:
     def run_jobs(self, result=None):
         """Lets every Job succeed, until there are no more. Returns their orders."""
         tasks = []
-        while active := [job for job in self.api.all("Job") if "status" not in job]:
+        while active := [job for job in self.api.all("Job") if "status" not in job and claims_to_be_ours(job)]:
             job, metadata = active[0], active[0]["metadata"]
             orders = [e["value"] for e in job["spec"]["template"]["spec"]["containers"][0]["env"][:1]]
             tasks += [Task.model_validate_json(text) for text in orders]

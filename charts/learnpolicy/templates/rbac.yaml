@@ -50,11 +50,14 @@ rules:
     verbs: [list, watch, create, patch, delete]
   # patch: the restart annotation.
   - apiGroups: [apps]
-    resources: [deployments, statefulsets]
+    resources: [deployments, statefulsets, daemonsets]
     verbs: [list, watch, patch]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list, watch]
   # list: why a Job cannot start.
   - apiGroups: [""]
     resources: [events]
@@ -95,6 +98,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
+  # Whether a pod's Job belongs to a CronJob.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -85,5 +85,11 @@ webhooks:
       - name: of-a-workload
         expression: >-
           has(object.metadata.ownerReferences) &&
-          object.metadata.ownerReferences.exists(owner, owner.kind in ['ReplicaSet', 'StatefulSet'])
+          object.metadata.ownerReferences.exists(owner, owner.kind in ['ReplicaSet', 'StatefulSet', 'DaemonSet', 'CronJob', 'Job'])
+      # Retention goes on while the webhook is down, also in a namespace that fails closed.
+      - name: not-our-job
+        expression: >-
+          !(has(object.metadata.labels) && 'learnpolicy.dev/role' in object.metadata.labels &&
+          object.metadata.labels['learnpolicy.dev/role'] == 'job' && has(object.metadata.ownerReferences) &&
+          object.metadata.ownerReferences.exists(owner, owner.kind == 'Job'))
   {{- end }}

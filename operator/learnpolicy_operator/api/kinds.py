@@ -8,7 +8,7 @@ from learnpolicy_operator.api.request import LearnErasureSpec, LearnRestoreSpec
 from learnpolicy_operator.api.status import ClusterLearnPolicyStatus, LearnPolicyStatus, RequestStatus, Status
 
 ROLE_LABEL = f"{GROUP}/role"
-"""On the only pods and Jobs that are watched: `agent` or `job`."""
+"""On our Jobs, and on the only pods that are watched: `agent` or `job`."""
 POLICY_ANNOTATION = f"{GROUP}/policy"
 PRUNE_ANNOTATION = f"{GROUP}/prune-requested"
 RESTART_ANNOTATION = f"{GROUP}/restartedAt"

@@ -39,7 +39,7 @@ Quantity = Annotated[
 class TargetRef(Spec):
     """A workload in the same namespace."""
 
-    kind: Literal["Deployment", "StatefulSet"]
+    kind: Literal["Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job"]
     """The workload's kind."""
     name: ObjectName
     """The workload's name."""
@@ -199,7 +199,7 @@ class Settings(Spec):
     """What both kinds of policy can set."""
 
     containers: Annotated[list[ContainerName], Field(max_length=16)] | None = None
-    """The containers that run an agent. Default: the kubectl default-container annotation, else the first."""
+    """The containers that run an agent. Default: kubectl's default container, else the first that is no mesh proxy."""
     max_entries: Annotated[int, Field(ge=0, le=1_000_000_000)] | None = None
     """The most entries in one store; the least used, then the oldest, are evicted. 0 (default) is unbounded."""
     retention_days: Days | None = None
@@ -243,7 +243,7 @@ class LearnPolicySpec(Settings):
 
 
 class ClusterLearnPolicySpec(Settings):
-    """Settings for every matching Deployment and StatefulSet. A LearnPolicy can tighten them and cannot loosen them."""
+    """Settings for every workload whose pods match. A LearnPolicy can tighten them and cannot loosen them."""
 
     namespace_selector: LabelSelector | None = None
     """The namespaces to cover. Default: all but kube-system and the operator's own."""

@@ -146,6 +146,8 @@ class ClusterLearnPolicyStatus(Status):
     """The first 50 that are held."""
     failing_workloads: list[Failure] = []
     """The first 50 that are failing."""
+    uncovered_pods: list[str] | None = None
+    """The first 50 pods that match and belong to no workload that is covered, each with the kind of its controller."""
     last_prune: PruneSummary | None = None
     last_sweep_time: datetime | None = None
     """When the bucket was last purged of workloads and namespaces that are gone."""

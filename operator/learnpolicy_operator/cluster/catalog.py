@@ -133,7 +133,11 @@ class Catalog:
         return self.policies.get(namespace[0], name) if namespace else self.cluster_policies.get(None, name)
 
     def selecting(self, key: Key, labels: Mapping[str, str] | None) -> list[StoredPolicy]:
-        return [policy for policy in self.cluster_policies if self._selects(policy.spec, key, labels)]
+        return [policy for policy in self.cluster_policies if self.selects(policy.spec, key, labels)]
+
+    def may_cover(self, key: Key, labels: Mapping[str, str]) -> bool:
+        """Whether any policy could cover a pod of this controller, whatever workload that is a part of."""
+        return bool(self.policies.group(key.namespace) or self.selecting(key, labels))
 
     def coverage(
         self, key: Key, labels: Mapping[str, str] | None, barred: Container[str] = (), ties: Collection[str] = ()
@@ -179,7 +183,7 @@ class Catalog:
 
     def past_holds(self, key: Key, labels: Mapping[str, str] | None) -> list[str]:
         """The policies, which may be gone, whose hold on a workload was never lifted."""
-        cluster = [name for name, hold in self.ledger.cluster_holds.items() if self._selects(hold, key, labels)]
+        cluster = [name for name, hold in self.ledger.cluster_holds.items() if self.selects(hold, key, labels)]
         tied = filter(self.ledger.is_held_by, sorted(self.ledger.ties.of(key)))
         return list(dict.fromkeys([*self.ledger.holds.get(str(key), ()), *cluster, *tied]))
 
@@ -200,7 +204,7 @@ class Catalog:
 
         return self.ledger.ties.keep(lasts)
 
-    def _selects(self, scope: object, key: Key, labels: Mapping[str, str] | None) -> bool:
+    def selects(self, scope: object, key: Key, labels: Mapping[str, str] | None) -> bool:
         assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
         return labels is not None and scope.selector.matches(labels) and self._selects_namespace(scope, key)
 

@@ -41,6 +41,10 @@ class Pod:
     uid: str
     created: datetime
     workload: Key | None
+    """For a CronJob's pod, its Job."""
+    owner: str | None
+    """The kind of its controller."""
+    labels: dict[str, str]
     job_uid: str | None
     node: str | None
     phase: str
@@ -83,7 +87,7 @@ class Pod:
         first = ended.get(spec["containers"][0]["name"])
         owners = metadata.get("ownerReferences") or ()
         job_uid = next((owner["uid"] for owner in owners if owner["kind"] == "Job"), None)
-        if job_uid and INSTALLER in inits:
+        if _is_check(spec):
             ours.append(states.get(spec["containers"][0]["name"], {}))
         return cls(
             namespace=metadata["namespace"],
@@ -91,6 +95,8 @@ class Pod:
             uid=metadata["uid"],
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
             workload=workload_of(body, metadata["namespace"]),
+            owner=next((owner["kind"] for owner in owners if owner.get("controller")), None),
+            labels=metadata.get("labels", {}),
             job_uid=job_uid,
             node=spec.get("nodeName"),
             phase=status.get("phase", "Pending"),
@@ -108,6 +114,11 @@ class Pod:
             obstacle=_obstacle(status, states),
             ending=f"{first.get('reason', 'Error')} (exit code {first['exitCode']})" if first else None,
         )
+
+
+def _is_check(spec: Json) -> bool:
+    """In a check Job's pod the probe is the main container. In an agent's own Job, that is not ours to answer for."""
+    return bool(spec["containers"][0]["name"].startswith(probe_name("")))
 
 
 def _reads_policy(container: Json) -> bool:

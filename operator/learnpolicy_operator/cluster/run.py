@@ -9,8 +9,8 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
+from learnpolicy_operator.api.base import GROUP, Model
+from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, ROLE_LABEL, RUN_ANNOTATION
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.client import Json
@@ -77,6 +77,8 @@ class LaunchedJob:
     def parse(cls, body: Json) -> "LaunchedJob | None":
         metadata = body["metadata"]
         annotations = metadata.get("annotations", {})
+        if not claims_to_be_ours(body):
+            return None
         try:
             purpose = Purpose.model_validate_json(annotations.get(RUN_ANNOTATION, ""))
         except ValidationError:
@@ -95,6 +97,12 @@ class LaunchedJob:
             failure=ends["Failed"].get("reason", "Failed") if "Failed" in ends else None,
             output=annotations.get(RESULT_ANNOTATION),
         )
+
+
+def claims_to_be_ours(job: Json) -> bool:
+    metadata = job["metadata"]
+    owned = any(owner["apiVersion"].startswith(f"{GROUP}/") for owner in metadata.get("ownerReferences", ()))
+    return owned and ROLE_LABEL in metadata.get("labels", {})
 
 
 def parse_result(text: str | None) -> Result | None:

@@ -10,6 +10,8 @@ from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective
 
 # A ReplicaSet's name keeps only this much of its Deployment's, and a pod names only its ReplicaSet.
 _NAME_IN_REPLICA_SET = 242
+# A mesh may put its proxy first, in the pod and not in the template.
+_PROXIES = ("linkerd-proxy", "istio-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
@@ -56,7 +58,7 @@ def agent_containers(pod: Json, effective: Effective) -> tuple[list[Json], list[
     """The containers of a pod or template that run an agent, and the names that match none."""
     by_name = {container["name"]: container for container in pod["spec"]["containers"]}
     annotated = (pod["metadata"].get("annotations") or {}).get(_DEFAULT_CONTAINER, "")
-    default: str = annotated if annotated in by_name else next(iter(by_name))
+    default: str = annotated if annotated in by_name else min(by_name, key=lambda name: name in _PROXIES)
     wanted = effective.settings.containers or [DEFAULT_ITEM]
     names = dict.fromkeys(default if name == DEFAULT_ITEM else name for name in wanted)
     return [by_name[name] for name in names if name in by_name], [name for name in names if name not in by_name]
@@ -81,6 +83,7 @@ class Workload:
     claim_families: frozenset[str]
     # Every workload in the cluster is kept, and text takes a tenth of the memory of dicts.
     template_text: str
+    part_of: Key | None = None
 
     @property
     def template(self) -> Json:

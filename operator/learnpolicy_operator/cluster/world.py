@@ -1,7 +1,7 @@
 """All that is known of the cluster, and what it adds up to for one workload."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from learnpolicy_operator.api.task import Destination, Origin
@@ -9,7 +9,7 @@ from learnpolicy_operator.cluster import client
 from learnpolicy_operator.cluster.catalog import Catalog, Coverage, Lane, StoredPolicy
 from learnpolicy_operator.cluster.client import Json, Kube
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, parse_workload
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
@@ -19,6 +19,8 @@ from learnpolicy_operator.cluster.workload import Key, Workload, agent_container
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
 ACTIVE = "active"
+# Groups of workloads. None is text, which a namespace's name could equal.
+_WHOLE, _PART, _PARTS, _BUSY_PARTS = (object() for _ in range(4))
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,11 @@ def policy_file(effective: Effective, containers: Iterable[Json]) -> str:
 
 
 def _workload_groups(workload: Workload) -> list[Any]:
+    if workload.part_of:
+        busy = workload.desired or workload.current
+        return [(_PART, workload.key), (_PARTS, workload.part_of), *([(_BUSY_PARTS, workload.part_of)] if busy else [])]
     namespace = workload.key.namespace
-    return [workload.key, namespace, *((namespace, family) for family in workload.claim_families)]
+    return [_WHOLE, workload.key, namespace, *((namespace, family) for family in workload.claim_families)]
 
 
 def _run_groups(run: LaunchedJob) -> list[Any]:
@@ -86,10 +91,10 @@ class World(Catalog):
     def __init__(self, installation: Installation) -> None:
         super().__init__(installation)
         self.kinds = {
-            name: Mirror(kind.resource, kind.parse, _workload_groups) for name, kind in WORKLOAD_KINDS.items()
+            name: Mirror(kind.resource, parse_workload, _workload_groups) for name, kind in WORKLOAD_KINDS.items()
         }
         self.claims = Mirror(client.CLAIMS, Claim.parse, lambda claim: [(claim.namespace, claim_family(claim.name))])
-        self.pods = Mirror(client.PODS, Pod.parse, lambda pod: [pod.workload or pod.job_uid])
+        self.pods = Mirror(client.PODS, Pod.parse, lambda pod: filter(None, (pod.workload, pod.job_uid)))
         self.runs = Mirror(client.JOBS, LaunchedJob.parse, _run_groups)
         self.erasures = Mirror(client.ERASURES, StoredRequest.parse, lambda request: [request.target])
         self.restores = Mirror(client.RESTORES, StoredRequest.parse, lambda request: [request.target])
@@ -99,21 +104,36 @@ class World(Catalog):
         workloads = self.kinds.values()
         return [*super().mirrors, *workloads, self.claims, self.pods, self.runs, self.erasures, self.restores]
 
-    def workloads(self, group: Any = None) -> list[Workload]:
+    def workloads(self, group: Any = _WHOLE) -> list[Workload]:
         """All of them, or those of a key, a namespace, or a namespace and claim family."""
-        return [each for mirror in self.kinds.values() for each in (mirror if group is None else mirror.group(group))]
+        return [each for mirror in self.kinds.values() for each in mirror.group(group)]
 
     def targets(self, namespace: str | None = None) -> list[Key]:
         """Of the workloads, and of the LearnPolicies' targets that are gone, in the cluster or in one namespace."""
         policies = self.policies.group(namespace) if namespace else self.policies
         targets = [policy.target for policy in policies if policy.target]
-        return list(dict.fromkeys([*(workload.key for workload in self.workloads(namespace)), *targets]))
+        return list(dict.fromkeys([*(workload.key for workload in self.workloads(namespace or _WHOLE)), *targets]))
 
     def requests_of(self, kind: str) -> Mirror[StoredRequest]:
         return self.erasures if kind == client.ERASURES.kind else self.restores
 
     def workload(self, key: Key) -> Workload | None:
-        return next(iter(self.workloads(key)), None)
+        found = next(iter(self.workloads(key)), None)
+        if found and (parts := self.workloads((_BUSY_PARTS, key))):
+            return replace(found, desired=sum(p.desired for p in parts), current=sum(p.current for p in parts))
+        return found
+
+    def whole(self, key: Key) -> Key:
+        """The workload that a pod's controller is a part of, or else that controller."""
+        return next((part.part_of for part in self.workloads((_PART, key)) if part.part_of), key)
+
+    def _pod_owners(self, key: Key) -> list[Workload]:
+        return self.workloads((_BUSY_PARTS, key) if WORKLOAD_KINDS[key.kind].has_parts else key)
+
+    def watched_pods(self, key: Key) -> list[Pod]:
+        """A workload's pods that have our label, also those that have ended."""
+        keys = [key, *(part.key for part in self.workloads((_PARTS, key)))]
+        return [pod for each in keys for pod in self.pods.group(each)]
 
     def neighbours(self, key: Key) -> list[Workload]:
         """Other workloads that may mount one of this one's claims."""
@@ -218,12 +238,16 @@ class World(Catalog):
 
     def current_pods(self, kube: Kube, workload: Workload) -> list[Pod]:
         """Only pods with our label are watched. The others are listed when the workload's own count betrays them."""
-        watched = [pod for pod in self.pods.group(workload.key) if not pod.finished]
+        watched = [pod for pod in self.watched_pods(workload.key) if not pod.finished]
         if max(workload.current, workload.desired) > sum(not pod.terminating for pod in watched):
             return self.live_pods(kube, workload)
         return watched
 
     def live_pods(self, kube: Kube, workload: Workload) -> list[Pod]:
         """Its pods, also those that lack our label and so are not watched."""
-        pods = map(Pod.parse, kube.each(client.PODS, workload.key.namespace, workload.selector))
-        return [pod for pod in pods if pod.workload == workload.key and not pod.finished]
+        return [
+            pod
+            for owner in self._pod_owners(workload.key)
+            for pod in map(Pod.parse, kube.each(client.PODS, owner.key.namespace, owner.selector))
+            if pod.workload == owner.key and not pod.finished
+        ]

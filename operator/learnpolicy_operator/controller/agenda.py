@@ -22,6 +22,10 @@ class Agenda:
         if len(self._heap) > 2 * len(self._due) + 1000:
             self._heap = sorted({item[2]: item for item in self._heap if self._due.get(item[2]) == item[0]}.values())
 
+    def postpone(self, key: Key, due: datetime) -> None:
+        self._due.pop(key, None)
+        self.add(key, due)
+
     @property
     def next_due(self) -> datetime | None:
         while self._heap and self._due.get(self._heap[0][2]) != self._heap[0][0]:

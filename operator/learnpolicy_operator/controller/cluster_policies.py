@@ -3,25 +3,30 @@
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
 from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster.catalog import StoredPolicy
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import launch, manifests, prunes, runs, status
+from learnpolicy_operator.controller import launch, manifests, prunes, runs, status, uncovered
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
 from learnpolicy_operator.resolve import Effective, longest_keeper, resolve_alone
 
 _MESSAGE_LENGTH = 256
+# What a database or a proxy fails with, when it has the labels of the agent beside it.
+_PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeeded", "RestartWouldLoseData")
 
 
 def reconcile(context: Context, key: Key) -> None:
     policy = context.world.cluster_policies.get(None, key.name)
     if policy is None:
+        context.censuses.pop(key.name, None)
         return
     covered = [each for all_lanes in context.observations.values() for each in all_lanes if _is_under(each, policy)]
     covered.sort(key=lambda observation: observation.key)
     failing = [observation for observation in covered if observation.ready.status == "False"]
     held = [str(observation.key) for observation in covered if observation.lane.effective.holds]
+    missed = uncovered.pods(context, policy)
     history = _sweeps(context, policy)
     sweep = _sweep(context, policy, history)
     document = ClusterLearnPolicyStatus(
@@ -31,13 +36,14 @@ def reconcile(context: Context, key: Key) -> None:
         failing=len(failing),
         held_workloads=held[:MAX_LISTED],
         failing_workloads=[
-            Failure(workload=str(each.key), reason=each.ready.reason, message=each.ready.message[:_MESSAGE_LENGTH])
+            Failure(workload=str(each.key), reason=each.ready.reason, message=_why(context, each, covered))
             for each in failing[:MAX_LISTED]
         ],
+        uncovered_pods=missed[:MAX_LISTED] or None,
         last_prune=summarize([run for observation in covered for run in observation.runs]),
         last_sweep_time=next((run.finished for run in reversed(history) if run.succeeded), None),
     )
-    verdicts = {"Ready": _ready(policy, covered, failing, sweep)} | ({"Swept": sweep} if sweep else {})
+    verdicts = {"Ready": _ready(policy, covered, document, missed, sweep)} | ({"Swept": sweep} if sweep else {})
     status.write(context, context.world.cluster_policies, policy, document, verdicts)
 
 
@@ -45,8 +51,26 @@ def _is_under(observation: Observation, policy: StoredPolicy) -> bool:
     return any(other.uid == policy.uid for other in observation.lane.policies)
 
 
+def _why(context: Context, failing: Observation, covered: list[Observation]) -> str:
+    message, workload = failing.ready.message[:_MESSAGE_LENGTH], context.world.workload(failing.key)
+    if failing.ready.reason not in _PERHAPS_NO_AGENT or workload is None:
+        return message
+    beside = [each.key for each in covered if each.key.namespace == failing.key.namespace and each is not failing]
+    others = [other.labels for other in map(context.world.workload, beside[:MAX_LISTED]) if other]
+    own = [label for label in workload.labels.items() if not any(label in labels.items() for labels in others)]
+    selecting = {label for policy in failing.lane.policies for label in (policy.get("selector.matchLabels") or {})}
+    if label := min((label for label in own if label[0] not in selecting), default=None):
+        test = f'{{key: {label[0]}, operator: NotIn, values: ["{label[1]}"]}}'
+        return f"{message}. If it runs no agent, leave it out: add {test} to spec.selector.matchExpressions"
+    return f"{message}. If it runs no agent, leave it out: give its pods a label that spec.selector excludes"
+
+
 def _ready(
-    policy: StoredPolicy, covered: list[Observation], failing: list[Observation], sweep: Verdict | None
+    policy: StoredPolicy,
+    covered: list[Observation],
+    document: ClusterLearnPolicyStatus,
+    missed: list[str],
+    sweep: Verdict | None,
 ) -> Verdict:
     if policy.invalid:
         return Verdict("False", "InvalidSpec", f"{policy.invalid}; nothing changes until it is corrected")
@@ -54,13 +78,20 @@ def _ready(
         return schedule
     if conflict := next(filter(None, (each.lane.effective.purge_conflict for each in covered)), None):
         return Verdict("False", "Conflict", conflict)
-    if failing:
-        first = f"{failing[0].key}: {failing[0].ready.message}"
-        return Verdict("False", "WorkloadsFailing", f"{len(failing)} of {len(covered)} workloads are failing. {first}")
+    if failing := document.failing_workloads:
+        first = f"{failing[0].workload}: {failing[0].message}"
+        return Verdict(
+            "False", "WorkloadsFailing", f"{document.failing} of {len(covered)} workloads are failing. {first}"
+        )
+    if missed:
+        advice = f"run it under a matching {' or '.join(WORKLOAD_KINDS)}, or leave it out of spec.selector"
+        return Verdict(
+            "False", "PodsNotCovered", f"{len(missed)} matching pods are not covered, such as {missed[0]}; {advice}"
+        )
     if sweep and sweep.status == "False":
         return sweep
     if not covered:
-        return Verdict("Unknown", "NoWorkloads", "No Deployment or StatefulSet matches the selectors")
+        return Verdict("Unknown", "NoWorkloads", "No workload's pods match the selectors")
     if waiting := sum(each.ready.status == "Unknown" or policy not in each.lane.policies for each in covered):
         return Verdict("Unknown", "WorkloadsPending", f"{waiting} of {len(covered)} workloads are not Ready yet")
     return Verdict("True", "Enforced" if policy.enforces else "Audited", f"All {len(covered)} workloads are Ready")

@@ -9,7 +9,7 @@ from learnpolicy_operator.cluster.client import EVENTS, ApiError, Json, Kube
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.agenda import Agenda
-from learnpolicy_operator.controller.observation import Observation
+from learnpolicy_operator.controller.observation import Census, Observation
 
 RELIST = Key("", "Relist", "")
 CERTIFICATE = Key("", "Certificate", "")
@@ -29,6 +29,7 @@ class Context:
         self.key = RELIST
         """What is being reconciled."""
         self.observations: dict[Key, list[Observation]] = {}
+        self.censuses: dict[str, Census] = {}
         self.evicted_by_jobs: dict[Key, Counter[str]] = {}
         self.waiting: dict[Key, None] = {}
         """For a Job to end, so that theirs may start. The first has waited longest."""

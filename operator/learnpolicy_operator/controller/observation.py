@@ -19,6 +19,14 @@ class Verdict(NamedTuple):
     message: str
 
 
+class Census(NamedTuple):
+    """The pods that a cluster policy, by uid and generation, was found not to cover."""
+
+    of: tuple[str, int]
+    time: datetime
+    pods: list[str]
+
+
 @dataclass
 class Observation:
     key: Key

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
 from learnpolicy_operator.cluster.client import PODS, ApiError
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.ledger import Block, Rollout
 from learnpolicy_operator.cluster.pod import Fault, Pod
 from learnpolicy_operator.cluster.workload import Key, Workload
@@ -49,7 +50,9 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
         forget(context, subject.key)
         state = Rollout(fingerprint=fingerprint)
 
-    faulty = [pod for pod in pods if pod.our_fault]
+    # Under restartPolicy: Never, a pod whose init container fails has ended, and the Job's next would fail as well.
+    ended = [pod for pod in context.world.watched_pods(subject.key) if pod.job_uid and pod.finished]
+    faulty = [pod for pod in (*pods, *ended) if pod.our_fault and not pod.terminating]
     if faulty and not state.block:
         assert faulty[0].our_fault
         _block(context, subject, state, faulty[0].our_fault)
@@ -69,7 +72,7 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     if not workload.rolling:
         forget(context, subject.key)
     if not pods:
-        return Verdict("True", "NoPods", f"{workload.key.described} is scaled to zero, so no pod lacks the library")
+        return Verdict("True", "NoPods", f"{workload.key.described} runs no pod now, so none lacks the library")
     return Verdict("True", "Injected", "Every pod has the library")
 
 
@@ -147,6 +150,10 @@ def _replace(
     missing = f"{len(lacking)} of {len(pods)} pods lack the library, such as {min(pod.name for pod in lacking)}"
     by_hand = f"kubectl rollout restart -n {workload.key.namespace} {workload.key.kind.lower()}/{workload.name}"
     context.again_in(60)  # Such pods do not have our label, so no event tells of them.
+    if not WORKLOAD_KINDS[workload.key.kind].restarts:
+        return Verdict(
+            "False", "PodsNotInjected", f"{missing}. {target} is never interrupted; its next pods will get it"
+        )
     loss, risk = _would_lose_data(subject), subject.storage.at_risk
     if subject.effective.settings.rollout != "Auto" and not (risk and subject.effective.holds):
         warning = f". Either would lose the pods' data, because {risk}" if risk else ""

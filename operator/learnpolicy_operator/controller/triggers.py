@@ -6,7 +6,6 @@ from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.storage import Claim
 from learnpolicy_operator.cluster.workload import Key, claim_family
-from learnpolicy_operator.cluster.world import ACTIVE
 from learnpolicy_operator.controller.context import Context
 
 
@@ -16,7 +15,7 @@ class Triggers:
         self._world = world = context.world
         world.policies.on_change = world.cluster_policies.on_change = self._policy
         for mirror in world.kinds.values():
-            mirror.on_change = lambda workload: self._around(workload.key)
+            mirror.on_change = lambda workload: self._around(workload.part_of or workload.key)
         world.erasures.on_change = world.restores.on_change = self._request
         world.namespaces.on_change = self._namespace
         world.claims.on_change = self._claim
@@ -71,12 +70,11 @@ class Triggers:
             self._workload(workload.key)
 
     def _pod(self, pod: Pod) -> None:
-        if pod.workload:
-            self._workload(pod.workload)
-        elif pod.job_uid:
-            for run in self._world.runs.group(ACTIVE):
-                if run.uid == pod.job_uid:
-                    self._run(run)
+        run = self._world.runs.get(pod.namespace, pod.workload.name) if pod.workload and pod.job_uid else None
+        if run is None and pod.workload:
+            self._workload(self._world.whole(pod.workload))
+        elif run and run.active:
+            self._run(run)
 
     def _run(self, run: LaunchedJob) -> None:
         if run.purpose.workload:

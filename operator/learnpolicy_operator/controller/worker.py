@@ -3,7 +3,7 @@
 import queue
 import time
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
 from learnpolicy_operator.cluster.catalog import StoredPolicy
@@ -65,6 +65,9 @@ class Worker:
             self._triggers.remember_hold(policy)
         for name in context.world.ledger.rollouts:
             context.agenda.add(Key(*name.split("/")), context.now)
+        # A cluster policy that was summed before its workloads were seen would report on a part of them.
+        for policy in context.world.cluster_policies:
+            context.agenda.postpone(Key("", policy.kind, policy.name), context.now + timedelta(microseconds=1))
         self.ready = True
 
     def step(self) -> None:

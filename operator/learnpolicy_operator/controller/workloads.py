@@ -54,7 +54,7 @@ def _collect(context: Context, key: Key, coverage: Coverage) -> None:
 
 
 def _release(context: Context, key: Key, workload: Workload | None) -> None:
-    pods = [pod for pod in context.world.pods.group(key) if not (pod.finished or pod.terminating)]
+    pods = [pod for pod in context.world.watched_pods(key) if not (pod.finished or pod.terminating)]
     held = context.world.past_holds(key, workload.labels if workload else None)
     if rollout.hand_policy_to(context, pods, no_limits(held=bool(held))) and workload:
         message = "No policy enforces limits on it any longer. Its pods keep the library until they are replaced"

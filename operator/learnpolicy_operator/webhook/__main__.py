@@ -52,7 +52,7 @@ async def main() -> None:
 
     registry, settings = serve.watching(catalog.mirrors, lambda mirror, body, gone: mirror.put(body, deleted=gone))
     settings.admission.server = server
-    handlers.register(registry, catalog)
+    handlers.register(registry, catalog, kube)
     refreshing: asyncio.Task[None] | None = None
     async with serve.probes(
         installation, alive=lambda: refreshing is None or not refreshing.done(), ready=lambda: server.ready

@@ -7,6 +7,7 @@ import kopf
 from prometheus_client import Counter
 
 from learnpolicy_operator.cluster.catalog import Catalog
+from learnpolicy_operator.cluster.client import Kube
 from learnpolicy_operator.webhook.inject import admit
 from learnpolicy_operator.webhook.server import PATCH
 
@@ -14,12 +15,12 @@ _LOG = logging.getLogger(__name__)
 _ADMISSIONS = Counter("learnpolicy_admissions", "Pods reviewed, by what was done.", ["outcome"])
 
 
-def register(registry: kopf.OperatorRegistry, catalog: Catalog) -> None:
+def register(registry: kopf.OperatorRegistry, catalog: Catalog, kube: Kube) -> None:
     async def handle(*, body: kopf.Body, warnings: list[str], param: Any = None, **given: Any) -> None:
         if given["operation"] != "CREATE":
             return
         try:
-            patch = admit(catalog, body["metadata"]["namespace"], dict(body))
+            patch = await admit(catalog, kube, body["metadata"]["namespace"], dict(body))
         except Exception as error:
             # kopf denies the pod on any exception, whatever the webhook's failure policy.
             _ADMISSIONS.labels("error").inc()

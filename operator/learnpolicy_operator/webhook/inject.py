@@ -1,16 +1,17 @@
 """Decides what to add to a pod, as a JSON patch. A pod that has it all gets an empty one."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Any
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.catalog import Catalog
-from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.client import Json, Kube
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.kinds import workload_of
-from learnpolicy_operator.cluster.workload import agent_containers
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, whole_of, workload_of
+from learnpolicy_operator.cluster.workload import Key, agent_containers
 from learnpolicy_operator.cluster.world import policy_file
 from learnpolicy_operator.resolve import Effective
 
@@ -30,8 +31,19 @@ _MOUNTS: list[Json] = [
 ]
 
 
-def admit(catalog: Catalog, namespace: str, pod: Json) -> list[Json]:
-    key = workload_of(pod, namespace)
+async def _workload(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> Key | None:
+    key, labels = workload_of(pod, namespace), pod["metadata"].get("labels") or {}
+    if key is None or not WORKLOAD_KINDS[key.kind].may_be_part:
+        return key
+    if labels.get(ROLE_LABEL) == "job" or not catalog.may_cover(key, labels):
+        return None
+    # Read live: a Job's first pod comes too soon after the Job for a watch.
+    owner = await asyncio.to_thread(kube.get, WORKLOAD_KINDS[key.kind].resource, namespace, key.name)
+    return (whole_of(owner) if owner else None) or key
+
+
+async def admit(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> list[Json]:
+    key = await _workload(catalog, kube, namespace, pod)
     if key is None or catalog.ledger.block(key) or pod["spec"].get("os", {}).get("name") == "windows":
         return []
     # Telling a conflict over a directory takes every workload and claim, so the controller's word is taken.

@@ -14,12 +14,13 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.controller.certificates import issue
 from learnpolicy_operator.webhook import handlers
 from learnpolicy_operator.webhook.server import PATCH, Server
+from tests.support.controller import Api
 
 
 @pytest.mark.parametrize("path", ["inject", "inject-strict"])
 def test_a_bug_admits_the_pod_except_where_the_namespace_fails_closed(path):
     registry, warnings = kopf.OperatorRegistry(), []
-    handlers.register(registry, Catalog(Installation(namespace="operator", image="ours")))
+    handlers.register(registry, Catalog(Installation(namespace="operator", image="ours")), Api())
     (handler,) = (each for each in registry._webhooks.get_all_handlers() if each.id == path)
     unreadable = {"metadata": {"namespace": "ns", "ownerReferences": [{"controller": True}]}}
     call = handler.fn(body=unreadable, warnings=warnings, param=handler.param, operation="CREATE")

@@ -47,12 +47,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Settings for every matching Deployment and StatefulSet. A LearnPolicy can tighten them and cannot loosen
-          them.
+        description: Settings for every workload whose pods match. A LearnPolicy can tighten them and cannot loosen them.
         properties:
           spec:
-            description: Settings for every matching Deployment and StatefulSet. A LearnPolicy can tighten them and cannot
-              loosen them.
+            description: Settings for every workload whose pods match. A LearnPolicy can tighten them and cannot loosen them.
             properties:
               ageScope:
                 description: What maxAgeDays covers. Memory (default) is entries and memory; All adds every other store on
@@ -135,8 +133,8 @@ spec:
                       rule: '!has(self.kmsKeyId) || (has(self.serverSideEncryption) && self.serverSideEncryption == ''aws:kms'')'
                 type: object
               containers:
-                description: 'The containers that run an agent. Default: the kubectl default-container annotation, else the
-                  first.'
+                description: 'The containers that run an agent. Default: kubectl''s default container, else the first that
+                  is no mesh proxy.'
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -624,6 +622,12 @@ spec:
               observedGeneration:
                 description: The metadata.generation that this status describes.
                 type: integer
+              uncoveredPods:
+                description: The first 50 pods that match and belong to no workload that is covered, each with the kind of
+                  its controller.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

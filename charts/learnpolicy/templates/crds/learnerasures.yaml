@@ -52,6 +52,9 @@ spec:
                     enum:
                     - Deployment
                     - StatefulSet
+                    - DaemonSet
+                    - CronJob
+                    - Job
                     type: string
                   name:
                     description: The workload's name.

@@ -133,8 +133,8 @@ spec:
                       rule: '!has(self.kmsKeyId) || (has(self.serverSideEncryption) && self.serverSideEncryption == ''aws:kms'')'
                 type: object
               containers:
-                description: 'The containers that run an agent. Default: the kubectl default-container annotation, else the
-                  first.'
+                description: 'The containers that run an agent. Default: kubectl''s default container, else the first that
+                  is no mesh proxy.'
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -354,6 +354,9 @@ spec:
                     enum:
                     - Deployment
                     - StatefulSet
+                    - DaemonSet
+                    - CronJob
+                    - Job
                     type: string
                   name:
                     description: The workload's name.

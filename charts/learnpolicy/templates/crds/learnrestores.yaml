@@ -69,6 +69,9 @@ spec:
                     enum:
                     - Deployment
                     - StatefulSet
+                    - DaemonSet
+                    - CronJob
+                    - Job
                     type: string
                   name:
                     description: The workload's name.

@@ -141,7 +141,7 @@ def _why_uncovered(world: World, key: Key, workload: Workload | None, *, audited
         return "Its policy is in Audit mode, and enforces nothing."
     if world.policies.group(key):
         return "Its LearnPolicy is in conflict with another, or its namespace is excluded."
-    if any(pod.injected for pod in world.pods.group(key)):
+    if any(pod.injected for pod in world.watched_pods(key)):
         return "It was covered until recently: its pods still have the library, and no policy matches it."
     if workload and "praison" in workload.template_text.lower():
         return "Its spec mentions PraisonAI, and no policy matches it."

@@ -20,6 +20,11 @@ class Counts(NamedTuple):
 
 class Kind(ABC):
     resource: ClassVar[Resource]
+    restarts: ClassVar[bool] = True
+    """Whether a change to the template replaces its pods. If not, they run to their end."""
+    has_parts: ClassVar[bool] = False
+    """Its pods are made by objects of another kind, which it owns."""
+    may_be_part: ClassVar[bool] = False
 
     @abstractmethod
     def counts(self, spec: Json, status: Json) -> Counts: ...
@@ -41,7 +46,9 @@ class Kind(ABC):
 
     def parse(self, body: Json) -> Workload | None:
         metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
-        template, counts, templates = spec["template"], self.counts(spec, status), self.claim_templates(spec)
+        template = {"metadata": {}} | spec["template"]
+        counts, templates = self.counts(spec, status), self.claim_templates(spec)
+        unseen = self.restarts and status.get("observedGeneration", 0) < metadata["generation"]
         families = [claim_family(claim) for claim in claim_names(template["spec"]).values()]
         return Workload(
             key=Key.of(metadata["namespace"], self.resource.kind, metadata["name"]),
@@ -49,11 +56,11 @@ class Kind(ABC):
             name=metadata["name"],
             uid=metadata["uid"],
             labels=template["metadata"].get("labels") or {},
-            selector=query(spec["selector"]),
+            selector=query(spec.get("selector", {})),
             desired=counts.desired,
             current=counts.current,
             available=counts.available,
-            rolling=status.get("observedGeneration", 0) < metadata["generation"] or counts.updated < counts.current,
+            rolling=unseen or counts.updated < counts.current,
             hindrance=self.hindrance(spec),
             claim_templates=templates,
             claim_families=frozenset(families + [f"{name}-{metadata['name']}" for name in templates]),

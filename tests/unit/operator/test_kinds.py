@@ -1,0 +1,130 @@
+"""DaemonSets, CronJobs and Jobs are covered, and pods of any other kind are named."""
+
+import asyncio
+
+import pytest
+
+from learnpolicy_operator.cluster.injection import INSTALLER
+from learnpolicy_operator.webhook.inject import admit
+from tests.support.controller import NAMESPACE
+
+LABELS = {"governed": "yes"}
+TEMPLATE = {
+    "metadata": {"labels": LABELS},
+    "spec": {
+        "containers": [
+            {
+                "name": "agent",
+                "image": "a",
+                "workingDir": "/data",
+                "volumeMounts": [{"name": "d", "mountPath": "/data"}],
+            }
+        ],
+        "volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}],
+        "securityContext": {"runAsUser": 1, "runAsGroup": 1},
+    },
+}
+ENDED = {"conditions": [{"type": "Complete", "status": "True"}]}
+BODIES = {
+    "DaemonSet": {"spec": {"template": TEMPLATE}, "status": {"observedGeneration": 9}},
+    "CronJob": {"spec": {"jobTemplate": {"spec": {"template": TEMPLATE}}}},
+    "Job": {"spec": {"template": TEMPLATE}, "status": ENDED},
+}
+
+
+def owned_by(kind, name, group="batch"):
+    owner = {"apiVersion": f"{group}/v1", "kind": kind, "name": name, "uid": name, "controller": True}
+    return {"labels": LABELS, "ownerReferences": [owner]}
+
+
+def summary(cluster):
+    cluster.restart()
+    return cluster.api.objects["ClusterLearnPolicy", None, "rules"]["status"]
+
+
+def patch_for(cluster, metadata, spec=TEMPLATE["spec"]):
+    pod = {"metadata": metadata, "spec": spec}
+    return {
+        s["path"]: s["value"] for s in asyncio.run(admit(cluster.worker.context.world, cluster.api, NAMESPACE, pod))
+    }
+
+
+def running_cron_job(cluster):
+    cluster.apply("CronJob", "support", **BODIES["CronJob"])
+    cluster.policy(targetRef={"kind": "CronJob", "name": "support"}, rollout="Auto")
+    cluster.apply("Job", "by-hand", metadata=owned_by("CronJob", "support"), spec={"template": TEMPLATE})
+
+
+@pytest.mark.parametrize("kind", BODIES)
+def test_a_cluster_policy_prunes_every_kind(cluster, kind):
+    cluster.apply(kind, "support", **BODIES[kind])
+    cluster.cluster_policy(maxEntries=5)
+    assert [task.origin.workload for task in cluster.run_jobs()] == [f"{kind.lower()}.support"]
+    assert summary(cluster)["conditions"][0]["message"] == "All 1 workloads are Ready"
+
+
+def test_a_cron_jobs_job_is_a_part_of_it_whatever_its_name(cluster):
+    running_cron_job(cluster)
+    cluster.apply("Job", "support-29000000", spec={"template": TEMPLATE})
+    assert patch_for(cluster, owned_by("Job", "by-hand"))
+    assert not patch_for(cluster, owned_by("Job", "support-29000000"))
+    cluster.cluster_policy()
+    assert summary(cluster)["covered"] == 2
+
+
+def test_a_running_job_is_never_interrupted(cluster):
+    running_cron_job(cluster)
+    cluster.apply("Pod", "pod", metadata=owned_by("Job", "by-hand"), spec=TEMPLATE["spec"])
+    cluster.run_jobs()
+    assert cluster.condition("Injected")["reason"] == "PodsNotInjected"
+    assert (cluster.api.all("CronJob")[0]["metadata"]["generation"], len(cluster.api.all("Pod"))) == (1, 1)
+
+
+@pytest.mark.parametrize(("failing", "still_injected"), [("agent", True), (INSTALLER, False)])
+def test_only_our_own_containers_failure_in_an_agents_job_stops_injection(cluster, failing, still_injected):
+    running_cron_job(cluster)
+    spec = TEMPLATE["spec"] | {"initContainers": [{"name": INSTALLER}]}
+    status = {"phase": "Failed", "containerStatuses": [{"name": failing, "state": {"terminated": {"exitCode": 1}}}]}
+    cluster.apply("Pod", "pod", metadata=owned_by("Job", "by-hand"), spec=spec, status=status)
+    assert bool(patch_for(cluster, owned_by("Job", "by-hand"))) == still_injected
+
+
+def test_a_daemon_set_is_restarted(cluster):
+    counts = {"desiredNumberScheduled": 1, "currentNumberScheduled": 1, "updatedNumberScheduled": 1}
+    cluster.apply("DaemonSet", "support", spec={"template": TEMPLATE}, status=counts | {"observedGeneration": 9})
+    cluster.apply("Pod", "pod", metadata=owned_by("DaemonSet", "support", "apps"), spec=TEMPLATE["spec"])
+    cluster.policy(targetRef={"kind": "DaemonSet", "name": "support"})
+    cluster.run_jobs()
+    assert cluster.api.all("DaemonSet")[0]["metadata"]["generation"] == 2
+
+
+@pytest.mark.parametrize(
+    ("metadata", "owner"),
+    [
+        ({"labels": LABELS}, "no controller"),
+        (owned_by("ReplicaSet", "rollout-1", "apps"), "ReplicaSet"),
+        (owned_by("StatefulSet", "support", "apps.kruise.io"), "StatefulSet"),
+    ],
+)
+def test_a_matching_pod_of_another_kind_is_named(cluster, metadata, owner):
+    cluster.deployment()
+    cluster.apply("Pod", "stray", metadata=metadata, spec=TEMPLATE["spec"])
+    cluster.apply("Pod", "unrelated", spec=TEMPLATE["spec"])
+    cluster.cluster_policy()
+    cluster.run_jobs()
+    status = summary(cluster)
+    assert (status["conditions"][0]["reason"], status["uncoveredPods"]) == ("PodsNotCovered", [f"ns/stray ({owner})"])
+
+
+def test_the_status_says_how_to_leave_out_the_database_beside_an_agent(cluster):
+    cluster.deployment(labels=LABELS | {"app": "api"})
+    cluster.deployment("postgres", LABELS | {"app": "api", "component": "db"}, claim=None, workingDir="")
+    cluster.cluster_policy()
+    assert '{key: component, operator: NotIn, values: ["db"]}' in summary(cluster)["conditions"][0]["message"]
+
+
+def test_a_meshs_proxy_is_not_taken_for_the_agent(cluster):
+    running_cron_job(cluster)
+    spec = {"containers": [{"name": "linkerd-proxy", "image": "proxy"}, *TEMPLATE["spec"]["containers"]]}
+    changed = patch_for(cluster, owned_by("Job", "by-hand"), spec)
+    assert [path for path in changed if path.endswith("/env")] == ["/spec/containers/1/env"]
