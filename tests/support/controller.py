@@ -5,11 +5,13 @@ import itertools
 import json
 from datetime import UTC, datetime, timedelta
 
-from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION, RESULT_ANNOTATION
+from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.cluster.client import ApiError
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.run import claims_to_be_ours
+from learnpolicy_operator.controller import places
 from learnpolicy_operator.controller.worker import Worker
 
 NAMESPACE = "ns"
@@ -28,16 +30,22 @@ class Api:
 
     def __init__(self):
         self.objects, self.watch = {}, lambda body, deleted: None
-        self._versions = itertools.count(1)
+        self._versions, self.ahead = itertools.count(1), timedelta()
+
+    def now(self):
+        return datetime.now(UTC) + self.ahead
 
     def put(self, kind, namespace, name, **fields):
         version, old = next(self._versions), self.objects.get((kind, namespace, name))
         created = (_START + timedelta(seconds=version)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        created = self.now().isoformat() if kind == "Job" else created
         first = {"name": name, "uid": f"uid-{version}", "creationTimestamp": created, "generation": 0}
         body = (old or {"kind": kind}) | copy.deepcopy(fields)
         metadata = (old["metadata"] if old else first) | body.get("metadata", {}) | {"resourceVersion": str(version)}
         metadata["generation"] += not old or body.get("spec") != old.get("spec")
         body["metadata"] = metadata | ({"namespace": namespace} if namespace else {})
+        if kind == "ConfigMap" and len(json.dumps(body["data"])) > 1 << 20:
+            raise ApiError(422, "too long")
         self.objects[kind, namespace, name] = body
         self.watch(body, False)
         return body
@@ -64,6 +72,8 @@ class Api:
     def create(self, resource, namespace, body, *, dry_run=False):
         if dry_run:
             return merged(body, {"spec": {"initContainers": [{"name": "learnpolicy-install"}]}})
+        if self.get(resource, namespace, body["metadata"].get("name")):
+            raise ApiError(409, "already exists")
         return self.put(resource.kind, namespace, body["metadata"].get("name") or str(next(self._versions)), **body)
 
     def merge(self, resource, namespace, name, patch):
@@ -87,7 +97,7 @@ class Controller:
         self.restart()
 
     def restart(self):
-        self.worker = Worker(self.api, INSTALLATION)
+        self.worker = Worker(self.api, INSTALLATION, self.api.now)
 
         def watch(body, deleted):
             for mirror in self.worker.context.world.mirrors:
@@ -102,10 +112,15 @@ class Controller:
         worker, context = self.worker, self.worker.context
         while True:
             worker._take_events(0)
-            if not (context.agenda.next_due and context.agenda.next_due <= datetime.now(UTC)):
+            due = context.agenda.next_due
+            if not (places.next_in_turn(context) or (due and due <= self.api.now())):
                 return
             worker.step()
             assert not worker._failures
+
+    def wait(self, **duration):
+        self.api.ahead += timedelta(**duration)
+        self.settle()
 
     def apply(self, kind, name, namespace=NAMESPACE, **fields):
         self.api.put(kind, namespace, name, **fields)
@@ -115,7 +130,7 @@ class Controller:
         self.api.remove(kind, namespace, name)
         self.settle()
 
-    def deployment(self, name="support", labels=None, claim="data", replicas=0, **container):
+    def deployment(self, name="support", labels=None, claim="data", replicas=0, namespace=NAMESPACE, **container):
         mount = {"name": "data", "mountPath": "/data"}
         agent = {"name": "agent", "image": "agent", "workingDir": "/data", "volumeMounts": [mount]} | container
         source = {"persistentVolumeClaim": {"claimName": claim}} if claim else {"emptyDir": {}}
@@ -123,10 +138,16 @@ class Controller:
         pod = {"containers": [agent], "volumes": [{"name": "data"} | source], "securityContext": user}
         template = {"metadata": {"labels": {"governed": "yes"} if labels is None else labels}, "spec": pod}
         status = {"observedGeneration": 99, "replicas": replicas, "updatedReplicas": replicas}
-        self.apply("Deployment", name, spec={"replicas": replicas, "selector": {}, "template": template}, status=status)
+        self.apply(
+            "Deployment",
+            name,
+            namespace,
+            spec={"replicas": replicas, "selector": {}, "template": template},
+            status=status,
+        )
 
-    def policy(self, name="support", **spec):
-        self.apply("LearnPolicy", name, spec={"targetRef": {"kind": "Deployment", "name": name}} | spec)
+    def policy(self, name="support", namespace=NAMESPACE, **spec):
+        self.apply("LearnPolicy", name, namespace, spec={"targetRef": {"kind": "Deployment", "name": name}} | spec)
 
     def cluster_policy(self, name="rules", **spec):
         self.apply("ClusterLearnPolicy", name, None, spec={"selector": {"matchLabels": {"governed": "yes"}}} | spec)
@@ -140,15 +161,36 @@ class Controller:
         conditions = self.api.objects[kind, NAMESPACE, name]["status"]["conditions"]
         return next(condition for condition in conditions if condition["type"] == type)
 
+    def tenant(self, namespace):
+        self.apply("Namespace", namespace, None)
+        self.apply("PersistentVolumeClaim", "data", namespace, spec={}, status={"phase": "Bound"})
+
+    def active_jobs(self, namespace=None):
+        jobs = [job for job in self.api.all("Job") if "status" not in job and claims_to_be_ours(job)]
+        return [job for job in jobs if namespace in (None, job["metadata"]["namespace"])]
+
+    def finish(self, job, result=None):
+        """Gives the Job a pod with this result, for as long as the controller needs to read it."""
+        name, namespace, uid = (job["metadata"][field] for field in ("name", "namespace", "uid"))
+        ended = {"terminated": {"exitCode": 0, "message": (result or Result()).model_dump_json()}}
+        status = {"phase": "Succeeded", "containerStatuses": [{"name": "learnpolicy", "state": ended}]}
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
+        spec = job["spec"]["template"]["spec"]
+        self.api.put("Pod", namespace, name, metadata={"ownerReferences": [owner]}, spec=spec, status=status)
+        end = {"type": "Complete", "status": "True", "lastTransitionTime": self.api.now().isoformat()}
+        self.apply("Job", name, namespace, status={"conditions": [end]})
+        self.delete("Pod", name, namespace)
+
     def run_jobs(self, result=None):
         """Lets every Job succeed, until there are no more. Returns their orders."""
         tasks = []
-        while active := [job for job in self.api.all("Job") if "status" not in job and claims_to_be_ours(job)]:
-            job, metadata = active[0], active[0]["metadata"]
-            orders = [e["value"] for e in job["spec"]["template"]["spec"]["containers"][0]["env"][:1]]
-            tasks += [Task.model_validate_json(text) for text in orders]
-            output = (result or Result()).model_dump_json() if orders else json.dumps({"messages": {}})
-            end = {"type": "Complete", "status": "True", "lastTransitionTime": datetime.now(UTC).isoformat()}
-            metadata = merged(metadata, {"annotations": {RESULT_ANNOTATION: output}})
-            self.apply("Job", metadata["name"], metadata["namespace"], metadata=metadata, status={"conditions": [end]})
+        while active := self.active_jobs():
+            tasks += filter(None, [orders_of(active[0])])
+            self.finish(active[0], result)
         return tasks
+
+
+def orders_of(job):
+    """None for a check Job."""
+    env = job["spec"]["template"]["spec"]["containers"][0]["env"]
+    return Task.model_validate_json(env[0]["value"]) if env else None

@@ -78,12 +78,16 @@ metadata:
     {{- include "learnpolicy.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets]
+    resources: [secrets]
     verbs: [create]
   - apiGroups: [""]
-    resources: [configmaps, secrets]
-    resourceNames: [learnpolicy-ledger, learnpolicy-webhook-tls]
+    resources: [secrets]
+    resourceNames: [learnpolicy-seal, learnpolicy-webhook-tls]
     verbs: [get, patch]
+  # The ledger, which has a ConfigMap for each namespace.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -112,6 +116,9 @@ metadata:
     {{- include "learnpolicy.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets]
-    resourceNames: [learnpolicy-ledger, learnpolicy-webhook-tls]
+    resources: [secrets]
+    resourceNames: [learnpolicy-webhook-tls]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
     verbs: [get]

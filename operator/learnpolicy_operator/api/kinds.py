@@ -14,6 +14,7 @@ PRUNE_ANNOTATION = f"{GROUP}/prune-requested"
 RESTART_ANNOTATION = f"{GROUP}/restartedAt"
 RUN_ANNOTATION = f"{GROUP}/run"
 RESULT_ANNOTATION = f"{GROUP}/result"
+SEAL_ANNOTATION = f"{GROUP}/seal"
 
 
 @dataclass(frozen=True)

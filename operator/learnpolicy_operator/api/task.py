@@ -102,7 +102,7 @@ class Task(Model):
     releases: list[str] = []
     """Policies that say legalHold: false: their markers are removed."""
     spared: list[str] = []
-    """Workloads that a sweep leaves alone, each as <namespace>/<workload>."""
+    """Workloads that a sweep leaves alone, each as <namespace>/<workload> or <namespace>/*."""
     dry_run: bool = False
     request: Request | None = None
 

@@ -224,7 +224,7 @@ class Catalog:
                 ledger.cluster_holds[policy.key] = hold
             elif spec.legal_hold is False:
                 ledger.cluster_holds.pop(policy.key, None)
-        elif spec.legal_hold is not None:
+        elif spec.legal_hold is False or (spec.legal_hold and ledger.has_room_for_a_hold(policy.namespace or "")):
             names = set(ledger.holds.pop(str(policy.target), ())) - {policy.key}
             if names := names | {policy.key} if spec.legal_hold else names:
                 ledger.holds[str(policy.target)] = sorted(names)

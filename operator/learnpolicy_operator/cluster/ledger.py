@@ -1,17 +1,15 @@
-"""What the controller must remember and no resource holds. It is a ConfigMap, which the webhook reads too."""
+"""What the controller must remember and no resource holds. `ledger_store` keeps it, and the webhook reads it too."""
 
 from datetime import datetime
-from typing import Literal, Self
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.selector import LabelSelector
-from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
 from learnpolicy_operator.cluster.past import Past
 from learnpolicy_operator.cluster.ties import Ties
 from learnpolicy_operator.cluster.workload import Key
 
-LEDGER = "learnpolicy-ledger"
-_FILE = "ledger.json"
+MAX_HOLD_BYTES = 192 << 10
+"""Of the names of one namespace's held workloads and their policies."""
 
 
 class Block(Model):
@@ -39,13 +37,14 @@ class ClusterHold(Model):
 
 
 class ControllerLedger(Model):
-    format: Literal[1] = 1
     rollouts: dict[str, Rollout] = {}
     """By workload."""
     holds: dict[str, list[str]] = {}
     """By workload, the LearnPolicies whose hold has not been lifted, even if they are gone."""
     cluster_holds: dict[str, ClusterHold] = {}
     """Likewise, by ClusterLearnPolicy."""
+    behind: dict[str, datetime] = {}
+    """By workload, since when a prune has been due and has not succeeded."""
     ties: Ties = Ties()
     past: Past = Past()
 
@@ -57,12 +56,6 @@ class ControllerLedger(Model):
         rollout = self.rollouts.get(str(key))
         return rollout.block if rollout else None
 
-    @classmethod
-    def load(cls, kube: Kube, namespace: str) -> Self:
-        found = kube.get(CONFIG_MAPS, namespace, LEDGER)
-        return cls.model_validate_json(found["data"][_FILE]) if found else cls()
-
-    def save(self, kube: Kube, namespace: str) -> None:
-        body = {"metadata": {"name": LEDGER}, "data": {_FILE: self.model_dump_json(exclude_none=True)}}
-        if kube.merge(CONFIG_MAPS, namespace, LEDGER, body) is None:
-            kube.create(CONFIG_MAPS, namespace, body)
+    def has_room_for_a_hold(self, namespace: str) -> bool:
+        held = (item for item in self.holds.items() if item[0].startswith(f"{namespace}/"))
+        return sum(len(name) + 4 for workload, policies in held for name in (workload, *policies)) < MAX_HOLD_BYTES

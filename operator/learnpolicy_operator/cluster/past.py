@@ -12,8 +12,7 @@ from learnpolicy_operator.cluster.workload import Key, digest
 MAX_BUCKETS = 10
 """For one workload. Each is part of every Job's orders."""
 MAX_NAMESPACE_BYTES = 192 << 10
-MAX_BYTES = 512 << 10
-"""Past any of these limits nothing more is remembered, and erasures say so."""
+"""Past either limit nothing more is remembered, and erasures say so."""
 
 
 class UsedVolume(Model):
@@ -87,7 +86,7 @@ class Past(RootModel[dict[str, NamespacePast]]):
         workloads = namespace.workloads | {key.slug: used}
         needed = {name: destinations[name] for each in workloads.values() for name in each.buckets}
         self.root[key.namespace] = grown = namespace.model_copy(update={"destinations": needed, "workloads": workloads})
-        if _size(grown) <= MAX_NAMESPACE_BYTES and _size(self) <= MAX_BYTES:
+        if _size(grown) <= MAX_NAMESPACE_BYTES:
             return True
         self.root[key.namespace] = namespace.model_copy(update={"overflowed": True})
         return not namespace.overflowed

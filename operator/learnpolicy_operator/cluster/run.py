@@ -1,4 +1,7 @@
-"""Our Jobs. They are the only record of what has run, so a controller that restarts repeats nothing."""
+"""Our Jobs. They are the record of what has run, so a controller that restarts repeats nothing.
+
+Tenants can edit and delete them. One whose seal is broken is not believed, and a missing one is run again.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,6 +17,7 @@ from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, ROLE_LABEL, RUN_AN
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.seal import Seal
 from learnpolicy_operator.cluster.workload import Key
 
 TaskAction = Literal["prune", "erase", "restore", "sweep"]
@@ -52,6 +56,7 @@ class LaunchedJob:
     """Why Kubernetes gave the Job up."""
     output: str | None
     """Copied from its pods, which may be collected before the Job is."""
+    forged: bool = False
 
     @property
     def active(self) -> bool:
@@ -66,6 +71,12 @@ class LaunchedJob:
         return self.result is not None and self.result.outcome == "Succeeded"
 
     @property
+    def pruned(self) -> bool:
+        """The limits were applied, whatever became of the archive."""
+        result = self.result
+        return result is not None and result.outcome != "Failed" and all(p.step != "prune" for p in result.problems)
+
+    @property
     def may_succeed_later(self) -> bool:
         return self.result is not None and any(problem.retry for problem in self.result.problems)
 
@@ -74,15 +85,16 @@ class LaunchedJob:
         return None if self.purpose.action == "check" else parse_result(self.output)
 
     @classmethod
-    def parse(cls, body: Json) -> "LaunchedJob | None":
+    def parse(cls, body: Json, seal: Seal | None = None) -> "LaunchedJob | None":
         metadata = body["metadata"]
         annotations = metadata.get("annotations", {})
         if not claims_to_be_ours(body):
             return None
+        forged = seal is not None and not seal.is_intact(metadata["namespace"], metadata["name"], annotations)
         try:
             purpose = Purpose.model_validate_json(annotations.get(RUN_ANNOTATION, ""))
         except ValidationError:
-            return None
+            purpose, forged = Purpose(action="prune"), True
         ends = {c["type"]: c for c in body.get("status", {}).get("conditions", ()) if c["status"] == "True"}
         end = ends.get("Complete") or ends.get("Failed")
         return cls(
@@ -96,6 +108,7 @@ class LaunchedJob:
             finished=datetime.fromisoformat(end["lastTransitionTime"]) if end else None,
             failure=ends["Failed"].get("reason", "Failed") if "Failed" in ends else None,
             output=annotations.get(RESULT_ANNOTATION),
+            forged=forged,
         )
 
 

@@ -14,11 +14,12 @@ from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
+from learnpolicy_operator.cluster.seal import Seal
 from learnpolicy_operator.cluster.storage import Claim, Storage, Volume, data_paths, find_storage, overlap
 from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
-ACTIVE = "active"
+ACTIVE, FORGED = "active", "forged"
 # Groups of workloads. None is text, which a namespace's name could equal.
 _WHOLE, _PART, _PARTS, _BUSY_PARTS = (object() for _ in range(4))
 
@@ -84,6 +85,8 @@ def _workload_groups(workload: Workload) -> list[Any]:
 
 
 def _run_groups(run: LaunchedJob) -> list[Any]:
+    if run.forged:
+        return [FORGED]
     return [run.purpose.workload, *run.owners, *([ACTIVE] if run.active else [])]
 
 
@@ -95,7 +98,9 @@ class World(Catalog):
         }
         self.claims = Mirror(client.CLAIMS, Claim.parse, lambda claim: [(claim.namespace, claim_family(claim.name))])
         self.pods = Mirror(client.PODS, Pod.parse, lambda pod: filter(None, (pod.workload, pod.job_uid)))
-        self.runs = Mirror(client.JOBS, LaunchedJob.parse, _run_groups)
+        self.seal: Seal | None = None
+        """Only the controller has it. It deletes forged Jobs, so others may believe those that they find."""
+        self.runs = Mirror(client.JOBS, lambda body: LaunchedJob.parse(body, self.seal), _run_groups)
         self.erasures = Mirror(client.ERASURES, StoredRequest.parse, lambda request: [request.target])
         self.restores = Mirror(client.RESTORES, StoredRequest.parse, lambda request: [request.target])
 

@@ -4,12 +4,13 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
+from learnpolicy_operator.cluster.client import ERASURES
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.workload import digest
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import manifests, runs
+from learnpolicy_operator.controller import manifests, places, runs
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -42,8 +43,8 @@ def passed(
             return Verdict(
                 "False", "InitContainerFailed", f"Job {last.name} failed: {json.loads(last.output)['fault']}"
             )
-    if not runs.has_place(context):
-        return runs.QUEUED
+    if not places.ask(context, urgent=bool(subject.effective.holds) or context.key.kind == ERASURES.kind):
+        return places.QUEUED
     sequence = last.purpose.sequence + 1 if last else 0
     purpose = Purpose(
         action="check",

@@ -7,12 +7,13 @@ from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import launch, manifests, prunes, runs, status, uncovered
+from learnpolicy_operator.controller import launch, manifests, places, prunes, runs, status, uncovered
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
 from learnpolicy_operator.resolve import Effective, longest_keeper, resolve_alone
 
 _MESSAGE_LENGTH = 256
+_SPARED_BYTES = 64 << 10
 # What a database or a proxy fails with, when it has the labels of the agent beside it.
 _PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeeded", "RestartWouldLoseData")
 
@@ -166,18 +167,29 @@ def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
     return kept_longer or any(map(world.ledger.is_held_by, ties)) or bool(lane and lane.effective.purge_conflict)
 
 
+def _spared(keys: list[Key]) -> list[str]:
+    """A Job's orders are one variable, of at most 128 KiB. Where they would not fit, the longest lists become a `*`."""
+    names: dict[str, set[str]] = {}
+    for key in keys:
+        names.setdefault(key.namespace, set()).add(f"{key.namespace}/{key.slug}")
+    spared: list[str] = []
+    room = _SPARED_BYTES
+    for size, namespace in sorted((sum(len(name) + 3 for name in own), ns) for ns, own in names.items()):
+        room -= size
+        spared += names[namespace] if room >= 0 else [f"{namespace}/*"]
+    return sorted(spared)
+
+
 def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose) -> Verdict:
-    if not runs.has_place(context):
-        return runs.QUEUED
+    if not places.ask(context):
+        return places.QUEUED
     if not launch.policies_are_current(context, None):
         return launch.OUTDATED
     world, installation = context.world, context.installation
     others = [key for key in world.targets() if _is_spared(world, key, policy)]
     held = [Key(*name.split("/")) for name in world.ledger.holds]
     origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
-    task = effective.task("sweep", origin).model_copy(
-        update={"releases": [], "spared": sorted({f"{key.namespace}/{key.slug}" for key in others + held})}
-    )
+    task = effective.task("sweep", origin).model_copy(update={"releases": [], "spared": _spared(others + held)})
     task.earlier = world.ledger.past.destinations(_key(policy), besides=task.destination)
     pod = manifests.bucket_pod(installation, effective, task)
     pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]

@@ -6,12 +6,15 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.status import MAX_MESSAGE
 from learnpolicy_operator.cluster.client import EVENTS, ApiError, Json, Kube
+from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.agenda import Agenda
 from learnpolicy_operator.controller.observation import Census, Observation
 
 RELIST = Key("", "Relist", "")
+FORGERIES = "Forgeries"
+"""The kind of the key under which a namespace's forged Jobs are deleted."""
 CERTIFICATE = Key("", "Certificate", "")
 
 log = logging.getLogger("learnpolicy_operator.controller")
@@ -31,8 +34,11 @@ class Context:
         self.observations: dict[Key, list[Observation]] = {}
         self.censuses: dict[str, Census] = {}
         self.evicted_by_jobs: dict[Key, Counter[str]] = {}
-        self.waiting: dict[Key, None] = {}
-        """For a Job to end, so that theirs may start. The first has waited longest."""
+        self.waiting: dict[Key, bool] = {}
+        """For a Job to end, so that theirs may start, and whether it is urgent. The first has waited longest."""
+        self.behind: dict[Key, datetime] = {}
+        """Since when a workload's prune has been due."""
+        self.ledger_store = LedgerStore(kube, self.installation.namespace)
         self.ledger_changed = False
 
     def again_in(self, seconds: float) -> None:
@@ -46,7 +52,7 @@ class Context:
 
     def save_ledger(self) -> None:
         self.ledger_changed = True  # So that a save that fails is made again.
-        self.world.ledger.save(self.kube, self.installation.namespace)
+        self.ledger_store.save(self.world.ledger)
         self.ledger_changed = False
 
     def event(self, about: Json, namespace: str | None, reason: str, message: str, *, warning: bool = False) -> None:

@@ -10,7 +10,7 @@ from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import ACTIVE, Subject
-from learnpolicy_operator.controller import checks, manifests, runs
+from learnpolicy_operator.controller import checks, manifests, places, runs
 from learnpolicy_operator.controller.context import RELIST, Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -42,8 +42,8 @@ def launch(
     identity = checks.identity(context, subject, volume.container, pods) if claim else Identity(IMAGE_USER, IMAGE_USER)
     if isinstance(identity, Verdict):
         return identity
-    if not runs.has_place(context):
-        return runs.QUEUED
+    if not places.ask(context, urgent=task.action == "erase" or _places_a_hold(context, subject, purpose)):
+        return places.QUEUED
     destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
@@ -55,6 +55,11 @@ def launch(
     deadline = context.installation.jobs.deadline_seconds
     job = manifests.job(purpose, owners, pod | manifests.placement(subject, pods, node), deadline)
     return runs.start(context, subject.key.namespace, job)
+
+
+def _places_a_hold(context: Context, subject: Subject, purpose: Purpose) -> bool:
+    last = [run for run in context.world.last_prunes(subject) if run.purpose.volume == purpose.volume]
+    return bool(set(purpose.holds).difference(*(run.purpose.holds for run in last)))
 
 
 def holder_of(claim: str, pods: Sequence[Pod]) -> Pod | None:

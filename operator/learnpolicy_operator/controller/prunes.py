@@ -15,7 +15,6 @@ from learnpolicy_operator.controller.observation import Verdict
 from learnpolicy_operator.resolve import Effective
 
 RETRY_AFTER = timedelta(minutes=15)
-OVERDUE_SECONDS = 3600
 
 
 @dataclass
@@ -24,6 +23,11 @@ class Pruning:
     """Of runs that are due and have not finished."""
     next_time: datetime | None = None
     unanswered: set[str] = field(default_factory=set)
+    owed_since: datetime | None = None
+    """When the oldest scheduled run that has not succeeded was due."""
+
+    def owe(self, time: datetime) -> None:
+        self.owed_since = min(time, self.owed_since or time)
 
 
 def schedule_of(effective: Effective) -> Schedule | Verdict:
@@ -89,6 +93,9 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
             releases=effective.releases,
             requests=requests,
         )
+        is_owed = running and volume.claim
+        if is_owed and last and not last.pruned:
+            pruning.owe(last.started)
         if last and last.output is None:
             pruning.pending.append(runs.progress(context, last))
             pruning.unanswered.update(_unanswered(requests, history, volume))
@@ -98,13 +105,15 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
             context.again_at(due)
             pruning.next_time = min(due, pruning.next_time or due)
         elif due:
+            if is_owed:
+                pruning.owe(due)
             pruning.unanswered.update(_unanswered(requests, history, volume))
             if wait_for_pods and not last and not (effective.holds or requests):
                 pruning.pending.append(Verdict("Unknown", "Queued", "The first run waits for the rollout"))
             else:
                 asked = set(requests) - set(last.purpose.requests if last else ())
                 verdict = _start(context, subject, volume, pods, wanted, purge=bool(running or asked))
-                pruning.pending.append(_or_overdue(context, verdict, due))
+                pruning.pending.append(verdict)
     return pruning
 
 
@@ -120,9 +129,3 @@ def _start(
     if not purge:  # A run that only moves a hold's marker, under a suspended schedule.
         task = task.model_copy(update={"purge_after_days": 0})
     return launch.launch(context, subject, volume, pods, wanted, task, subject.lane.owners)
-
-
-def _or_overdue(context: Context, verdict: Verdict, due: datetime) -> Verdict:
-    if verdict.reason == "Queued" and context.seconds_since(due) > OVERDUE_SECONDS:
-        return Verdict("False", "Overdue", f"The run is over an hour late. {verdict.message}")
-    return verdict

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
+from learnpolicy_operator.api.status import MAX_MESSAGE
 from learnpolicy_operator.cluster.client import PODS, ApiError
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.ledger import Block, Rollout
@@ -104,7 +105,7 @@ def _announce(context: Context, subject: Subject, reason: str, message: str, *, 
 
 def _block(context: Context, subject: Subject, state: Rollout, fault: Fault) -> None:
     state.block, state.failures = (
-        Block(reason=fault.reason, message=fault.message, since=context.now),
+        Block(reason=fault.reason, message=fault.message[:MAX_MESSAGE], since=context.now),
         state.failures + 1,
     )
     _remember(context, subject, state)

@@ -5,53 +5,62 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from learnpolicy_operator.api.kinds import RESULT_ANNOTATION
+from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.client import EVENTS, JOBS, PODS, ApiError, Json
 from learnpolicy_operator.cluster.pod import Fault, Pod
-from learnpolicy_operator.cluster.run import LaunchedJob, over_attempts, parse_result
-from learnpolicy_operator.cluster.world import ACTIVE
+from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, over_attempts, parse_result
+from learnpolicy_operator.cluster.world import FORGED
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.manifests import CONTAINER
 from learnpolicy_operator.controller.observation import Verdict
 
-QUEUED = Verdict(
-    "Unknown", "Queued", "The Job waits for others to end; the chart's jobs.maxConcurrent sets how many run"
-)
-# How long a Job may take to get a running pod before its Events are looked at, and before it gives up its place.
-_SUSPECT_SECONDS, _STUCK_SECONDS = 5, 120
+# How long a Job may take to get a running pod before its Events are looked at.
+_SUSPECT_SECONDS = 5
 _REFUSED_SECONDS = 30
 
 
-def free_places(context: Context) -> int:
-    """Jobs that cannot start do not count, or a few missing Secrets would stop every other team's runs."""
-    busy = 0
-    for run in context.world.runs.group(ACTIVE):
-        pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
-        stuck = any(pod.obstacle for pod in pods) or context.seconds_since(run.created) > _STUCK_SECONDS
-        busy += any(pod.phase == "Running" for pod in pods) or not stuck
-    return context.installation.jobs.max_concurrent - busy
-
-
-def has_place(context: Context) -> bool:
-    if free_places(context) > 0:
-        return True
-    context.waiting[context.key] = None
-    return False
-
-
 def start(context: Context, namespace: str, job: Json) -> Verdict:
-    name = job["metadata"]["name"]
+    name, seal = job["metadata"]["name"], context.world.seal
+    assert seal
+    job["metadata"]["annotations"] = seal.on(namespace, name, job["metadata"]["annotations"])
     try:
         context.world.runs.put(context.kube.create(JOBS, namespace, job))
     except ApiError as error:
-        if not (error.is_refusal or error.status == 409):
+        if error.status == 409:
+            return _name_is_taken(context, namespace, name)
+        if not error.is_refusal:
             raise
-        # 409: it is ours, made just before a restart or a lost answer, and the watch will bring it.
         context.again_in(_REFUSED_SECONDS)
         return Verdict("False", "JobCannotStart", f"Job {name} was refused: {error}")
     context.again_in(_SUSPECT_SECONDS)
     return Verdict("Unknown", "Running", f"Job {name} is running")
+
+
+def _name_is_taken(context: Context, namespace: str, name: str) -> Verdict:
+    """By our own Job, if the answer to its creation was lost. Any other has been edited or planted, and is deleted."""
+    mirror, found = context.world.runs, context.kube.get(JOBS, namespace, name)
+    was_known = mirror.get(namespace, name) is not None
+    mirror.put(found)
+    run = mirror.get(namespace, name)
+    context.again_in(_SUSPECT_SECONDS)
+    if run and not run.forged and not was_known:
+        return Verdict("Unknown", "Running", f"Job {name} is running")
+    if found:
+        context.kube.delete(JOBS, namespace, name, found["metadata"]["uid"], foreground=True)
+    return Verdict("False", "JobCannotStart", f"Job {name} is not as the controller made it, and is being replaced")
+
+
+def remove_forged(context: Context, namespace: str) -> None:
+    remove(context, [run for run in context.world.runs.group(FORGED) if run.namespace == namespace])
+
+
+def note(context: Context, run: LaunchedJob, purpose: Purpose, output: str | None) -> None:
+    assert context.world.seal
+    notes = {RUN_ANNOTATION: purpose.model_dump_json(exclude_defaults=True)}
+    notes |= {} if output is None else {RESULT_ANNOTATION: output}
+    patch = {"metadata": {"uid": run.uid, "annotations": context.world.seal.on(run.namespace, run.name, notes)}}
+    context.world.runs.put(context.kube.merge(JOBS, run.namespace, run.name, patch))
 
 
 def progress(context: Context, run: LaunchedJob) -> Verdict:
@@ -89,8 +98,7 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
         bodies = context.kube.each(PODS, run.namespace, f"batch.kubernetes.io/controller-uid={run.uid}")
         pods = sorted((pod for pod in map(Pod.parse, bodies) if pod.job_uid == run.uid), key=lambda pod: pod.created)
         output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)
-        patch = {"metadata": {"uid": run.uid, "annotations": {RESULT_ANNOTATION: output}}}
-        context.world.runs.put(context.kube.merge(JOBS, run.namespace, run.name, patch))
+        note(context, run, run.purpose, output)
         if done := context.world.runs.get(run.namespace, run.name):
             collected.append(done)
             if done.purpose.workload and done.result and not done.result.dry_run:

@@ -6,7 +6,7 @@ from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.storage import Claim
 from learnpolicy_operator.cluster.workload import Key, claim_family
-from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.context import FORGERIES, Context
 
 
 class Triggers:
@@ -77,7 +77,9 @@ class Triggers:
             self._run(run)
 
     def _run(self, run: LaunchedJob) -> None:
-        if run.purpose.workload:
+        if run.forged:
+            self._add(Key(run.namespace, FORGERIES, ""))
+        elif run.purpose.workload:
             self._around(run.purpose.workload)
         else:
             self._cluster_policies()

@@ -1,32 +1,37 @@
 """The one thread that reconciles. kopf's watches only hand it events, so no two reconciles ever race."""
 
+import contextlib
 import queue
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, ERASURES, POLICIES, RESTORES, ApiError, Json, Kube
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.ledger import ControllerLedger
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import cluster_policies, requests, runs, workloads
+from learnpolicy_operator.controller import cluster_policies, places, requests, runs, sealing, workloads
 from learnpolicy_operator.controller.certificates import Certificates
-from learnpolicy_operator.controller.context import CERTIFICATE, RELIST, Context, log
+from learnpolicy_operator.controller.context import CERTIFICATE, FORGERIES, RELIST, Context, log
 from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
 from learnpolicy_operator.controller.triggers import Triggers
 from learnpolicy_operator.serve import RELIST_SECONDS
 
 STUCK_SECONDS = 180
 MAX_RETRY_SECONDS = 30
+FAILURES_UNTIL_REPORTED = 8
 
 
 class Worker:
-    def __init__(self, kube: Kube, installation: Installation) -> None:
-        self.context = Context(kube, World(installation), datetime.now(UTC))
+    def __init__(
+        self, kube: Kube, installation: Installation, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
+        self.context = Context(kube, World(installation), clock())
+        self._clock = clock
         self.ready = False
         self._triggers = Triggers(self.context)
         self._certificates = Certificates()
@@ -58,12 +63,14 @@ class Worker:
         if context.installation.certificate_seconds:
             context.key = CERTIFICATE
             self._certificates.reconcile(context)
-        context.world.ledger = ControllerLedger.load(context.kube, context.installation.namespace)
+        context.world.ledger = context.ledger_store.load()
+        sealing.load(context)
         context.key = RELIST
         self._relist()
         for policy in (*context.world.policies, *context.world.cluster_policies):
             self._triggers.remember_hold(policy)
-        for name in context.world.ledger.rollouts:
+        context.save_ledger()
+        for name in (*context.world.ledger.rollouts, *context.world.ledger.behind):
             context.agenda.add(Key(*name.split("/")), context.now)
         # A cluster policy that was summed before its workloads were seen would report on a part of them.
         for policy in context.world.cluster_policies:
@@ -74,15 +81,12 @@ class Worker:
         """Takes in the events that have come, waiting up to a second for one, and then does one thing that is due."""
         context = self.context
         self._heartbeat = time.monotonic()
-        due = context.agenda.next_due
-        self._take_events(min(1, (due - datetime.now(UTC)).total_seconds()) if due else 1)
-        context.now = datetime.now(UTC)
-        if context.waiting and runs.free_places(context) > 0:
-            key = next(iter(context.waiting))
+        due = context.now if places.next_in_turn(context) else context.agenda.next_due
+        self._take_events(min(1, (due - self._clock()).total_seconds()) if due else 1)
+        context.now = self._clock()
+        if key := places.next_in_turn(context):
             del context.waiting[key]
-        elif taken := context.agenda.take(context.now):
-            key = taken
-        else:
+        elif (key := context.agenda.take(context.now)) is None:
             return
         context.key = key
         try:
@@ -94,6 +98,9 @@ class Worker:
             context.again_in(min(2 ** min(self._failures[key], 10) / 4, MAX_RETRY_SECONDS))
             RECONCILE_ERRORS.inc()
             log.warning("Could not reconcile %s: %s", key, _safe(error), exc_info=not isinstance(error, ApiError))
+            if self._failures[key] >= FAILURES_UNTIL_REPORTED and key.kind in context.world.kinds:
+                with contextlib.suppress(Exception):  # The cause has been logged, and may stop this write too.
+                    workloads.report_failure(context, key)
         else:
             self._failures.pop(key, None)
 
@@ -102,7 +109,7 @@ class Worker:
             event = self._events.get(timeout=wait) if wait > 0 else self._events.get_nowait()
         except queue.Empty:
             return
-        self.context.now = datetime.now(UTC)
+        self.context.now = self._clock()
         for mirror, body, deleted in [event, *(self._events.get() for _ in range(self._events.qsize()))]:
             try:
                 if deleted and mirror.resource in (POLICIES, CLUSTER_POLICIES):
@@ -117,6 +124,8 @@ class Worker:
             self._relist()
         elif key == CERTIFICATE:
             self._certificates.reconcile(self.context)
+        elif key.kind == FORGERIES:
+            runs.remove_forged(self.context, key.namespace)
         elif key.kind == CLUSTER_POLICIES.kind:
             cluster_policies.reconcile(self.context, key)
         elif key.kind in (ERASURES.kind, RESTORES.kind):

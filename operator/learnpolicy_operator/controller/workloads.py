@@ -10,7 +10,7 @@ from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import summarize
 from learnpolicy_operator.cluster.workload import Key, Workload
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import conditions, prunes, rollout, runs, status
+from learnpolicy_operator.controller import conditions, overdue, prunes, rollout, runs, status
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
 from learnpolicy_operator.resolve import no_limits
@@ -34,9 +34,22 @@ def reconcile(context: Context, key: Key) -> None:
     elif workload is None or leaving:
         rollout.forget(context, key)
 
+    if not coverage.enforced:
+        overdue.forget(context, key)
+
     observations = [_observe(context, world.subject(key, lane), pods) for lane in coverage.lanes]
     _publish(context, key, observations)
     for policy in () if leaving else world.policies.group(key):
+        _write_status(context, policy, coverage, observations)
+
+
+def report_failure(context: Context, key: Key) -> None:
+    """A workload that cannot be reconciled must not keep the status that it last had."""
+    coverage = context.world.covering(key)
+    verdict = Verdict("False", "ReconcileFailed", f"{key.described} cannot be reconciled; see the controller's log")
+    observations = [Observation(key, lane, {"Ready": verdict}) for lane in coverage.lanes]
+    _publish(context, key, observations)
+    for policy in context.world.policies.group(key):
         _write_status(context, policy, coverage, observations)
 
 
@@ -75,7 +88,9 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
     present = [pod for pod in pods if not pod.terminating]
     parts = {
         "Injected": conditions.attached(injected, subject, present, last),
-        "Pruned": conditions.pruned(subject, pruning.pending, last),
+        "Pruned": overdue.judge(
+            context, subject, pruning.owed_since, conditions.pruned(subject, pruning.pending, last)
+        ),
         "Archived": conditions.archived(subject, pruning.pending, last),
     }
     if loss := conditions.recent_loss(last, context.now):
@@ -163,7 +178,18 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
         document.out_of_reach = seen.out_of_reach[:MAX_LISTED] or None
         if policy.request_token in seen.unanswered:
             document.observed_prune_request = policy.status.get("observedPruneRequest")
-    status.write(context, context.world.policies, policy, document, verdicts)
+    status.write(context, context.world.policies, policy, document, verdicts | _refused_hold(context, policy))
+
+
+def _refused_hold(context: Context, policy: StoredPolicy) -> dict[str, Verdict]:
+    if policy.spec.legal_hold and context.world.remember_hold(policy):  # There is room again.
+        context.save_ledger()
+    if not policy.spec.legal_hold or policy.key in context.world.ledger.holds.get(str(policy.target), ()):
+        return {}
+    context.again_in(60)
+    cause = "This namespace has too many holds to remember another, so deleting this policy may end its hold"
+    advice = "lift those of deleted policies with legalHold: false; `learnpolicy report` lists them"
+    return {"Ready": Verdict("False", "TooManyHolds", f"{cause}; {advice}")}
 
 
 def _not_in_force(context: Context, policy: StoredPolicy, coverage: Coverage) -> Verdict:

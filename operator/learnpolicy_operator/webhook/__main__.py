@@ -9,7 +9,7 @@ from learnpolicy_operator import serve
 from learnpolicy_operator.cluster.catalog import Catalog
 from learnpolicy_operator.cluster.client import SECRETS, ApiError, Kube
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET, Installation
-from learnpolicy_operator.cluster.ledger import ControllerLedger
+from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.webhook import handlers
 from learnpolicy_operator.webhook.server import Server
 
@@ -31,13 +31,14 @@ async def main() -> None:
     serve.configure_logging()
     installation, kube = Installation.from_environment(), Kube.connect()
     catalog, server = Catalog(installation), Server(installation)
+    ledger = LedgerStore(kube, installation.namespace)
 
     async def relist() -> None:
         for mirror in catalog.mirrors:
             mirror.replace(await asyncio.to_thread(mirror.fetch, kube))
 
     async def poll() -> None:
-        catalog.ledger = await asyncio.to_thread(ControllerLedger.load, kube, installation.namespace)
+        catalog.ledger = await asyncio.to_thread(ledger.load)
         if secret := await asyncio.to_thread(kube.get, SECRETS, installation.namespace, CERTIFICATE_SECRET):
             server.use_certificate(secret)
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from learnpolicy_operator.cluster.ledger import LEDGER
 from learnpolicy_operator.cluster.ties import MAX_IN_NAMESPACE, Ties
 from learnpolicy_operator.cluster.workload import Key
 from tests.support.controller import NAMESPACE
@@ -92,7 +91,7 @@ def test_the_teams_time_applies_once_the_cluster_policy_is_deleted(cluster, leav
     cluster.delete("ClusterLearnPolicy", "rules", None)
     assert purges(cluster) == {(30, TEAM)}
     cluster.restart()
-    assert RULES not in str(cluster.api.objects["ConfigMap", "operator", LEDGER])
+    assert RULES not in str(cluster.api.all("ConfigMap"))
 
 
 @leaving

@@ -9,7 +9,7 @@ from learnpolicy_operator.cli.errors import CommandError
 from learnpolicy_operator.cluster.catalog import Lane
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, DEPLOYMENTS, NAMESPACES, Kube
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.ledger import ControllerLedger
+from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import summarize
 from learnpolicy_operator.cluster.workload import Key, Workload
@@ -70,7 +70,7 @@ class Findings(Model):
 
 def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
     world = World(_installation(kube))
-    world.ledger = ControllerLedger.load(kube, world.installation.namespace)
+    world.ledger = LedgerStore(kube, world.installation.namespace).load()
     for mirror in world.mirrors:
         mirror.replace(mirror.fetch(kube, None if mirror.resource in (NAMESPACES, CLUSTER_POLICIES) else namespace))
     keys = {workload.key for workload in world.workloads()} | {p.target for p in world.policies if p.target}

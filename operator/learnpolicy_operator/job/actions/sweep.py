@@ -30,7 +30,8 @@ def _sweep_cluster(orders: Orders, outcome: Outcome, cluster: "Bucket") -> None:
         for prefix in cluster.directories(namespace):
             names = [keys.text_of(part) for part in prefix.split("/")]
             bucket = cluster.at(cluster.prefix + prefix)
-            if "/".join(names[:2]) in task.spared or sweep_marker.policy_in(bucket) != task.purge_policy:
+            spared = "/".join(names[:2]) in task.spared or f"{names[0]}/*" in task.spared
+            if spared or sweep_marker.policy_in(bucket) != task.purge_policy:
                 continue
             origin = Origin(cluster=task.origin.cluster, namespace=names[0], workload=names[1], volume="")
             own_orders = replace(orders, task=task.model_copy(update={"origin": origin}))

@@ -1,0 +1,45 @@
+"""Tells when a workload's prune has not succeeded in time, whatever the cause.
+
+Tenants can delete Jobs, so the time is not read from those alone. It goes into the ledger once a run is late.
+"""
+
+from datetime import datetime, timedelta
+
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.observation import Verdict
+
+ALLOWED_SECONDS = 3600
+_REMEMBERED_AFTER = timedelta(minutes=5)
+
+
+def forget(context: Context, key: Key) -> None:
+    context.behind.pop(key, None)
+    if context.world.ledger.behind.pop(str(key), None):
+        context.save_ledger()
+
+
+def judge(context: Context, subject: Subject, owed_since: datetime | None, pruned: Verdict) -> Verdict:
+    """The Pruned condition, or Overdue in its place. `owed_since` is what the Jobs that exist tell."""
+    key, remembered = subject.key, context.world.ledger.behind
+    if subject.effective.audit:
+        return pruned
+    if owed_since is None:
+        forget(context, key)
+        return pruned
+    since = min(filter(None, (owed_since, context.behind.get(key), remembered.get(str(key)))))
+    # Runs that follow each other with no gap are always owed, and are not late while they succeed.
+    successes = {run.purpose.volume: run.finished for run in context.world.history(subject, "prune") if run.pruned}
+    context.behind[key] = since = max(since, min(successes.get(v.name) or since for v in subject.storage.volumes))
+    if context.now < since + _REMEMBERED_AFTER:
+        context.again_at(since + _REMEMBERED_AFTER)
+    elif remembered.get(str(key)) != since:
+        remembered[str(key)] = since
+        context.save_ledger()
+    limit = since + timedelta(seconds=max(ALLOWED_SECONDS, context.installation.jobs.deadline_seconds))
+    if context.now < limit:
+        context.again_at(limit)
+        return pruned
+    cause = pruned.message if pruned.status != "True" else "Its Job has not ended; see `kubectl describe` on it"
+    return Verdict("False", "Overdue", f"A prune has been due since {since:%Y-%m-%dT%H:%M:%SZ}. {cause}")

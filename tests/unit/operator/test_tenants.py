@@ -1,0 +1,158 @@
+"""What someone with the edit role in one namespace does stops no retention, and changes nothing for another."""
+
+import json
+
+import pytest
+
+from learnpolicy_operator.api.kinds import RUN_ANNOTATION, SEAL_ANNOTATION
+from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.ledger_store import LEDGER, LedgerStore
+from tests.support.controller import NAMESPACE, merged, orders_of
+
+
+def edit(cluster, job, **metadata):
+    cluster.api.put("Job", NAMESPACE, job["metadata"]["name"], metadata=merged(job["metadata"], metadata))
+
+
+def in_2099(job):
+    purpose = json.loads(job["metadata"]["annotations"][RUN_ANNOTATION])
+    return {RUN_ANNOTATION: json.dumps(purpose | {"at": "2099-01-01T00:00:00Z"})}
+
+
+@pytest.fixture
+def pruned(cluster):
+    cluster.deployment()
+    cluster.policy(maxEntries=5)
+    cluster.run_jobs()
+    return cluster.api.all("Job")[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda job: {"annotations": in_2099(job)},
+        lambda _: {"ownerReferences": []},
+        lambda job: {"annotations": {RUN_ANNOTATION: "{"}},
+    ],
+)
+def test_jobs_go_on_after_one_is_edited(cluster, pruned, change):
+    edit(cluster, pruned, **change(pruned))
+    cluster.settle()
+    cluster.wait(hours=2)
+    assert [task.action for task in cluster.run_jobs()] == ["prune"]
+    assert cluster.condition("Ready")["status"] == "True"
+
+
+def test_jobs_from_before_the_seal_are_kept_without_their_future_times(cluster, pruned):
+    cluster.api.watch = lambda body, deleted: None
+    edit(cluster, pruned, annotations=in_2099(pruned) | {SEAL_ANNOTATION: ""})
+    cluster.api.remove("Secret", "operator", "learnpolicy-seal")
+    cluster.restart()
+    assert [job["metadata"]["uid"] for job in cluster.api.all("Job")] == [pruned["metadata"]["uid"]]
+    cluster.wait(hours=2)
+    assert len(cluster.run_jobs()) == 1
+
+
+def test_copies_of_our_jobs_take_no_place(cluster, pruned):
+    for number in range(10):
+        copied = {name: pruned["metadata"][name] for name in ("labels", "annotations", "ownerReferences")}
+        cluster.apply("Job", f"copy-{number}", metadata=copied, spec=pruned["spec"])
+    cluster.tenant("other")
+    cluster.deployment(namespace="other")
+    cluster.policy(namespace="other")
+    assert [job["metadata"]["namespace"] for job in cluster.active_jobs()] == ["other"]
+
+
+def crowd(cluster, namespace, count):
+    cluster.tenant(namespace)
+    for name in (f"w{number}" for number in range(count)):
+        cluster.apply("PersistentVolumeClaim", name, namespace, spec={}, status={"phase": "Bound"})
+        cluster.deployment(name, claim=name, namespace=namespace)
+        cluster.policy(name, namespace)
+
+
+def test_one_namespace_cannot_take_every_place_and_the_next_goes_to_whoever_has_fewest(cluster):
+    crowd(cluster, "busy", 12)
+    crowd(cluster, "other", 3)
+    assert (len(cluster.active_jobs("busy")), len(cluster.active_jobs("other"))) == (8, 2)
+    cluster.finish(cluster.active_jobs("busy")[0])
+    assert (len(cluster.active_jobs("busy")), len(cluster.active_jobs("other"))) == (7, 3)
+
+
+def test_a_hold_and_an_erasure_go_first(cluster):
+    crowd(cluster, "busy", 12)
+    crowd(cluster, "other", 6)
+    cluster.policy("w11", "busy", legalHold=True)
+    cluster.apply("LearnErasure", "e", "busy", spec={"targetRef": {"kind": "Deployment", "name": "w10"}, "userId": "a"})
+    for job in cluster.active_jobs("busy")[:2]:
+        cluster.finish(job)
+    started = [orders_of(job) for job in cluster.active_jobs()[-2:]]
+    assert [(task.action, bool(task.holds)) for task in started] == [("prune", True), ("erase", False)]
+
+
+def test_a_flood_of_holds_is_refused_in_its_own_namespace_alone(cluster):
+    for number in range(2000):
+        name = f"{number:x>240}"
+        cluster.api.put(
+            "LearnPolicy", NAMESPACE, name, spec={"targetRef": {"kind": "Job", "name": name}, "legalHold": True}
+        )
+        cluster.api.remove("LearnPolicy", NAMESPACE, name)
+    cluster.policy(legalHold=True)
+    assert cluster.condition("Ready")["reason"] == "TooManyHolds"
+    cluster.tenant("other")
+    cluster.policy(namespace="other", legalHold=True)
+    assert "other/Deployment/support" in LedgerStore(cluster.api, "operator").load().holds
+
+
+def test_a_ledger_in_one_config_map_is_split_and_its_holds_stand(cluster):
+    old = {"format": 1, "rollouts": {}, "holds": {"ns/Deployment/support": ["LearnPolicy/ns/gone"]}, "clusterHolds": {}}
+    cluster.api.put("ConfigMap", "operator", LEDGER, data={"ledger.json": json.dumps(old)})
+    cluster.restart()
+    cluster.restart()
+    cluster.deployment()
+    cluster.policy()
+    assert [task.holds for task in cluster.run_jobs()] == [["LearnPolicy/ns/gone"]]
+    assert "gone" not in str(cluster.api.objects["ConfigMap", "operator", LEDGER])
+
+
+def test_a_reader_that_polls_the_ledger_sees_each_hold_come_and_go(cluster):
+    store = LedgerStore(cluster.api, "operator")
+    for held in (True, False, True):
+        cluster.policy(legalHold=held)
+        assert bool(store.load().holds) == held
+
+
+FAILED = Result(outcome="Failed", problems=[Problem(step="prune", reason="JobFailed", message="no", retry=True)])
+CAUSES = {
+    "it never ends": lambda cluster, job: None,
+    "it is deleted": lambda cluster, job: cluster.delete("Job", job["metadata"]["name"]),
+    "all are deleted": lambda cluster, _: [
+        cluster.delete("Job", j["metadata"]["name"]) for j in cluster.api.all("Job")
+    ],
+    "it fails": lambda cluster, job: cluster.finish(job, FAILED),
+}
+
+
+@pytest.mark.parametrize("hinder", CAUSES.values(), ids=CAUSES)
+def test_a_prune_that_does_not_succeed_is_overdue_also_across_restarts(cluster, pruned, hinder):
+    for _ in range(8):
+        cluster.wait(minutes=20)
+        for job in cluster.active_jobs():
+            hinder(cluster, job)
+        cluster.restart()
+    assert cluster.condition("Ready")["reason"] == "Overdue"
+    cluster.wait(minutes=20)
+    cluster.run_jobs()
+    assert cluster.condition("Ready")["status"] == "True"
+
+
+def test_a_workload_that_cannot_be_reconciled_does_not_stay_ready(cluster, pruned):
+    def fail(*_, **__):
+        raise ApiError(500, "an admission webhook is down")
+
+    cluster.api.create = fail
+    for _ in range(40):
+        cluster.api.ahead += (cluster.worker.context.agenda.next_due - cluster.api.now()) * 1.001
+        cluster.worker.step()
+    assert cluster.condition("Ready")["reason"] == "ReconcileFailed"
