@@ -294,7 +294,7 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
     for path in (*_LIMITS, "flush.maxFacts"):
         limiting = [policy for policy in policies if policy.get(path)]
         effective.take(path, min(limiting, key=lambda policy: policy.get(path), default=None))
-    for path in (*_REMEMBERING, "prune.serviceAccountName", "prune.resources", "archive.s3"):
+    for path in (*_REMEMBERING, "prune.serviceAccountName", "prune.resources", "archive.s3", "storage.claimName"):
         effective.take(path, _first(policies, path))
     widest = sorted(policies, key=lambda policy: policy.spec.age_scope != "All")
     effective.take("ageScope", _first(widest, "ageScope"))

@@ -102,6 +102,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
+  # Whether the claim that a policy lends exists.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
   # Whether a pod's Job belongs to a CronJob.
   - apiGroups: [batch]
     resources: [jobs]

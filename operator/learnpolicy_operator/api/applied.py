@@ -25,6 +25,7 @@ class AppliedRecall(Model):
 
 
 class AppliedStorage(Model):
+    claim_name: str | None = None
     paths: list[str] | None = None
     store_paths: list[str] | None = None
     databases: list[Database] = []

@@ -102,6 +102,8 @@ class Database(Spec):
 class Storage(Spec):
     """Says where the data is, as the agent's container sees it. It never moves the data."""
 
+    claim_name: ObjectName | None = None
+    """A claim to mount in new pods, at each data directory that is on none. Removing it parts them from that data."""
     paths: Annotated[list[Directory], Field(max_length=16)] | None = None
     """Data directories. Default: PRAISONAI_HOME, workingDir plus .praisonai, and any mount that ends in .praisonai."""
     store_paths: Annotated[list[Directory], Field(max_length=16)] | None = None
@@ -242,6 +244,15 @@ class LearnPolicySpec(Settings):
     target_ref: TargetRef
 
 
+_NO_CLAIM = "storage.claimName names one workload's claim; set it in that workload's LearnPolicy"
+
+
+def _refuse_claims(schema: dict[str, Any]) -> None:
+    _add_spellings(schema)
+    for name, added in rules(("!has(self.storage) || !has(self.storage.claimName)", _NO_CLAIM)).items():
+        schema[name] += added
+
+
 class ClusterLearnPolicySpec(Settings):
     """Settings for every workload whose pods match. A LearnPolicy can tighten them and cannot loosen them."""
 
@@ -260,6 +271,14 @@ class ClusterLearnPolicySpec(Settings):
         ),
     ]
     """The labels of the pods to cover. It must not be empty."""
+
+    model_config = ConfigDict(json_schema_extra=_refuse_claims)
+
+    @model_validator(mode="after")
+    def _lends_no_claim(self) -> Self:
+        if self.storage and self.storage.claim_name:
+            raise ValueError(_NO_CLAIM)
+        return self
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:

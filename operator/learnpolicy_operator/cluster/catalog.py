@@ -13,7 +13,7 @@ from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, PO
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.ledger import ClusterHold, ControllerLedger
 from learnpolicy_operator.cluster.mirror import Mirror
-from learnpolicy_operator.cluster.workload import Key, digest
+from learnpolicy_operator.cluster.workload import Key, claim_family, digest
 from learnpolicy_operator.resolve import Effective, Policy, keep_for_tied, keep_in_doubt, resolve, resolve_audit
 
 DIRECTORY_CONFLICT = "shares a data directory with"
@@ -60,6 +60,10 @@ class StoredPolicy(Policy):
     def purge_days(self) -> int | None:
         """One that cannot be read may say anything, and so counts as keeping archives for good."""
         return 0 if self.invalid else super().purge_days
+
+    @property
+    def claim_name(self) -> str | None:
+        return self.spec.storage.claim_name if self.spec.storage else None
 
     @property
     def reference(self) -> Json:
@@ -116,10 +120,15 @@ class Namespace:
         return cls(metadata["name"], metadata.get("labels", {}), "deletionTimestamp" in metadata)
 
 
+def _policy_groups(policy: StoredPolicy) -> list[Any]:
+    lends = [(policy.namespace, claim_family(policy.claim_name))] if policy.claim_name else []
+    return [policy.target, policy.namespace, *lends]
+
+
 class Catalog:
     def __init__(self, installation: Installation) -> None:
         self.installation = installation
-        self.policies = Mirror(POLICIES, StoredPolicy.parse, lambda policy: [policy.target, policy.namespace])
+        self.policies = Mirror(POLICIES, StoredPolicy.parse, _policy_groups)
         self.cluster_policies = Mirror(CLUSTER_POLICIES, StoredPolicy.parse)
         self.namespaces = Mirror(NAMESPACES, Namespace.parse)
         self.ledger = ControllerLedger()

@@ -11,6 +11,8 @@ LIBRARY = f"/{LIBRARY_VOLUME}"
 POLICY_FILE = f"/{POLICY_VOLUME}/policy.json"
 SITE = f"{LIBRARY}/learnpolicy/bootstrap/site"
 INSTALLER = "learnpolicy-install"
+LENT_VOLUME = "learnpolicy-data"
+PREPARER = "learnpolicy-directories"
 IMAGE_USER = 65532
 
 _FLUSH = "PRAISONAI_PRE_COMPACTION_FLUSH"
@@ -93,4 +95,17 @@ def probe(agent: Json) -> Json:
         "volumeMounts": [{"name": LIBRARY_VOLUME, "mountPath": LIBRARY}],
         "resources": _resources_of(agent),
         "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def preparer(agent: Json, sub_paths: list[str]) -> Json:
+    """Makes the directories on a lent claim as the agent's user. The kubelet would make them as root."""
+    root = f"/{LENT_VOLUME}"
+    # The kubelet would expand $(NAME) in a command.
+    directories = [f"{root}/{path}".replace("$", "$$") for path in sub_paths]
+    container = {key: value for key, value in probe(agent).items() if key not in ("env", "envFrom")}
+    return container | {
+        "name": PREPARER,
+        "command": [f"{LIBRARY}/busybox", "mkdir", "-p", *directories],
+        "volumeMounts": [*container["volumeMounts"], {"name": LENT_VOLUME, "mountPath": root}],
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster.client import Json
-from learnpolicy_operator.cluster.injection import INSTALLER, POLICY_FILE, probe_name
+from learnpolicy_operator.cluster.injection import INSTALLER, LENT_VOLUME, POLICY_FILE, PREPARER, probe_name
 from learnpolicy_operator.cluster.kinds import workload_of
 from learnpolicy_operator.cluster.workload import Key, claim_names
 
@@ -50,6 +50,8 @@ class Pod:
     phase: str
     terminating: bool
     claims: frozenset[str]
+    lent: frozenset[tuple[str, str, str]]
+    """Each mount of a lent claim: the claim, the container and the directory."""
     pull_secrets: tuple[str, ...]
     watched: bool
     policy_file: str | None
@@ -82,7 +84,9 @@ class Pod:
         inits = {container["name"]: container for container in spec.get("initContainers") or ()}
         injected = [c["name"] for c in spec["containers"] if probe_name(c["name"]) in inits and _reads_policy(c)]
         states = {s["name"]: s for s in status.get("initContainerStatuses", []) + status.get("containerStatuses", [])}
-        ours = [states.get(name, {}) for name in (INSTALLER, *(probe_name(c["name"]) for c in spec["containers"]))]
+        ours = [
+            states.get(name, {}) for name in (INSTALLER, PREPARER, *(probe_name(c["name"]) for c in spec["containers"]))
+        ]
         ended = {name: s["state"]["terminated"] for name, s in states.items() if "terminated" in s.get("state", {})}
         first = ended.get(spec["containers"][0]["name"])
         owners = metadata.get("ownerReferences") or ()
@@ -102,6 +106,7 @@ class Pod:
             phase=status.get("phase", "Pending"),
             terminating="deletionTimestamp" in metadata,
             claims=frozenset(claim_names(spec).values()),
+            lent=_lent(spec),
             pull_secrets=tuple(s["name"] for s in spec.get("imagePullSecrets") or () if "name" in s),
             watched=ROLE_LABEL in metadata.get("labels", {}),
             policy_file=metadata.get("annotations", {}).get(POLICY_ANNOTATION),
@@ -114,6 +119,12 @@ class Pod:
             obstacle=_obstacle(status, states),
             ending=f"{first.get('reason', 'Error')} (exit code {first['exitCode']})" if first else None,
         )
+
+
+def _lent(spec: Json) -> frozenset[tuple[str, str, str]]:
+    claim = claim_names(spec).get(LENT_VOLUME, "")
+    mounts = ((c["name"], mount) for c in spec["containers"] for mount in c.get("volumeMounts") or ())
+    return frozenset((claim, name, mount["mountPath"]) for name, mount in mounts if mount["name"] == LENT_VOLUME)
 
 
 def _is_check(spec: Json) -> bool:

@@ -1,6 +1,6 @@
 """Finds an agent's data: which directories it is in, and which claims hold those."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import PurePosixPath
@@ -8,6 +8,7 @@ from posixpath import normpath
 
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.databases import Access, find_access, lasting_mounts
+from learnpolicy_operator.cluster.injection import LENT_VOLUME
 from learnpolicy_operator.cluster.workload import Workload, claim_family, claim_names, digest
 from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective
 
@@ -48,8 +49,8 @@ class Volume:
     store_paths: list[str] = field(default_factory=list)
     retired: bool = False
     """The workload has used it, and no longer mounts it."""
-    mounts: set[tuple[str, str]] = field(default_factory=set)
-    """The containers that mount it, each with the path."""
+    mounts: set[tuple[str, str, str]] = field(default_factory=set)
+    """The containers that mount it, each with the path there, and the path in the Job's mount."""
 
     @property
     def name(self) -> str:
@@ -76,6 +77,8 @@ class Storage:
     """Claims that do not exist or are not bound, and so hold nothing."""
     left_behind: list[str] = field(default_factory=list)
     """Why claims that the workload has used before cannot be visited."""
+    lent: set[tuple[str, str]] = field(default_factory=set)
+    """Each container and directory at which the webhook mounts storage.claimName."""
     databases: Access = field(default_factory=Access)
     unvisited: list[str] = field(default_factory=list)
     """What a workload that has only databases leaves to no Job."""
@@ -87,6 +90,8 @@ class Storage:
     @property
     def at_risk(self) -> str | None:
         """Why data may go when a pod does."""
+        if self.lent:
+            return f"{min(self.lent)[1]} is not on storage.claimName in a pod that started without it"
         if self.unclaimed:
             return f"{self.unclaimed[0]} is on no claim"
         return None if self.reached or self.unreachable else "no data directory is known to be on a claim"
@@ -122,6 +127,25 @@ def _default_paths(container: Json) -> list[str]:
     return [str(path) for path in paths if path.is_absolute()]
 
 
+def lent_mounts(container: Json, claimed: Collection[str], effective: Effective) -> list[Json]:
+    """Where storage.claimName goes. `claimed` names the pod's volumes that are claims.
+
+    Each directory has its own path on the claim too, so that adding or removing another moves no data.
+    """
+    if not effective.settings.storage.claim_name:
+        return []
+    covering = {path: _mount_covering(container, path) for path in data_paths(container, effective) if path.strip("/")}
+    bare = [path for path, m in covering.items() if m is None or m["name"] not in claimed or m["name"] == LENT_VOLUME]
+    return [{"name": LENT_VOLUME, "mountPath": path, "subPath": path.lstrip("/")} for path in sorted(bare)]
+
+
+def with_mounts(container: Json, mounts: list[Json]) -> list[Json]:
+    """The container's mounts and these. Two cannot have one path, so its own gives way."""
+    new = {mount["mountPath"]: mount for mount in mounts}
+    kept = [new.pop(normpath(mount["mountPath"]), mount) for mount in container.get("volumeMounts") or ()]
+    return [*kept, *new.values()]
+
+
 def find_storage(
     workload: Workload,
     template: Json,
@@ -133,10 +157,16 @@ def find_storage(
     storage = Storage()
     volumes: dict[tuple[str, str], Volume] = {}
     store_paths = [normpath(path) for path in effective.settings.storage.store_paths or ()]
+    claims = claim_names(template["spec"])
+    if name := effective.settings.storage.claim_name:
+        claims[LENT_VOLUME] = name
     for container in containers:
+        lent = lent_mounts(container, [*claims, *workload.claim_templates], effective)
+        storage.lent.update((container["name"], mount["mountPath"]) for mount in lent)
+        mounted = {"volumeMounts": with_mounts(container, lent)}
         for path, shared in [(p, False) for p in data_paths(container, effective)] + [(p, True) for p in store_paths]:
-            mount = _mount_covering(container, path)
-            named = _claims_behind(mount["name"], workload, template, family) if mount else None
+            mount = _mount_covering(mounted, path)
+            named = _claims_behind(mount["name"], workload, claims, family) if mount else None
             if mount is None or named is None:
                 storage.unclaimed.append(path)
                 continue
@@ -146,13 +176,15 @@ def find_storage(
             storage.reached.add(path)
             storage.awaited += [name for name, claim in named.items() if not (claim and claim.bound)]
             inside = str(PurePosixPath(path).relative_to(mount["mountPath"]))
+            sub_path = mount.get("subPath", "")
+            if mount in lent:  # A Job that mounted the subPath first would have the kubelet make it, as root.
+                sub_path, inside = "", normpath(f"{sub_path}/{inside}")
             for claim in named.values():
                 if claim and claim.bound:
-                    sub_path = mount.get("subPath", "")
                     volume = volumes.setdefault((claim.name, sub_path), Volume(claim, sub_path, container["name"]))
                     listed = volume.store_paths if shared else volume.paths
                     listed += [inside] * (inside not in listed)
-                    volume.mounts.add((container["name"], mount["mountPath"]))
+                    volume.mounts.add((container["name"], mount["mountPath"], mount["subPath"] if mount in lent else ""))
     storage.volumes = [volumes[key] for key in sorted(volumes)]
     storage.databases = find_access(containers, effective)
     if storage.databases.sources and not (storage.volumes or storage.awaited):
@@ -173,13 +205,13 @@ def _mount_covering(container: Json, path: str) -> Json | None:
 
 
 def _claims_behind(
-    volume: str, workload: Workload, template: Json, family: Callable[[str], list[Claim]]
+    volume: str, workload: Workload, claims: dict[str, str], family: Callable[[str], list[Claim]]
 ) -> dict[str, Claim | None] | None:
     if volume in workload.claim_templates:
         stem = f"{volume}-{workload.name}"
         # Every ordinal, so that claims left by a scale-down are still pruned and erased.
         claims = {claim.name: claim for claim in family(stem) if claim.name != stem and not claim.deleting}
         return {**claims} or {f"{stem}-0": None}
-    if name := claim_names(template["spec"]).get(volume):
+    if name := claims.get(volume):
         return {name: next((claim for claim in family(claim_family(name)) if claim.name == name), None)}
     return None

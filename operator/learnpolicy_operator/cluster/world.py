@@ -58,6 +58,10 @@ class Subject:
     def has_library(self, pod: Pod) -> bool:
         return bool(pod.injected) and self.container_names <= pod.injected
 
+    def has_mounts(self, pod: Pod) -> bool:
+        """Of storage.claimName."""
+        return all((self.effective.settings.storage.claim_name, *place) in pod.lent for place in self.storage.lent)
+
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
         found = self.storage.unreachable + self.storage.left_behind + self.storage.unvisited
@@ -140,10 +144,16 @@ class World(Catalog):
         keys = [key, *(part.key for part in self.workloads((_PARTS, key)))]
         return [pod for each in keys for pod in self.pods.group(each)]
 
+    def users_of(self, namespace: str, family: str) -> list[Workload]:
+        """The workloads that may mount a claim of this family, by their own spec or by a policy's claimName."""
+        lenders = self.policies.group((namespace, family))
+        return self.workloads((namespace, family)) + [each for p in lenders for each in self.workloads(p.target)]
+
     def neighbours(self, key: Key) -> list[Workload]:
         """Other workloads that may mount one of this one's claims."""
-        families = workload.claim_families if (workload := self.workload(key)) else ()
-        found = {other.key: other for family in families for other in self.workloads((key.namespace, family))}
+        families = set(workload.claim_families) if (workload := self.workload(key)) else set()
+        families.update(claim_family(policy.claim_name) for policy in self.policies.group(key) if policy.claim_name)
+        found = {other.key: other for family in families for other in self.users_of(key.namespace, family)}
         return [other for other in found.values() if other.key != key]
 
     def covering(self, key: Key) -> Coverage:
@@ -204,7 +214,7 @@ class World(Catalog):
             claim = self.claims.get(key.namespace, used.claim)
             if claim is None or claim.deleting or any(volume.name == name for volume in present):
                 continue
-            users = self.workloads((key.namespace, claim_family(claim.name)))
+            users = self.users_of(key.namespace, claim_family(claim.name))
             described = f"claim {claim.name}, which it has used before"
             if past.is_used_by_another(key, claim.name) or any(other.key != key for other in users):
                 storage.left_behind.append(f"{described} and another workload has used too; ask that one's policy")

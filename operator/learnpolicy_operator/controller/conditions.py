@@ -78,7 +78,7 @@ def no_volume(subject: Subject) -> Verdict:
     if storage.awaited:
         return Verdict("Unknown", "ClaimNotBound", f"Claim {storage.awaited[0]} does not exist or is not bound yet")
     if storage.unclaimed:
-        advice = "mount a claim there or set spec.storage.paths"
+        advice = "mount a claim there, lend one with spec.storage.claimName, or set spec.storage.paths"
         return Verdict("False", "NoVolume", f"{target} has no claim at {storage.unclaimed[0]}; {advice}")
     if storage.unreachable:
         return Verdict("False", "NoVolume", f"{storage.unreachable[0]}; use subPath")

@@ -118,7 +118,7 @@ def _seen_from(subject: Subject, volume: Volume, name: str, source: DatabaseSour
     container = next(each for each in subject.containers if each["name"] == name)
     mounts: dict[str, str | None] = {mount["mountPath"]: None for mount in container.get("volumeMounts") or ()}
     for each in (*subject.storage.volumes, volume):
-        mounts |= {path: MOUNT if each is volume else "" for user, path in each.mounts if user == name}
+        mounts |= {path: normpath(f"{MOUNT}/{inside}") if each is volume else "" for user, path, inside in each.mounts if user == name}
     return source.model_copy(update={"mounts": mounts, "working_directory": container.get("workingDir")})
 
 

@@ -99,6 +99,9 @@ def _obstacle(context: Context, request: StoredRequest, subject: Subject, pods: 
         context.again_in(5)
         message = f"Pod {min(lacking)} lacks the library and could undo this from its cache; restart the workload"
         return Verdict("False", "PodsNotInjected", message)
+    if lacking := [pod.name for pod in pods if not subject.has_mounts(pod)]:
+        message = f"Pod {min(lacking)} lacks the mount of storage.claimName, so no Job reaches its data; replace it"
+        return Verdict("False", "PodsNotInjected", message)
     return None
 
 

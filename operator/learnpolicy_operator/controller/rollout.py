@@ -11,7 +11,7 @@ from learnpolicy_operator.cluster.ledger import Block, Rollout
 from learnpolicy_operator.cluster.pod import Fault, Pod
 from learnpolicy_operator.cluster.workload import Key, Workload
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import checks, launch, rehearsal
+from learnpolicy_operator.controller import checks, launch, lending, rehearsal
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -44,7 +44,7 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     """The Injected condition, after doing whatever is due towards it."""
     hand_policy_to(context, pods, subject.policy_file)
     pods = [pod for pod in pods if not pod.terminating]
-    lacking = [pod for pod in pods if not subject.has_library(pod)]
+    lacking = [pod for pod in pods if not (subject.has_library(pod) and subject.has_mounts(pod))]
     fingerprint = checks.fingerprint(context, subject)
     state = context.world.ledger.rollouts.get(str(subject.key))
     if state is None or state.fingerprint != fingerprint:
@@ -64,6 +64,8 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     if state.block and (verdict := _while_blocked(context, subject, workload, state, pods, faulty)):
         return verdict
 
+    if unfit := lending.fault(context.world, subject):
+        return unfit
     if lacking:
         return _replace(context, subject, workload, state, pods, lacking)
     if waiting := [pod for pod in pods if not pod.installed]:
@@ -148,7 +150,9 @@ def _replace(
     context: Context, subject: Subject, workload: Workload, state: Rollout, pods: Sequence[Pod], lacking: Sequence[Pod]
 ) -> Verdict:
     target = workload.key.described
-    missing = f"{len(lacking)} of {len(pods)} pods lack the library, such as {min(pod.name for pod in lacking)}"
+    claim = subject.effective.settings.storage.claim_name
+    what = "the library" if all(map(subject.has_mounts, lacking)) else f"the mount of claim {claim}"
+    missing = f"{len(lacking)} of {len(pods)} pods lack {what}, such as {min(pod.name for pod in lacking)}"
     by_hand = f"kubectl rollout restart -n {workload.key.namespace} {workload.key.kind.lower()}/{workload.name}"
     context.again_in(60)  # Such pods do not have our label, so no event tells of them.
     if not WORKLOAD_KINDS[workload.key.kind].restarts:

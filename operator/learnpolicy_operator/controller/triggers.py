@@ -66,7 +66,7 @@ class Triggers:
         self._workloads(namespace.name)
 
     def _claim(self, claim: Claim) -> None:
-        for workload in self._world.workloads((claim.namespace, claim_family(claim.name))):
+        for workload in self._world.users_of(claim.namespace, claim_family(claim.name)):
             self._workload(workload.key)
 
     def _pod(self, pod: Pod) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.catalog import Catalog
-from learnpolicy_operator.cluster.client import Json, Kube
-from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
+from learnpolicy_operator.cluster.client import CLAIMS, Json, Kube
+from learnpolicy_operator.cluster.injection import LENT_VOLUME, LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, whole_of, workload_of
-from learnpolicy_operator.cluster.workload import Key, agent_containers
+from learnpolicy_operator.cluster.storage import lent_mounts, with_mounts
+from learnpolicy_operator.cluster.workload import Key, agent_containers, claim_names
 from learnpolicy_operator.cluster.world import policy_file
 from learnpolicy_operator.resolve import Effective
 
@@ -49,10 +50,16 @@ async def admit(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> list
     # Telling a conflict over a directory takes every workload and claim, so the controller's word is taken.
     barred = [policy.uid for policy in catalog.policies.group(key) if policy.reports_directory_conflict]
     lane = catalog.coverage(key, pod["metadata"].get("labels") or {}, barred).enforced
-    return list(inject(pod, lane.effective, catalog.installation)) if lane else []
+    if lane is None:
+        return []
+    claim = lane.effective.settings.storage.claim_name
+    # A pod with a claim that does not exist would never start.
+    found = await asyncio.to_thread(kube.get, CLAIMS, namespace, claim) if claim else None
+    usable = bool(found and "deletionTimestamp" not in found["metadata"])
+    return list(inject(pod, lane.effective, catalog.installation, claim if usable else None))
 
 
-def inject(pod: Json, effective: Effective, installation: Installation) -> Iterator[Json]:
+def inject(pod: Json, effective: Effective, installation: Installation, claim: str | None = None) -> Iterator[Json]:
     metadata, spec = pod["metadata"], pod["spec"]
     agents, _ = agent_containers(pod, effective)
     if not agents:
@@ -62,10 +69,14 @@ def inject(pod: Json, effective: Effective, installation: Installation) -> Itera
     ours = {POLICY_ANNOTATION: policy_file(effective, agents), _EVICTABLE: ",".join(evictable)}
     yield from _set("/metadata", metadata, "annotations", annotations | ours)
     yield from _set("/metadata", metadata, "labels", (metadata.get("labels") or {}) | {ROLE_LABEL: "agent"})
-    yield from _set("/spec", spec, "volumes", _with(spec.get("volumes"), _VOLUMES))
+    lent = {agent["name"]: lent_mounts(agent, claim_names(spec), effective) if claim else [] for agent in agents}
+    sub_paths = sorted({mount["subPath"] for mounts in lent.values() for mount in mounts})
+    volume = [{"name": LENT_VOLUME, "persistentVolumeClaim": {"claimName": claim}}] if sub_paths else []
+    yield from _set("/spec", spec, "volumes", _with(spec.get("volumes"), _VOLUMES + volume))
 
     present = {container["name"]: container for container in spec.get("initContainers") or ()}
     wanted = [injection.installer(installation, spec, agents[0]), *map(injection.probe, agents)]
+    wanted += [injection.preparer(agents[0], sub_paths)] if sub_paths else []
     # One that is there is kept: a probe made now would record our own variables as the originals.
     missing = [new for new in wanted if present.get(new["name"], {}).get("command") != new["command"]]
     yield from _set("/spec", spec, "initContainers", _with(spec.get("initContainers"), missing))
@@ -75,7 +86,8 @@ def inject(pod: Json, effective: Effective, installation: Installation) -> Itera
         if any(container is agent for agent in agents):
             path = f"/spec/containers/{index}"
             yield from _set(path, container, "env", _with(container.get("env"), _variables(container, flush)))
-            yield from _set(path, container, "volumeMounts", _with(container.get("volumeMounts"), _MOUNTS))
+            mounts = with_mounts(container, lent[container["name"]])
+            yield from _set(path, container, "volumeMounts", _with(mounts, _MOUNTS))
 
 
 def _variables(container: Json, flush: dict[str, str]) -> list[Json]:

@@ -381,6 +381,12 @@ spec:
               storage:
                 description: Says where the data is, as the agent's container sees it. It never moves the data.
                 properties:
+                  claimName:
+                    description: A claim to mount in new pods, at each data directory that is on none. Removing it parts them
+                      from that data.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
                   databases:
                     description: Databases that hold conversations or memory. Listing one puts it under maxAgeDays, whatever
                       ageScope says.
@@ -452,6 +458,8 @@ spec:
               rule: '!(has(self.max_entries) && has(self.maxEntries))'
             - message: set retentionDays or retention_days, not both
               rule: '!(has(self.retention_days) && has(self.retentionDays))'
+            - message: storage.claimName names one workload's claim; set it in that workload's LearnPolicy
+              rule: '!has(self.storage) || !has(self.storage.claimName)'
           status:
             description: What was observed of all matching workloads.
             properties:

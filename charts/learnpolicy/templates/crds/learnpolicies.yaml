@@ -283,6 +283,12 @@ spec:
               storage:
                 description: Says where the data is, as the agent's container sees it. It never moves the data.
                 properties:
+                  claimName:
+                    description: A claim to mount in new pods, at each data directory that is on none. Removing it parts them
+                      from that data.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
                   databases:
                     description: Databases that hold conversations or memory. Listing one puts it under maxAgeDays, whatever
                       ageScope says.
