@@ -565,6 +565,9 @@ spec:
               revision:
                 description: Changes whenever a setting does. Reports and receipts carry it.
                 type: string
+              sharesDirectoryWith:
+                description: The older LearnPolicy, of another workload, that rules one of this one's data directories.
+                type: string
             type: object
         required:
         - spec

@@ -54,8 +54,13 @@ class Policy:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
 
     @property
-    def seniority(self) -> tuple[str, str]:
-        return self.created, self.name
+    def is_in_force(self) -> bool:
+        return False
+
+    @property
+    def seniority(self) -> tuple[str, bool, str]:
+        """Creation times are in whole seconds. Of two from one second, the one that already rules goes on ruling."""
+        return self.created, not self.is_in_force, self.name
 
     @property
     def enforces(self) -> bool:

@@ -12,11 +12,12 @@ import prometheus_client
 from aiohttp import web
 
 from learnpolicy_operator.api.base import GROUP
-from learnpolicy_operator.cluster.client import PAGE_SIZE, Json, Resource
+from learnpolicy_operator.cluster.client import PAGE_SIZE, ApiError, Json, Kube, Resource
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.mirror import Mirror
 
 RELIST_SECONDS = 300
+_ASK_AGAIN_SECONDS = 2
 Deliver = Callable[[Mirror[Any], Json, bool], None]
 
 
@@ -59,6 +60,17 @@ def watching(mirrors: Sequence[Mirror[Any]], deliver: Deliver) -> tuple[kopf.Ope
     for resource in {mirror.resource for mirror in mirrors}:
         watch(resource)
     return registry, settings
+
+
+async def until_served(kube: Kube, mirrors: Sequence[Mirror[Any]]) -> None:
+    """kopf looks for its resources once, and would never watch one whose CRD came later."""
+    for mirror in mirrors:
+        while True:
+            with contextlib.suppress(ApiError):
+                if await asyncio.to_thread(kube.serves, mirror.resource):
+                    break
+            logging.getLogger(__name__).warning("Waiting for the API server to serve %s", mirror.resource.plural)
+            await asyncio.sleep(_ASK_AGAIN_SECONDS)
 
 
 async def operate(registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:

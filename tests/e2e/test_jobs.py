@@ -168,8 +168,9 @@ def test_mistakes_become_conditions_that_say_what_to_do(ns):
     assert "some of: agent" in ns.condition("LearnPolicy", "support", "Ready", "False", "ContainerNotFound")["message"]
     ns.policy(prune={"suspend": True})
     ns.policy("typo")
-    ns.policy("twin")
+    # Before the twin, so that it is the older of the two whether or not they are made in the same second.
     ns.policy("the-second", targetRef={"kind": "Deployment", "name": "support"})
+    ns.policy("twin")
     assert "fix spec.targetRef" in ns.condition("LearnPolicy", "typo", "Ready", "False", "TargetNotFound")["message"]
     assert "shares a data directory" in ns.condition("LearnPolicy", "twin", "Ready", "False", "Conflict")["message"]
     assert "support rules" in ns.condition("LearnPolicy", "the-second", "Ready", "False", "Conflict")["message"]

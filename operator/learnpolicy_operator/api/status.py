@@ -118,6 +118,8 @@ class LearnPolicyStatus(Status):
     """The value of the learnpolicy.dev/prune-requested annotation, once its runs have finished."""
     out_of_reach: list[str] | None = None
     """Data that Jobs cannot prune, purge or erase."""
+    shares_directory_with: str | None = None
+    """The older LearnPolicy, of another workload, that rules one of this one's data directories."""
 
 
 class Failure(Model):

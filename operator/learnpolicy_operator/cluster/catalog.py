@@ -16,7 +16,6 @@ from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key, claim_family, digest
 from learnpolicy_operator.resolve import Effective, Policy, keep_for_tied, keep_in_doubt, resolve, resolve_audit
 
-DIRECTORY_CONFLICT = "shares a data directory with"
 _SCOPE = ("targetRef", "selector", "namespaceSelector", "legalHold")
 
 
@@ -76,8 +75,11 @@ class StoredPolicy(Policy):
 
     @property
     def reports_directory_conflict(self) -> bool:
-        conditions = self.status.get("conditions", ())
-        return any(c["reason"] == "Conflict" and DIRECTORY_CONFLICT in c["message"] for c in conditions)
+        return "sharesDirectoryWith" in self.status
+
+    @property
+    def is_in_force(self) -> bool:
+        return "revision" in self.status
 
 
 @dataclass(frozen=True)

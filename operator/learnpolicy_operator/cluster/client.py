@@ -79,6 +79,11 @@ class Kube:
     def get(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
         return self._unless_absent("GET", resource.path(namespace, name))
 
+    def serves(self, resource: Resource) -> bool:
+        """Whether discovery lists it, which may be a moment after it can be read."""
+        version = self._unless_absent("GET", resource.path(None).rpartition("/")[0]) or {}
+        return any(each["name"] == resource.plural for each in version.get("resources", ()))
+
     def pages(self, resource: Resource, namespace: str | None, labels: str = "", fields: str = "") -> Iterator[Json]:
         query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
         while True:

@@ -1,11 +1,13 @@
 """A copy in memory of one resource, fed by a watch, by lists and by our own writes, in any order."""
 
+import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from learnpolicy_operator.cluster.client import Json, Kube, Resource
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 Name = tuple[str | None, str]
 
@@ -34,6 +36,8 @@ class Mirror(Generic[T]):
         self._items: dict[Name, tuple[int, T | None]] = {}
         self._groups: dict[Hashable, dict[Name, T]] = {}
         self._listed_at = 0
+        self.unreadable: set[Name] = set()
+        """Objects that exist and could not be parsed. They count as absent."""
 
     def __iter__(self) -> Iterator[T]:
         return iter([item for _, item in self._items.values() if item is not None])
@@ -49,7 +53,20 @@ class Mirror(Generic[T]):
             return
         name, version = _identify(body)
         if version > self._items.get(name, (self._listed_at, None))[0]:
-            self._set(name, version, None if deleted else self._parse(body))
+            self.unreadable.discard(name)
+            self._set(name, version, None if deleted else self._read(body))
+
+    def _read(self, body: Json) -> T | None:
+        name = _identify(body)[0]
+        try:
+            item = self._parse(body)
+        except Exception as error:
+            # Not the error's own words, which may quote a user id.
+            log.error("Skipping %s %s/%s, which cannot be read (%s)", self.resource.kind, *name, type(error).__name__)
+            self.unreadable.add(name)
+            return None
+        self.unreadable.discard(name)
+        return item
 
     def fetch(self, kube: Kube, namespace: str | None = None) -> Listing[T]:
         items, version = {}, 0
@@ -58,7 +75,7 @@ class Mirror(Generic[T]):
             for body in page["items"]:
                 name, item_version = _identify(body)
                 known = self._items.get(name)
-                items[name] = known if known and known[0] == item_version else (item_version, self._parse(body))
+                items[name] = known if known and known[0] == item_version else (item_version, self._read(body))
         return Listing(version, items)
 
     def replace(self, listing: Listing[T]) -> None:
@@ -73,6 +90,7 @@ class Mirror(Generic[T]):
             if name not in listing.items:
                 self._set(name, listing.version, None)
                 del self._items[name]
+                self.unreadable.discard(name)
         self._listed_at = listing.version
 
     def _set(self, name: Name, version: int, item: T | None) -> None:

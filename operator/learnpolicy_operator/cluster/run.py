@@ -57,6 +57,8 @@ class LaunchedJob:
     output: str | None
     """Copied from its pods, which may be collected before the Job is."""
     forged: bool = False
+    image: str = ""
+    """Ours, at the time."""
 
     @property
     def active(self) -> bool:
@@ -95,6 +97,7 @@ class LaunchedJob:
             purpose = Purpose.model_validate_json(annotations.get(RUN_ANNOTATION, ""))
         except ValidationError:
             purpose, forged = Purpose(action="prune"), True
+        pod = body["spec"]["template"]["spec"]
         ends = {c["type"]: c for c in body.get("status", {}).get("conditions", ()) if c["status"] == "True"}
         end = ends.get("Complete") or ends.get("Failed")
         return cls(
@@ -109,6 +112,7 @@ class LaunchedJob:
             failure=ends["Failed"].get("reason", "Failed") if "Failed" in ends else None,
             output=annotations.get(RESULT_ANNOTATION),
             forged=forged,
+            image=(pod.get("initContainers") or pod["containers"])[0]["image"],
         )
 
 

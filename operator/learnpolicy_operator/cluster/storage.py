@@ -184,7 +184,9 @@ def find_storage(
                     volume = volumes.setdefault((claim.name, sub_path), Volume(claim, sub_path, container["name"]))
                     listed = volume.store_paths if shared else volume.paths
                     listed += [inside] * (inside not in listed)
-                    volume.mounts.add((container["name"], mount["mountPath"], mount["subPath"] if mount in lent else ""))
+                    volume.mounts.add(
+                        (container["name"], mount["mountPath"], mount["subPath"] if mount in lent else "")
+                    )
     storage.volumes = [volumes[key] for key in sorted(volumes)]
     storage.databases = find_access(containers, effective)
     if storage.databases.sources and not (storage.volumes or storage.awaited):
@@ -210,8 +212,8 @@ def _claims_behind(
     if volume in workload.claim_templates:
         stem = f"{volume}-{workload.name}"
         # Every ordinal, so that claims left by a scale-down are still pruned and erased.
-        claims = {claim.name: claim for claim in family(stem) if claim.name != stem and not claim.deleting}
-        return {**claims} or {f"{stem}-0": None}
+        made = {claim.name: claim for claim in family(stem) if claim.name != stem and not claim.deleting}
+        return {**made} or {f"{stem}-0": None}
     if name := claims.get(volume):
         return {name: next((claim for claim in family(claim_family(name)) if claim.name == name), None)}
     return None

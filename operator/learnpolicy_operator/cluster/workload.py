@@ -30,6 +30,11 @@ class Key(NamedTuple):
         return "/".join(self)
 
     @property
+    def may_be_cut(self) -> bool:
+        """Whether the workload's own name may be longer than `name`."""
+        return len(self.name) == _NAME_IN_REPLICA_SET
+
+    @property
     def described(self) -> str:
         return f"{self.kind} {self.name}"
 

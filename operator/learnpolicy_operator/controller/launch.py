@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, POLICIES, Json
-from learnpolicy_operator.cluster.injection import IMAGE_USER
-from learnpolicy_operator.cluster.pod import Identity, Pod
+from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key
@@ -39,7 +38,7 @@ def launch(
             context.again_in(_LOOK_AGAIN_SECONDS)
             advice = "no Job can mount it until the workload is scaled to zero; use a ReadWriteOnce claim"
             return Verdict("False", "VolumeInUse", f"Claim {claim.name} is ReadWriteOncePod and in use, so {advice}")
-    identity = checks.identity(context, subject, volume.container, pods) if claim else Identity(IMAGE_USER, IMAGE_USER)
+    identity = checks.identity(context, subject, volume.container, pods) if claim else None
     if isinstance(identity, Verdict):
         return identity
     if not places.ask(context, urgent=task.action == "erase" or _places_a_hold(context, subject, purpose)):
@@ -99,12 +98,16 @@ def policies_are_current(context: Context, key: Key | None) -> bool:
         live += kube.each(POLICIES, key.namespace)
         known += world.policies.group(key.namespace)
     elif key:
-        bodies = kube.each(POLICIES, key.namespace, fields=f"spec.targetRef.name={key.name}")
-        live += [body for body in bodies if body["spec"]["targetRef"]["kind"] == key.kind]
+        bodies = kube.each(POLICIES, key.namespace, fields="" if key.may_be_cut else f"spec.targetRef.name={key.name}")
+        live += [body for body in bodies if Key.of(key.namespace, **body["spec"]["targetRef"]) == key]
         known += world.policies.group(key)
     versions = {(body["metadata"]["uid"], body["metadata"]["generation"]) for body in live}
     if versions == {(policy.uid, policy.generation) for policy in known}:
         return True
+    unreadable = world.policies.unreadable | world.cluster_policies.unreadable
+    if any((body["metadata"].get("namespace"), body["metadata"]["name"]) in unreadable for body in live):
+        context.again_in(_LOOK_AGAIN_SECONDS)  # It may have a hold, and no list would make it readable.
+        return False
     context.agenda.add(RELIST, context.now)
     context.again_in(1)
     return False

@@ -10,7 +10,7 @@ from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, Request, Task, earlier_variable
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.client import Json
-from learnpolicy_operator.cluster.injection import IMAGE_USER, LIBRARY_VOLUME, RESTRICTED
+from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, RESTRICTED
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.run import Purpose, TaskAction
@@ -28,7 +28,6 @@ CHECK_SECONDS = 600
 # A mesh's sidecar would never end, and so neither would the Job.
 _NO_MESH = {"sidecar.istio.io/inject": "false", "kuma.io/sidecar-injection": "disabled"}
 _NO_MESH_ANNOTATIONS = {"linkerd.io/inject": "disabled", "consul.hashicorp.com/connect-inject": "false"}
-_NOBODY = Identity(IMAGE_USER, IMAGE_USER)
 
 
 def job(purpose: Purpose, owners: Sequence[Json], pod: Json, deadline: int, retries: int = RETRIES) -> Json:
@@ -118,11 +117,17 @@ def _seen_from(subject: Subject, volume: Volume, name: str, source: DatabaseSour
     container = next(each for each in subject.containers if each["name"] == name)
     mounts: dict[str, str | None] = {mount["mountPath"]: None for mount in container.get("volumeMounts") or ()}
     for each in (*subject.storage.volumes, volume):
-        mounts |= {path: normpath(f"{MOUNT}/{inside}") if each is volume else "" for user, path, inside in each.mounts if user == name}
+        mounts |= {
+            path: normpath(f"{MOUNT}/{inside}") if each is volume else ""
+            for user, path, inside in each.mounts
+            if user == name
+        }
     return source.model_copy(update={"mounts": mounts, "working_directory": container.get("workingDir")})
 
 
-def volume_pod(installation: Installation, subject: Subject, volume: Volume, identity: Identity, task: Task) -> Json:
+def volume_pod(
+    installation: Installation, subject: Subject, volume: Volume, identity: Identity | None, task: Task
+) -> Json:
     """Has the agent's user and groups. It never has an fsGroup, which would make the kubelet change the files."""
     pod = bucket_pod(installation, subject.effective, task, identity)
     (container,), databases = pod["containers"], subject.storage.databases
@@ -130,7 +135,7 @@ def volume_pod(installation: Installation, subject: Subject, volume: Volume, ide
     if env_from := databases.env_from + databases.other_env_from * (task.action == "erase"):
         container["envFrom"] = env_from
     pod["enableServiceLinks"] = databases.service_links
-    if volume.claim is None:
+    if volume.claim is None or identity is None:
         return pod
     agent = next(container for container in subject.containers if container["name"] == volume.container)
     theirs = (subject.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
@@ -145,7 +150,7 @@ def volume_pod(installation: Installation, subject: Subject, volume: Volume, ide
     return pod
 
 
-def bucket_pod(installation: Installation, effective: Effective, task: Task, identity: Identity = _NOBODY) -> Json:
+def bucket_pod(installation: Installation, effective: Effective, task: Task, identity: Identity | None = None) -> Json:
     # The kubelet would expand $(NAME) in a user's text, perhaps to a credential.
     env: list[Json] = [
         {"name": TASK_VARIABLE, "value": task.model_dump_json(exclude_none=True).replace("$", r"\u0024")}
@@ -172,13 +177,19 @@ def bucket_pod(installation: Installation, effective: Effective, task: Task, ide
         "containers": [container],
         "volumes": volumes,
         "serviceAccountName": effective.settings.prune.service_account_name or "default",
-        "securityContext": {
-            "runAsUser": identity.user,
-            "runAsGroup": identity.group,
-            "supplementalGroups": sorted(set(identity.groups) - {identity.group}),
-            "runAsNonRoot": identity.user != 0,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}} | _run_as(identity),
+    }
+
+
+def _run_as(identity: Identity | None) -> Json:
+    """With no volume any user will do: the image's, or the one that OpenShift assigns, which refuses any other."""
+    if identity is None:
+        return {"runAsNonRoot": True}
+    return {
+        "runAsUser": identity.user,
+        "runAsGroup": identity.group,
+        "supplementalGroups": sorted(set(identity.groups) - {identity.group}),
+        "runAsNonRoot": identity.user != 0,
     }
 
 

@@ -1,7 +1,7 @@
 """Carries out LearnErasures and LearnRestores: one Job for each volume, one after another."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.request import Phase
 from learnpolicy_operator.api.result import Result
@@ -120,7 +120,7 @@ def _work_on(
             runs.remove(context, [last])
         return runs.progress(context, last)
     if last and last.result and last.finished:
-        setback = _setback(request, last.result)
+        setback = _setback(request, last.result, last.finished + RETRY_AFTER)
         if setback is None:
             return None
         if last.purpose.revision == revision and context.now < last.finished + RETRY_AFTER:
@@ -140,10 +140,12 @@ def _work_on(
     return launch.launch(context, subject, volume, pods, purpose, task, [request.reference])
 
 
-def _setback(request: StoredRequest, result: Result) -> Verdict | None:
+def _setback(request: StoredRequest, result: Result, retry_at: datetime) -> Verdict | None:
     if result.problems:
         return Verdict(
-            "False", result.problems[0].reason, f"{result.problems[0].message}. It is tried again every 5 min"
+            "False",
+            result.problems[0].reason,
+            f"{result.problems[0].message}. It is tried again at {retry_at:%Y-%m-%dT%H:%M:%SZ}",
         )
     if result.held and request.action == "erase" and not result.already_done:
         advice = "apply a policy of the kind and name that the marker gives, with legalHold: false"

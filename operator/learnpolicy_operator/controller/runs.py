@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
@@ -18,6 +19,7 @@ from learnpolicy_operator.controller.observation import Verdict
 # How long a Job may take to get a running pod before its Events are looked at.
 _SUSPECT_SECONDS = 5
 _REFUSED_SECONDS = 30
+_PULL_FOR = timedelta(minutes=5)
 
 
 def start(context: Context, namespace: str, job: Json) -> Verdict:
@@ -73,6 +75,12 @@ def progress(context: Context, run: LaunchedJob) -> Verdict:
         fault = next((pod.our_fault or pod.obstacle for pod in pods), None)
         if not fault and age >= _SUSPECT_SECONDS:
             fault = _warned_of(context, run.namespace, pods[0].uid if pods else run.uid)
+    if fault and fault.reason == "ImagePullFailed":
+        # A Job's image and pull secrets cannot be changed, so only a new Job gains from their being put right.
+        replaced_at = run.created + _PULL_FOR
+        if run.image != context.installation.image or context.now >= replaced_at:
+            remove(context, [run])
+        fault = fault._replace(message=f"{fault.message}. It is replaced by {replaced_at:%Y-%m-%dT%H:%M:%SZ}")
     if fault:
         return Verdict("False", fault.reason, f"Job {run.name} cannot start: {fault.message}")
     return Verdict("Unknown", "Running", f"Job {run.name} is running")

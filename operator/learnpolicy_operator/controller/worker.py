@@ -48,11 +48,11 @@ class Worker:
 
     def run(self) -> NoReturn:
         while not self.ready:
+            self._heartbeat = time.monotonic()
             try:
                 self._start()
             except ApiError as error:
                 log.warning("Waiting for the API server: %s", error)
-                self._heartbeat = time.monotonic()
                 time.sleep(2)
         while True:
             self.step()

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting
-from learnpolicy_operator.cluster.catalog import DIRECTORY_CONFLICT, Coverage, StoredPolicy
+from learnpolicy_operator.cluster.catalog import Coverage, StoredPolicy
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import summarize
 from learnpolicy_operator.cluster.workload import Key, Workload
@@ -93,6 +93,10 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         ),
         "Archived": conditions.archived(subject, pruning.pending, last),
     }
+    for name in ("Pruned", "Archived") if pruning.next_time and not pruning.pending else ():
+        if parts[name].status == "False" and not all(run.succeeded for run in last):
+            outlook = f"The next run is at {pruning.next_time:%Y-%m-%dT%H:%M:%SZ}; `learnpolicy prune` starts one now"
+            parts[name] = parts[name]._replace(message=f"{parts[name].message}. {outlook}")
     if loss := conditions.recent_loss(last, context.now):
         context.again_at(loss + conditions.LOSS_SHOWN_FOR)
     flushing = conditions.flushing(subject, last, loss=loss)
@@ -134,6 +138,9 @@ def _never_reached_the_bucket(result: Result) -> bool:
 
 
 def _injected(context: Context, subject: Subject, pods: Sequence[Pod]) -> Verdict:
+    if (subject.key.namespace, subject.key.name) in context.world.kinds[subject.key.kind].unreadable:
+        advice = "look for a field that is left out, such as a claim template's name"
+        return Verdict("False", "TargetUnreadable", f"{subject.key.described} cannot be read, and is skipped; {advice}")
     if subject.workload is None:
         return conditions.target_not_found(subject)
     if not subject.containers:
@@ -164,6 +171,7 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
     seen = next((each for each in observations if any(p.uid == policy.uid for p in each.lane.policies)), None)
     if seen is None:
         verdicts = {"Ready": _not_in_force(context, policy, coverage)}
+        document.shares_directory_with = rival.name if (rival := context.world.directory_rival(policy)) else None
     else:
         effective, verdicts = seen.lane.effective, seen.conditions
         explained = effective.explained()
@@ -197,7 +205,9 @@ def _not_in_force(context: Context, policy: StoredPolicy, coverage: Coverage) ->
     if context.installation.excludes(policy.target.namespace):
         return Verdict("False", "NamespaceExcluded", "The operator leaves this namespace alone; move the workload")
     if rival := context.world.directory_rival(policy):
-        cause = f"{policy.target.described} {DIRECTORY_CONFLICT} the target of the older LearnPolicy {rival.name}"
+        cause = (
+            f"{policy.target.described} shares a data directory with the target of the older LearnPolicy {rival.name}"
+        )
         return Verdict("False", "Conflict", f"{cause}; give each workload a directory of its own")
     ruler = coverage.ruling.name if coverage.ruling else "another"
     return Verdict("False", "Conflict", f"The older LearnPolicy {ruler} rules {policy.target.described}; delete one")

@@ -59,6 +59,7 @@ async def main() -> None:
         installation, alive=lambda: refreshing is None or not refreshing.done(), ready=lambda: server.ready
     ):
         # kopf would answer before its watches have listed anything, and admit pods with no policy.
+        await serve.until_served(kube, catalog.mirrors)
         await _until_answered(relist)
         await _until_answered(poll)
         refreshing = asyncio.create_task(refresh())
