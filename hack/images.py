@@ -101,9 +101,9 @@ CMD ["sleep", "2147483647"]
     return build("busybox", {"Dockerfile": dockerfile, "bin/busybox": Path(shutil.which("busybox")).read_bytes()})
 
 
-def operator() -> str:
+def operator(root: Path = ROOT) -> str:
     patterns = ("Dockerfile", "requirements/operator.txt", "lib/learnpolicy/**/*", "operator/learnpolicy_operator/**/*")
-    return build("learnpolicy", snapshot(ROOT, *patterns), BASE=python_base(), BUSYBOX=busybox())
+    return build("learnpolicy", snapshot(root, *patterns), BASE=python_base(), BUSYBOX=busybox())
 
 
 @cache

@@ -12,6 +12,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade test builds an earlier commit.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 from hack.cluster.base import Cluster
 from hack.images import snapshot
@@ -20,8 +21,8 @@ class Release:
     name = "learnpolicy"
     namespace = "learnpolicy-system"
 
-    def __init__(self, cluster: Cluster, image: str):
-        self.cluster, self.image = cluster, image
+    def __init__(self, cluster: Cluster, image: str, chart: Path = CHART):
+        self.cluster, self.image, self.chart = cluster, image, chart
         repository, tag = image.rsplit(":", 1)
         self.values = {
             "image": {"repository": repository, "tag": tag, "pullPolicy": "IfNotPresent"},
@@ -65,8 +66,10 @@ class Release:
 
     def _helm(self, *action: str, **extra) -> str:
         values = json.dumps(merged(self.values, extra))
-        return self.cluster.helm(*action, self.name, CHART, f"--namespace={self.namespace}", "--values=-", input=values)
+        return self.cluster.helm(
+            *action, self.name, self.chart, f"--namespace={self.namespace}", "--values=-", input=values
+        )
 
     def _fingerprint(self, extra: dict) -> str:
-        chart = sorted(snapshot(CHART, "**/*").items())
+        chart = sorted(snapshot(self.chart, "**/*").items())
         return hashlib.sha256(repr((chart, merged(self.values, extra))).encode()).hexdigest()
