@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from learnpolicy_operator.api.base import GROUP, Model
-from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, ROLE_LABEL, RUN_ANNOTATION
+from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, ROLE_LABEL, RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.client import Json
@@ -119,7 +119,7 @@ class LaunchedJob:
 def claims_to_be_ours(job: Json) -> bool:
     metadata = job["metadata"]
     owned = any(owner["apiVersion"].startswith(f"{GROUP}/") for owner in metadata.get("ownerReferences", ()))
-    return owned and ROLE_LABEL in metadata.get("labels", {})
+    return (owned or SEAL_ANNOTATION in metadata.get("annotations", {})) and ROLE_LABEL in metadata.get("labels", {})
 
 
 def parse_result(text: str | None) -> Result | None:

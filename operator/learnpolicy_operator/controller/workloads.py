@@ -58,8 +58,8 @@ def _collect(context: Context, key: Key, coverage: Coverage) -> None:
     own = [r for r in context.world.runs.group(key) if r.purpose.action in ("check", "prune") and r.namespace == key[0]]
     owners = {lane.name: {policy.uid: policy for policy in lane.policies} for lane in coverage.lanes}
     believed = [run for run in own if run.owners & owners.get(run.purpose.lane, {}).keys()]
-    known = {policy.uid for policy in (*context.world.policies.group(key), *context.world.cluster_policies)}
-    runs.remove(context, [run for run in own if run not in believed and run.owners & known])
+    # Not left to the garbage collector: it may lag, and it spares the Jobs of a policy deleted with --cascade=orphan.
+    runs.remove(context, [run for run in own if run not in believed])
     for run in runs.collect(context, believed):
         result, policy = run.result, [*owners[run.purpose.lane].values()][-1]
         if run.purpose.action == "prune" and result and not result.dry_run and result.changes:
