@@ -21,7 +21,7 @@ from hack.cluster.control_plane import control_plane
 from hack.paths import ROOT
 from hack.shell import free_port
 from hack.waiting import answers, until
-from learnpolicy_operator.cluster.client import BY_KIND, PODS, POLICIES, Json, Kube
+from learnpolicy_operator.cluster.client import BY_KIND, JOBS, PODS, POLICIES, Json, Kube
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET
 from learnpolicy_operator.controller.certificates import issue
 
@@ -39,6 +39,8 @@ def measure(directory: Path) -> Iterator[Figure]:
             cluster.kubectl("create", "namespace", namespace)
         for n in range(5000):
             kube.create(PODS, "default", {"metadata": {"name": f"unrelated-{n}"}, "spec": POD})
+            job = {"suspend": True, "template": {"spec": POD | {"restartPolicy": "Never"}}}
+            kube.create(JOBS, "default", {"metadata": {"name": f"unrelated-{n}"}, "spec": job})
         with component(cluster, "controller") as (controller, _):
             few, many = settle(kube, "few", 100), settle(kube, "many", 1000)
             before = calls(cluster, "POST|PUT|PATCH|APPLY|DELETE")
@@ -48,7 +50,7 @@ def measure(directory: Path) -> Iterator[Figure]:
         yield within("1,000 policies settle, against a bare client", many, write_statuses(kube, "many"), 3)
         yield within("1,000 policies settle, against 100", many, few, 11)
         yield none("API writes when idle", f"over {IDLE_SECONDS} s", writes)
-        yield memory("The controller, with 1,100 policies and 5,000 unrelated pods", int(peak), 250)
+        yield memory("The controller, with 1,100 policies and 5,000 each of unrelated pods and Jobs", int(peak), 250)
         yield from admission(cluster, directory)
 
 
