@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import costs, databases, edits, figures, jobs, library, locomo, real_model, remembering, scale
+from benchmarks import costs, databases, edits, figures, jobs, library, locomo, real_model, remembering, scale, volumes
 from hack.environment import isolate
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "large": costs.stores,
     "history": costs.history,
     "scale": scale.measure,
+    "volumes": volumes.measure,
     "edits": edits.measure,
 }
 

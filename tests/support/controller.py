@@ -64,6 +64,8 @@ class Api:
         found = [body for body in self.all(resource.kind) if namespace in (None, body["metadata"].get("namespace"))]
         if fields.startswith("spec.targetRef.name="):
             return [body for body in found if body["spec"]["targetRef"]["name"] == fields.partition("=")[2]]
+        if fields.startswith("metadata.name="):
+            return [body for body in found if body["metadata"]["name"] == fields.partition("=")[2]]
         return [] if fields else found
 
     def pages(self, resource, namespace, labels=""):

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, POLICIES, Json
+from learnpolicy_operator.cluster.catalog import Namespace
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
+from learnpolicy_operator.cluster.kinds import parse_workload
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
@@ -90,6 +92,23 @@ def _neighbours_pods(context: Context, key: Key) -> list[Pod]:
     return [pod for other in context.world.neighbours(key) for pod in context.world.live_pods(context.kube, other)]
 
 
+def _labels_are_current(context: Context, key: Key) -> bool:
+    """The labels of a workload and its namespace decide which cluster policies, and so which holds, cover it."""
+    world, mirror = context.world, context.world.kinds[key.kind]
+    if not (world.ledger.cluster_holds or any(world.cluster_policies)):
+        return True
+    namespace, workload = world.namespaces.get(None, key.namespace), world.workload(key)
+    for body in context.kube.each(NAMESPACES, None, fields=f"metadata.name={key.namespace}"):
+        if Namespace.parse(body) != namespace:
+            return False
+    if workload is None:
+        return True  # Any cluster policy that may have covered it has its say already.
+    live = map(
+        parse_workload, context.kube.each(mirror.resource, key.namespace, fields=f"metadata.name={workload.name}")
+    )
+    return all(each is None or each.labels == workload.labels for each in live)
+
+
 def policies_are_current(context: Context, key: Key | None) -> bool:
     """A gap in the watch may hide a new hold or a deleted policy, so nothing is destroyed on the watch's word."""
     world, kube = context.world, context.kube
@@ -102,7 +121,9 @@ def policies_are_current(context: Context, key: Key | None) -> bool:
         live += [body for body in bodies if Key.of(key.namespace, **body["spec"]["targetRef"]) == key]
         known += world.policies.group(key)
     versions = {(body["metadata"]["uid"], body["metadata"]["generation"]) for body in live}
-    if versions == {(policy.uid, policy.generation) for policy in known}:
+    if versions == {(policy.uid, policy.generation) for policy in known} and (
+        not key or _labels_are_current(context, key)
+    ):
         return True
     unreadable = world.policies.unreadable | world.cluster_policies.unreadable
     if any((body["metadata"].get("namespace"), body["metadata"]["name"]) in unreadable for body in live):

@@ -34,7 +34,7 @@ def complete_once_replaced(context: Context, request: StoredRequest) -> None:
     if not finished or request.status.get("outOfReach") != [OWN_DISKS]:
         return
     workload = world.workload(request.target)
-    if any(pod.created <= finished and not pod.finished for pod in world.pods.group(request.target)) or (
+    if any(pod.created <= finished and not pod.finished for pod in world.watched_pods(request.target)) or (
         workload and any(pod.created <= finished for pod in world.live_pods(context.kube, workload))
     ):
         context.again_in(_LOOK_AGAIN_SECONDS)

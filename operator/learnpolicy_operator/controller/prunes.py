@@ -93,7 +93,7 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
             releases=effective.releases,
             requests=requests,
         )
-        is_owed = running and volume.claim
+        is_owed = running and volume in subject.storage.volumes
         if is_owed and last and not last.pruned:
             pruning.owe(last.started)
         if last and last.output is None:

@@ -118,3 +118,16 @@ def test_watching_begins_only_when_the_crds_are_served(cluster, monkeypatch):
 
     asyncio.run(serve.until_served(SimpleNamespace(serves=serves), [cluster.worker.context.world.policies]))
     assert answers == []
+
+
+@pytest.mark.parametrize("relabelled", ["workload", "namespace"])
+def test_labels_that_the_watch_has_missed_hide_no_hold(cluster, relabelled):
+    team = "a" if relabelled == "workload" else "b"
+    cluster.cluster_policy(legalHold=True, namespaceSelector={"matchLabels": {"team": team}})
+    cluster.deployment(labels={} if relabelled == "workload" else None)
+    watch, cluster.api.watch = cluster.api.watch, lambda body, deleted: None
+    cluster.deployment()
+    cluster.apply("Namespace", NAMESPACE, None, metadata={"labels": {"team": team}})
+    cluster.api.watch = watch
+    cluster.policy(archive=PURGING)
+    assert {tuple(task.holds) for task in cluster.run_jobs()} == {("ClusterLearnPolicy/rules",)}

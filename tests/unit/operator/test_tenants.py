@@ -38,7 +38,8 @@ def pruned(cluster):
 )
 def test_jobs_go_on_after_one_is_edited(cluster, pruned, change):
     edit(cluster, pruned, **change(pruned))
-    cluster.settle()
+    cluster.wait(seconds=10)
+    cluster.run_jobs()
     cluster.wait(hours=2)
     assert [task.action for task in cluster.run_jobs()] == ["prune"]
     assert cluster.condition("Ready")["status"] == "True"
