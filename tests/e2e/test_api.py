@@ -10,7 +10,7 @@ REFUSED = [
     ({"flush": {"timeoutSeconds": 0}}, "spec.flush.timeoutSeconds"),
     ({"flush": {"timeoutSeconds": "Infinity"}}, "spec.flush.timeoutSeconds"),
     ({"flush": {"timeoutSeconds": float("inf")}}, "Inf"),
-    ({"targetRef": {"kind": "CronJob", "name": "a"}}, "spec.targetRef.kind"),
+    ({"targetRef": {"kind": "ReplicaSet", "name": "a"}}, "spec.targetRef.kind"),
     ({"maxEntries": 1, "max_entries": 1}, "not both"),
     ({"storage": {"paths": ["/data/../etc"]}}, "must not contain"),
     ({"maxEntires": 1}, "unknown field"),
@@ -37,6 +37,9 @@ def test_bad_specs_are_refused_at_apply(ns):
                 "spec": {"selector": {}},
             }
         )
+    lending = {"selector": {"matchLabels": {"a": "b"}}, "storage": {"claimName": "data"}}
+    with pytest.raises(CommandFailed, match="that workload's LearnPolicy"):
+        ns.apply({"apiVersion": API_VERSION, "kind": "ClusterLearnPolicy", "metadata": {"name": "a"}, "spec": lending})
 
 
 def test_praisonais_spelling_works_and_defaults_stay_out_of_the_spec(ns):
