@@ -18,13 +18,15 @@ async def main() -> None:
     worker = Worker(Kube.connect(), installation)
     prometheus_client.REGISTRY.register(Workloads(worker.context, lambda: worker.ready and worker.alive))
     thread = threading.Thread(target=worker.run, name="worker", daemon=True)
+    thread.start()
+    served = asyncio.Event()
     async with serve.probes(
         installation,
-        alive=lambda: thread.ident is None or (thread.is_alive() and worker.alive),
-        ready=lambda: worker.ready,
+        alive=lambda: thread.is_alive() and worker.alive,
+        ready=lambda: worker.ready and served.is_set(),
     ):
         await serve.until_served(worker.context.kube, worker.context.world.mirrors)
-        thread.start()
+        served.set()
         await serve.operate(*serve.watching(worker.context.world.mirrors, worker.deliver))
 
 
