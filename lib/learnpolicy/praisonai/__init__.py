@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from learnpolicy import report
+from learnpolicy import policy, report
 
 __all__ = ["attach"]
 
@@ -96,6 +96,9 @@ def _survey(package: ModuleType) -> None:
         found = hook.optional or _exists(hook.target, getattr(package, "__path__", []))
         report.note_hook(hook.name, report.WAITING if found else f"this version has no module {hook.target}")
     report.start()
+    # Now, because a program may import Agent only later and in another thread, which cannot watch for a signal.
+    if policy.current().flush_on_exit:
+        importlib.import_module("learnpolicy.flush.stopping").arm()
 
 
 def _installed_version(package: ModuleType) -> str:

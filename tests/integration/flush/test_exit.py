@@ -103,6 +103,16 @@ def test_turned_on_in_a_running_process_it_is_reported_until_the_main_thread_can
         assert (stop(program), saved(tmp_path)) == (TERM, True)
 
 
+def test_an_agent_that_is_first_imported_in_a_worker_thread_is_flushed(start, tmp_path):
+    with start(onExit=True) as program:
+        program.run("""
+            import praisonaiagents
+            from concurrent.futures import ThreadPoolExecutor
+            ThreadPoolExecutor().submit(lambda: new_agent(compaction=False).chat("My city is Oslo.")).result()
+        """)
+        assert (stop(program), saved(tmp_path)) == (TERM, True)
+
+
 def test_without_it_no_handler_is_set_and_nothing_is_flushed(start, model):
     with start() as program:
         talk(program)
