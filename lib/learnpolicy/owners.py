@@ -27,12 +27,13 @@ SPEAKERS = "speakers"
 CHATS = "chats"
 """The index by `<platform>:<chat id>`, for private chats."""
 SHARED = "shared"
-"""The index by the id of an agent that has served other people."""
+"""The index by the id of an agent that has served other people, or by `sessions/<id>` of a session that has."""
 
 DEFAULT_IDS = ("praison", "default", "default_user")
 """What PraisonAI's parts use when they are given no user id."""
 
 _GENERATED = re.compile(r"agent-[0-9a-f]{12}")
+_AGENTS_SESSION = re.compile(r"history_[0-9a-f]{8}")
 _KEY = re.compile(r"[0-9a-f]{64}")
 
 
@@ -42,6 +43,11 @@ def is_generated(user_id: str) -> bool:
 
 def is_anonymous(user_id: str) -> bool:
     return not user_id or user_id in DEFAULT_IDS or is_generated(user_id)
+
+
+def is_agents_session(session_id: str) -> bool:
+    """With `history=True` and no session id, PraisonAI names the session after the agent, whoever talks to it."""
+    return bool(_AGENTS_SESSION.fullmatch(session_id))
 
 
 def tagged(metadata: Any, person: str) -> Any:

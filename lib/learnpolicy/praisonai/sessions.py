@@ -88,7 +88,7 @@ def _loaded_session(session: Any, data: Any) -> None:
     """A session names only the last user to have opened it, so older messages get that name before it is replaced."""
     messages = _all_messages(session)
     keys = {owners.key_in(message.metadata) for message in messages}
-    if keys == {None} and session.user_id:
+    if keys == {None} and session.user_id and not owners.is_agents_session(str(session.session_id)):
         for message in messages:
             message.metadata = owners.tagged(message.metadata, str(session.user_id))
 

@@ -3,8 +3,10 @@
 import contextlib
 import sqlite3
 from collections.abc import Iterator
+from functools import cached_property
 
 from learnpolicy.store.records import Record, encode
+from learnpolicy_operator.backends.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.json_object import Readable
 from learnpolicy_operator.backends.mixed import Collection, Doomed, Item
 from learnpolicy_operator.backends.session_document import Opener, Session, restored
@@ -23,6 +25,10 @@ class SessionRows(Collection):
     def _connected(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
         return opened(self.path, read_only=self.at.read_only, label=_LABEL)
 
+    @cached_property
+    def _of_agents(self) -> AgentSessions:
+        return AgentSessions(self.at)
+
     def parts(self) -> list[str]:
         if not self.path.is_file():
             return []
@@ -33,7 +39,7 @@ class SessionRows(Collection):
         with self._connected() as connection:
             connection.execute("BEGIN")
             if opener := _opener(connection, part):
-                yield from Session(part, opener).items()
+                yield from Session(part, opener, self._of_agents).items()
 
     def drop(self, part: str, doomed: Doomed) -> None:
         if not self.path.is_file():
@@ -41,7 +47,7 @@ class SessionRows(Collection):
         with self._connected() as connection:
             connection.execute("BEGIN IMMEDIATE")
             if opener := _opener(connection, part):
-                session = Session(part, opener)
+                session = Session(part, opener, self._of_agents)
                 any_doomed, left = session.fate(doomed)
                 if any_doomed and left:
                     # sqlite takes a text only whole, so what stays of a session that people share is held in memory.
@@ -67,6 +73,7 @@ class SessionRows(Collection):
 
     def tidy(self, *, erased: bool) -> None:
         if erased and self.path.is_file():
+            self._of_agents.remember()
             with self._connected() as connection:
                 scrub(connection, _LABEL)
 

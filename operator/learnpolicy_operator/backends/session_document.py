@@ -17,6 +17,7 @@ from learnpolicy.layout import user_key
 from learnpolicy.retention import NEVER, parse_time
 from learnpolicy.store.records import Record, as_record, encode
 from learnpolicy.turns import turn_times
+from learnpolicy_operator.backends.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.json_object import NotAnObject, Readable, members
 from learnpolicy_operator.backends.mixed import Doomed, Item, fields
 from learnpolicy_operator.backends.user_ids import keys_mentioned
@@ -33,7 +34,9 @@ _PIECE = 1 << 20
 
 
 class Session:
-    def __init__(self, part: str, opener: Opener, of_session: Callable[[], str | None] = lambda: None) -> None:
+    def __init__(
+        self, part: str, opener: Opener, of_agents: AgentSessions, of_session: Callable[[], str | None] = lambda: None
+    ) -> None:
         """`of_session` gives the owner of the session that this is a spilled or a damaged copy of, if it is one."""
         self._part, self._open = part, opener
         self.header: Record = {}
@@ -53,7 +56,11 @@ class Session:
         self._under = (None if owners.is_generated(user) else user_key(user)) if user else of_session()
         # The session names only the last user to have opened it. That says nothing once others have spoken in it.
         self._default = self._under if bots or self._tags <= {None, self._under} else None
+        if user and None in self._tags and of_agents.may_hold_others(str(self.header.get("session_id")), user):
+            self._default = None
         self._owners = {tag or self._default for tag in self._tags} or {self._default}
+        if self.is_damaged and owners.is_agents_session(part.split(".")[0]) and of_agents.has_several_people:
+            self._owners = {None}
         self.sole_owner = next(iter(self._owners)) if len(self._owners) == 1 else None
 
     def _survey(self) -> None:

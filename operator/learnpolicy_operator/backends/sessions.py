@@ -14,6 +14,7 @@ from learnpolicy import durable
 from learnpolicy.lock import LockTimeout
 from learnpolicy.store.records import Record, encode
 from learnpolicy_operator.backends import session_index
+from learnpolicy_operator.backends.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.mixed import Collection, Doomed, Item, MixedBackend
@@ -57,6 +58,10 @@ class _SessionFiles(Collection):
     def _files(self) -> list[Path]:
         return volume.files(self.at.path, *self.name.split("/"))
 
+    @cached_property
+    def _of_agents(self) -> AgentSessions:
+        return AgentSessions(self.at)
+
     def parts(self) -> list[str]:
         """A damaged copy goes before its session, which may be all that says whose it is."""
         return sorted((file.name for file in self._files() if _FILE.fullmatch(file.name)), key=_is_session)
@@ -72,9 +77,9 @@ class _SessionFiles(Collection):
             if session == self.path / part or volume.linked(self.at.path, _SESSIONS, session.name):
                 return None
             with _reading(session) as other:
-                return Session(session.name, other).sole_owner if other else None
+                return Session(session.name, other, self._of_agents).sole_owner if other else None
 
-        return Session(part, opener, of_session)
+        return Session(part, opener, self._of_agents, of_session)
 
     def drop(self, part: str, doomed: Doomed) -> None:
         file = self.path / part
@@ -112,6 +117,8 @@ class _SessionFiles(Collection):
         return [(self.at.path / name, schema) for name, schema in found if session_index.is_index(schema)]
 
     def tidy(self, *, erased: bool) -> None:
+        if erased:
+            self._of_agents.remember()
         for file in self._files():
             if _OUR_TEMPORARY.fullmatch(file.name):  # A copy that a killed run left.
                 durable.remove_file(file)

@@ -57,3 +57,15 @@ def task(data):
 @pytest.fixture
 def run(task):
     return lambda *arguments, now=None, **settings: execute(task(*arguments, **settings), now=now)
+
+
+@pytest.fixture
+def erase(run, data):
+    def erase(user, name="one", **settings):
+        for report in data.glob(".learnpolicy/reports/*"):  # They name the directories of this process's other tests.
+            report.unlink()
+        result = run("erase", request={"user_id": user, "name": name}, **settings)
+        assert result.problems == []
+        return result
+
+    return erase

@@ -26,18 +26,6 @@ def shared_program(tmp_path_factory):
         yield program
 
 
-@pytest.fixture
-def erase(run, data):
-    def erase(user, name="one", **settings):
-        for report in data.glob(".learnpolicy/reports/*"):  # They name the directories of this process's other tests.
-            report.unlink()
-        result = run("erase", request={"user_id": user, "name": name}, **settings)
-        assert result.problems == []
-        return result
-
-    return erase
-
-
 def history(program, session):
     source = "from praisonaiagents.session import get_default_session_store as store; store().get_chat_history(session)"
     return [message["content"] for message in program.run(source, session=session) if message["role"] == "user"]
