@@ -12,11 +12,13 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from learnpolicy import owners, policy
+from learnpolicy import owners, policy, session_sources
+from learnpolicy.layout import user_key
 from learnpolicy.praisonai.fit import require, wrap
 from learnpolicy.praisonai.owning import note_written
 from learnpolicy.praisonai.serving import person, untied_on_failure
 from learnpolicy.retention import Limits, parse_time
+from learnpolicy.session_sources import NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.public import is_held
 from learnpolicy.turns import turn_times
 
@@ -91,6 +93,34 @@ def _loaded_session(session: Any, data: Any) -> None:
     if keys == {None} and session.user_id and not owners.is_agents_session(str(session.session_id)):
         for message in messages:
             message.metadata = owners.tagged(message.metadata, str(session.user_id))
+    # What was written without the library comes from the turns that are here now, which may be gone later.
+    has_summary = any(map(data.get, session_sources.DERIVED)) or session.metadata.get("title")
+    for field, is_there in ((OF_SUMMARY, has_summary), (OF_NOTES, session_sources.notes_in(session.metadata))):
+        if not is_there:
+            session.metadata.pop(field, None)
+        elif field not in session.metadata:
+            session.metadata[field] = sorted(_keys_of(messages) or {NOBODY})
+
+
+def _keys_of(messages: Sequence[Any]) -> set[str]:
+    return {owners.key_in(message.metadata) or NOBODY for message in messages if not _is_summary(message)}
+
+
+def _derived(session: Any) -> dict[str, list[str]]:
+    """What is there of each kind, in a form that shows a change. A snapshot is too large to compare."""
+    made = [getattr(session, name, None) for name in ("last_compaction", "runtime_state", "title")]
+    made += [session.metadata.get("title"), *map(id, getattr(session, "snapshots", ()))]
+    notes = session_sources.notes_in(session.metadata).items()
+    return {OF_SUMMARY: [repr(each) for each in made if each], OF_NOTES: list(map(repr, notes))}
+
+
+def _note_sources(session: Any, before: dict[str, list[str]]) -> None:
+    """A summary comes from all the turns. Metadata comes from the person being served, if there is one."""
+    for field, now in _derived(session).items():
+        if set(now) - set(before.get(field, ())):
+            served = {user_key(who)} if (who := person()) else set()
+            keys = served if served and field == OF_NOTES else served | _keys_of(_all_messages(session))
+            session.metadata[field] = sorted(session_sources.listed(session.metadata, field) | (keys or {NOBODY}))
 
 
 def _all_messages(session: Any) -> list[Any]:
@@ -124,13 +154,14 @@ def _within_age(stock: Stock, session: Any, *arguments: Any, **keywords: Any) ->
 
 def _modify(stock: Stock, store: Any, session_id: str, mutator: Stock, *arguments: Any, **keywords: Any) -> Any:
     def change(session: Any) -> None:
-        before, hidden = list(session.messages), set()
+        before, hidden, derived = list(session.messages), set(), {}
         with untied_on_failure():
-            hidden = _too_old(session)
+            hidden, derived = _too_old(session), _derived(session)
         mutator(session)
         with untied_on_failure():
             if before and not (session.messages and session.messages[0] is before[0]):
                 _after_replacing(session, before, hidden)
+            _note_sources(session, derived)
 
     return stock(store, session_id, change, *arguments, **keywords)
 

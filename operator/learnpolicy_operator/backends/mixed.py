@@ -28,6 +28,7 @@ from urllib.parse import quote, unquote
 from learnpolicy import durable, owners
 from learnpolicy.layout import OWN_DIRECTORY, user_key
 from learnpolicy.retention import NEVER, Limits, format_time, to_datetime
+from learnpolicy.session_sources import NOBODY
 from learnpolicy.store import archive
 from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record, created, encode, marked, unmarked
@@ -60,7 +61,10 @@ class Item:
     is_finished: bool = True
     """An unfinished run or an undelivered message does not age."""
     made_from: frozenset[str] | None = None
-    """Set if it only repeats other records, as a summary does. It goes when any of these people is erased."""
+    """Set if it only repeats other records, as a summary does. It goes when any of these people is erased.
+
+    NOBODY among them stands for records that named nobody and are gone, so that it must be named in their place.
+    """
     context: Record | None = None
     """What a restore needs beside it. It is no part of its identity."""
 
@@ -264,7 +268,7 @@ class MixedStore:
                 for item in self._collection.read(part):
                     if item.goes_with(key):
                         is_theirs = True
-                    elif item.made_from is not None:
+                    elif item.made_from is not None and NOBODY not in item.made_from:
                         continue
                     elif item.owner is None or item.owner in at.shared_keys:
                         unowned.add(item.time if item.is_finished else NEVER, _DEFAULT_IDS.get(item.owner or ""))

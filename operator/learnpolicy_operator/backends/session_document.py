@@ -1,6 +1,7 @@
 """One saved session, as the JSON object that PraisonAI keeps in a file or in a row. It is streamed.
 
 Its records are its messages, and one *summary*: all that PraisonAI has made from them. It goes when any does.
+Its free-form metadata is one more record, unless both that and all the messages are one person's.
 """
 
 import codecs
@@ -9,12 +10,14 @@ import re
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from learnpolicy import owners
+from learnpolicy import owners, session_sources
 from learnpolicy.layout import user_key
 from learnpolicy.retention import NEVER, parse_time
+from learnpolicy.session_sources import DERIVED, NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.records import Record, as_record, encode
 from learnpolicy.turns import turn_times
 from learnpolicy_operator.backends.agent_sessions import AgentSessions
@@ -25,7 +28,6 @@ from learnpolicy_operator.backends.user_ids import keys_mentioned
 Opener = Callable[[], AbstractContextManager[Readable]]
 
 SECTIONS = ("archived_messages", "messages")
-_DERIVED = ("last_compaction", "runtime_state", "snapshot_storage", "snapshots", "title")
 _IMPERSONAL = ("session_id", "created_at", "updated_at", "agent_name", "agent_id", "gateway_session_id")
 _PLATFORMS = "agentmail|discord|email|linear|signal|slack|telegram|whatsapp"
 # A group's session has a route in the place of the user, and a profile's has its name before it.
@@ -84,8 +86,7 @@ class Session:
         if self.is_damaged:
             yield from self._pieces()
             return
-        if summary := self._summary():
-            yield summary
+        yield from filter(None, (self._summary(), self._notes))
         yield from self._messages()
         if not any(self._times.values()):
             time = parse_time(self.header.get("updated_at"))
@@ -99,17 +100,50 @@ class Session:
                 yield Item(self._part, {"piece": number, "text": text}, NEVER, self.sole_owner)
 
     def _summary(self) -> Item | None:
-        made = {name: self.header[name] for name in _DERIVED if self.header.get(name)}
+        made = {name: self.header[name] for name in DERIVED if self.header.get(name)}
         made |= {"messages": self._summaries} if self._summaries else {}
-        if title := fields(self.header, "metadata").get("title"):
-            made["metadata"] = {"title": title}
-        if not made:
+        metadata = fields(self.header, "metadata")
+        if not (made or metadata.get("title")):
             return None
+        if kept := {name: metadata[name] for name in ("title", OF_SUMMARY) if metadata.get(name)}:
+            made["metadata"] = kept
         times = list(filter(None, self._times.values()))
         time = min(map(min, times)) if times else parse_time(self.header.get("updated_at")) or NEVER
-        made_from = frozenset(filter(None, self._owners)) if times else None
+        sources = self._owners_of(session_sources.listed(metadata, OF_SUMMARY) | self._keys_in_snapshots())
+        return self._derived(made, time, sources | self._owners if times or not sources else sources)
+
+    def _keys_in_snapshots(self) -> set[str]:
+        copies = list(fields(fields(self.header, "snapshot_storage"), "records").values())
+        for snapshot in _objects(self.header.get("snapshots")):
+            copies += [each for name in SECTIONS for each in _objects(fields(snapshot, "transcript").get(name))]
+        said = (each for each in _objects(copies) if "content" in each and not _is_summary(each))
+        return {owners.key_in(message.get("metadata")) or NOBODY for message in said}
+
+    @cached_property
+    def _notes(self) -> Item | None:
+        metadata = fields(self.header, "metadata")
+        notes = session_sources.notes_in(metadata)
+        sources = self._owners_of(session_sources.listed(metadata, OF_NOTES)) or self._owners
+        if not notes or (len(sources) == 1 and sources == self._owners):
+            return None
+        notes |= {OF_NOTES: metadata[OF_NOTES]} if OF_NOTES in metadata else {}
+        times = list(filter(None, self._times.values()))
+        time = max(map(max, times)) if times else parse_time(self.header.get("updated_at")) or NEVER
+        return self._derived({"metadata": notes}, time, sources)
+
+    def _owners_of(self, keys: set[str]) -> set[str | None]:
+        return {key or self._default for key in keys}
+
+    def _derived(self, made: Record, time: float, sources: set[str | None]) -> Item:
+        owner = next(iter(sources)) if len(sources) == 1 else None
+        # A source that is still here as a message is counted as that message.
+        is_lost = None in sources and not (None in self._owners and any(self._times.values()))
+        made_from = frozenset(filter(None, sources)) | ({NOBODY} if is_lost else set())
+        stands_alone = owner is not None and owner not in self._tags and not (owner == self._default and self._tags)
         context = {"session": self._impersonal_header()}
-        return Item(self._part, {"summary": made}, time, self.sole_owner, made_from=made_from, context=context)
+        return Item(
+            self._part, {"summary": made}, time, owner, made_from=None if stands_alone else made_from, context=context
+        )
 
     def _messages(self, sections: tuple[str, ...] = SECTIONS) -> Iterator[Item]:
         times = {section: iter(self._times[section]) for section in sections if self._times[section]}
@@ -132,9 +166,10 @@ class Session:
         return {name: self.header[name] for name in _IMPERSONAL if name in self.header}
 
     def _plain_header(self) -> Record:
-        header = {name: value for name, value in self.header.items() if name not in _DERIVED}
-        if "title" in (metadata := fields(header, "metadata")):
-            header["metadata"] = {name: value for name, value in metadata.items() if name != "title"}
+        header = {name: value for name, value in self.header.items() if name not in DERIVED}
+        apart = {"title", OF_SUMMARY, *(self._notes.data["summary"]["metadata"] if self._notes else ())}
+        if metadata := fields(header, "metadata"):
+            header["metadata"] = {name: value for name, value in metadata.items() if name not in apart}
         return header
 
     def fate(self, doomed: Doomed) -> tuple[bool, set[str | None]]:
@@ -151,7 +186,12 @@ class Session:
         """The session, less what is doomed. `left` is from `fate`."""
         summary = self._summary()
         keeps_summary = bool(summary and not doomed(summary))
-        header = dict(self.header) if keeps_summary else self._plain_header()
+        header = self._plain_header()
+        if keeps_summary:
+            header |= {name: self.header[name] for name in DERIVED if name in self.header}
+        for item in (summary, self._notes):
+            if item and not doomed(item):
+                header["metadata"] = fields(header, "metadata") | fields(item.data["summary"], "metadata")
         if self._under not in left and "user_id" in header:
             header["user_id"] = None
             header["metadata"] = {name: each for name, each in fields(header, "metadata").items() if name != "user_id"}
@@ -162,6 +202,10 @@ class Session:
             yield encode(section) + b": ["
             yield from ((b",\n" if at else b"\n") + encode(message) for at, message in enumerate(chain(first, kept)))
             yield b"]}\n" if section == SECTIONS[-1] else b"],\n"
+
+
+def _objects(value: Any) -> list[Record]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _is_summary(message: Record) -> bool:
@@ -208,12 +252,12 @@ def restored(opener: Opener | None, records: list[Record]) -> tuple[Record | Non
 
 def _put_summary(document: Record, summary: Record) -> str:
     """Not over a newer one, which has taken its place."""
-    live = {name: document.get(name) for name in _DERIVED} | {
+    live = {name: document.get(name) for name in DERIVED} | {
         "messages": list(filter(_is_summary, document["messages"]))
     }
     if any(live[name] not in (None, "", [], {}, summary[name]) for name in live if name in summary):
         return "conflict"
-    document.update({name: summary[name] for name in _DERIVED if name in summary})
+    document.update({name: summary[name] for name in DERIVED if name in summary})
     document["metadata"] = fields(summary, "metadata") | fields(document, "metadata")
     if not live["messages"] and isinstance(summary.get("messages"), list):
         document["messages"][:0] = summary["messages"]

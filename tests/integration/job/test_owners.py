@@ -64,3 +64,40 @@ def test_a_session_named_after_the_agent_is_its_only_users(stock, program, erase
     assert erase("nobody", "typo").out_of_reach == []
     assert "history_" in export("alice")
     assert erase("alice").out_of_reach == holding(data, "zebrafinch") == []
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        "store.create_snapshot('room')",
+        "store.append_compaction_checkpoint('room', 'Summary: zebrafinch')",
+        "store.set_title('room', 'zebrafinch')",
+        "store.update_session_metadata('room', note='zebrafinch')",
+    ],
+)
+def test_what_was_made_from_a_persons_turns_stays_theirs_when_the_turns_are_gone(program, erase, export, data, derive):
+    program.run(f"""
+        from praisonaiagents.session.hierarchy import HierarchicalSessionStore
+        store = HierarchicalSessionStore(active_window=2, retention="truncate")
+        as_speaker("web:ann", lambda: store.add_user_message("room", "zebrafinch"))
+        {derive}
+        for _ in range(3):
+            as_speaker("web:bob", lambda: store.add_user_message("room", "wolverine"))
+    """)
+    assert holding(data, "zebrafinch") and "zebrafinch" not in export("web:bob")
+    assert erase("web:ann").out_of_reach == holding(data, "zebrafinch") == []
+    assert export("web:bob").count("wolverine") == 2
+    assert erase("web:bob", "two").out_of_reach == holding(data / "sessions", "room") == []
+
+
+def test_a_summary_of_turns_that_named_nobody_is_named_when_they_are_gone(stock, program, erase, export):
+    opening = """
+        from praisonaiagents.session.store import DefaultSessionStore
+        store = DefaultSessionStore(active_window=1, retention="truncate")
+    """
+    stock.run(opening)
+    stock.run("store.add_user_message('room', 'hi'); store.append_compaction_checkpoint('room', 'zebrafinch')")
+    program.run(opening)
+    program.run("as_speaker('web:bob', lambda: store.add_user_message('room', 'wolverine'))")
+    assert "zebrafinch" not in export("web:bob")
+    assert "name no user" in " ".join(erase("web:ann").out_of_reach)
