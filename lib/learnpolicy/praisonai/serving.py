@@ -62,6 +62,9 @@ def _user_of(agent: Any) -> str:
         user = next((each for each in named if not owners.is_anonymous(each)), "")
         if who := speaker().id:
             _note_speaker(who, user, backend.directory if backend else "")
+        elif user and _agent_user.get() not in ("", user):
+            # It is told what its caller's user said. Either id may be the person's, so neither is guessed.
+            _tie([(owners.SHARED, user, user)], backend.directory if backend else "")
     return user
 
 
@@ -73,8 +76,11 @@ def _note_speaker(who: str, user: str, memory_directory: str) -> None:
         ties.append((owners.SPEAKERS, f"{context.platform}:{context.user_id}", who))
     if context.platform and context.chat_id and speaker().private:
         ties.append((owners.CHATS, f"{context.platform}:{context.chat_id}", who))
-    if not ties:
-        return
+    if ties:
+        _tie(ties, memory_directory)
+
+
+def _tie(ties: list[tuple[str, str, str]], memory_directory: str) -> None:
     from praisonaiagents.paths import get_data_dir
 
     for data in map(Path, {*policy.current().data_paths, str(get_data_dir()), memory_directory} - {""}):

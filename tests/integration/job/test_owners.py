@@ -10,7 +10,7 @@ from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 from tests.support.environments import environment
 from tests.support.program import Program
-from tests.support.storing import holding, load_writers
+from tests.support.storing import holding, load_writers, looking_things_up
 
 SAID = {"alice": "zebrafinch", "bob": "wolverine"}
 
@@ -101,3 +101,17 @@ def test_a_summary_of_turns_that_named_nobody_is_named_when_they_are_gone(stock,
     program.run("as_speaker('web:bob', lambda: store.add_user_message('room', 'wolverine'))")
     assert "zebrafinch" not in export("web:bob")
     assert "name no user" in " ".join(erase("web:ann").out_of_reach)
+
+
+@pytest.mark.parametrize("memory", ["history=True, session_id='r'", "backend='sqlite'"])
+def test_what_an_agent_passes_to_one_with_another_id_is_named(program, model, erase, data, memory):
+    model.script = looking_things_up
+    program.run(f"""
+        def ask(text: str) -> str:
+            "Ask a researcher."
+            return agent(MemoryConfig(user_id="researcher", {memory})).chat("Research " + text)
+        ask.__name__ = "look_up"
+        agent(MemoryConfig(user_id="alice"), tools=[ask]).chat("Look up zebrafinch")
+    """)
+    assert "name no user" in " ".join(erase("alice").out_of_reach)
+    assert erase("researcher", "two").out_of_reach == holding(data, "zebrafinch") == []
