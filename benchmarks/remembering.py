@@ -124,23 +124,23 @@ def whole_turns(directory: Path, backend: str) -> Iterator[Figure]:
 
 
 def recall_alone(directory: Path) -> Figure:
-    took = {}
+    """The two sizes by turns, so that both meet the machine in the same state."""
     with started(directory, "sqlite") as (program, model):
-        for count in (1000, 10_000):
-            questions = plant(program, model, f"user{count}", count)
-            times = program.run(
-                """
-                from learnpolicy.praisonai import recalling
-                from learnpolicy.praisonai.backends import backend_of
-                agent = again(user)
-                memory = backend_of(agent, agent._memory_instance)
-                [timed(recalling.recall, memory, question, 500) for question in questions]
-                """,
-                user=f"user{count}",
-                questions=questions,
-            )
-            took[count] = median(times)
-    return within("Recall alone, 10,000 facts against 1,000", took[10_000], took[1000], 12)
+        questions = {f"user{count}": plant(program, model, f"user{count}", count) for count in (1000, 10_000)}
+        times = program.run(
+            """
+            from learnpolicy.praisonai import recalling
+            from learnpolicy.praisonai.backends import backend_of
+            memories = [backend_of(agent, agent._memory_instance) for agent in map(again, questions)]
+            [
+                [timed(recalling.recall, memory, question, 500) for memory, question in zip(memories, pair)]
+                for pair in zip(*questions.values())
+            ]
+            """,
+            questions=questions,
+        )
+    small, large = map(median, zip(*times, strict=True))
+    return within("Recall alone, 10,000 facts against 1,000", large, small, 12)
 
 
 def many_users(directory: Path) -> Figure:
