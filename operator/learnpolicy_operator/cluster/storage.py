@@ -157,6 +157,8 @@ def find_storage(
     storage = Storage()
     volumes: dict[tuple[str, str], Volume] = {}
     store_paths = [normpath(path) for path in effective.settings.storage.store_paths or ()]
+    # A container keeps data of its own at these, whatever another container has at the same path.
+    apart: set[str] = set()
     claims = claim_names(template["spec"])
     if name := effective.settings.storage.claim_name:
         claims[LENT_VOLUME] = name
@@ -169,6 +171,8 @@ def find_storage(
             named = _claims_behind(mount["name"], workload, claims, family) if mount else None
             if mount is None or named is None:
                 storage.unclaimed.append(path)
+                if mount or path in _default_paths(container):
+                    apart.add(path)
                 continue
             if mount.get("subPathExpr"):
                 storage.unreachable.append(f"{path} is mounted with subPathExpr, which differs from pod to pod")
@@ -195,7 +199,9 @@ def find_storage(
             f"{path}, which outlives the pods; set storage.paths" for path in lasting_mounts(template, containers)
         ]
         storage.unvisited = [OWN_DISKS, *lasting]
-    storage.unclaimed = [path for path in dict.fromkeys(storage.unclaimed) if path not in storage.reached]
+    storage.unclaimed = [
+        path for path in dict.fromkeys(storage.unclaimed) if path in apart or path not in storage.reached
+    ]
     named_paths = {normpath(path) for path in effective.settings.storage.paths or ()}.union(store_paths)
     storage.unreachable += [f"{path} is on no claim" for path in storage.unclaimed if path in named_paths]
     return storage

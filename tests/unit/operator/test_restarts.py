@@ -1,5 +1,6 @@
 """Replacing a pod destroys the data that is on no claim."""
 
+import copy
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -97,3 +98,16 @@ def test_a_pod_stuck_on_our_init_container_is_deleted_only_if_no_data_goes_with_
     cluster.policy(**spec, maxEntries=5)
     assert bool(cluster.api.all("Pod")) == kept
     assert ("Pod pod is not deleted" in cluster.condition("Injected")["message"]) == kept
+
+
+def test_a_claim_in_one_container_does_not_vouch_for_the_same_path_in_another(cluster):
+    running(cluster)
+    spec = copy.deepcopy(cluster.api.all("Deployment")[0]["spec"])
+    pod, mounts = spec["template"]["spec"], [{"name": "scratch", "mountPath": "/data"}]
+    pod["containers"].append({"name": "second", "image": "agent", "workingDir": "/data", "volumeMounts": mounts})
+    pod["volumes"].append({"name": "scratch", "emptyDir": {}})
+    cluster.apply("Deployment", "support", spec=spec)
+    cluster.policy(containers=["agent", "second"], legalHold=True)
+    cluster.run_jobs()
+    assert cluster.condition("Injected")["reason"] == "RestartWouldLoseData"
+    assert cluster.api.all("Deployment")[0]["spec"] == spec
