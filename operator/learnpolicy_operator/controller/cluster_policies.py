@@ -1,5 +1,7 @@
 """Sums a ClusterLearnPolicy's workloads, and purges the bucket for those that are gone."""
 
+import math
+
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
 from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster.catalog import StoredPolicy
@@ -118,7 +120,8 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -
     purges = policy.enforces and not policy.invalid and has_bucket and effective.settings.archive.purge_after_days
     # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
     paused = bool(ledger.cluster_holds) or effective.settings.prune.suspend
-    revision = digest(effective.revision, sorted(ledger.holds))
+    spared = _to_spare(context.world, policy) if purges else []
+    revision = digest(effective.revision, spared)
     outdated = not purges or paused or isinstance(schedule, Verdict)
     runs.remove(context, [run for run in history if run.active and (outdated or run.purpose.revision != revision)])
     if not purges or isinstance(schedule, Verdict):
@@ -136,7 +139,7 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -
     elif (due := prunes.due_time(wanted, last, schedule, policy.key, context.now)) and due > context.now:
         context.again_at(due)
     else:
-        pending = _start_sweep(context, policy, effective, wanted)
+        pending = _start_sweep(context, policy, effective, wanted, spared)
     result = next((run.result for run in reversed(history) if run.result), None)
     if pending and (pending.status == "False" or not result):
         return pending._replace(message=f"In namespace {context.installation.namespace}: {pending.message}")
@@ -164,7 +167,24 @@ def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
     keeper = longest_keeper(filter(None, map(world.policy, ties))) if policy.key in ties else None
     kept_longer = keeper is not None and keeper.keeps_days > policy.keeps_days
     lane = world.covering(key).enforced
+    if lane and policy.key in ties:
+        kept_longer |= (lane.effective.settings.archive.purge_after_days or math.inf) > policy.keeps_days
     return kept_longer or any(map(world.ledger.is_held_by, ties)) or bool(lane and lane.effective.purge_conflict)
+
+
+def _to_spare(world: World, policy: StoredPolicy) -> list[str]:
+    """Also among the workloads that are gone, which are known by the buckets that they used."""
+    kinds = {kind.lower(): kind for kind in WORKLOAD_KINDS}
+    used = (
+        (namespace, *slug.partition("."))
+        for namespace, past in world.ledger.past.root.items()
+        for slug in past.workloads
+    )
+    gone = [Key(namespace, kinds[kind], name) for namespace, kind, _, name in used if namespace and kind in kinds]
+    held = [Key(*name.split("/")) for name in world.ledger.holds]
+    # A hold that the ledger had no room for counts while its policy exists.
+    held += [each.target for each in world.policies if each.target and each.spec.legal_hold]
+    return _spared([key for key in {*world.targets(), *gone} if _is_spared(world, key, policy)] + held)
 
 
 def _spared(keys: list[Key]) -> list[str]:
@@ -180,16 +200,16 @@ def _spared(keys: list[Key]) -> list[str]:
     return sorted(spared)
 
 
-def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose) -> Verdict:
+def _start_sweep(
+    context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose, spared: list[str]
+) -> Verdict:
     if not places.ask(context):
         return places.QUEUED
     if not launch.policies_are_current(context, None):
         return launch.OUTDATED
     world, installation = context.world, context.installation
-    others = [key for key in world.targets() if _is_spared(world, key, policy)]
-    held = [Key(*name.split("/")) for name in world.ledger.holds]
     origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
-    task = effective.task("sweep", origin).model_copy(update={"releases": [], "spared": _spared(others + held)})
+    task = effective.task("sweep", origin).model_copy(update={"releases": [], "spared": spared})
     task.earlier = world.ledger.past.destinations(_key(policy), besides=task.destination)
     pod = manifests.bucket_pod(installation, effective, task)
     pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]
