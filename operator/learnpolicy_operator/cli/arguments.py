@@ -8,7 +8,8 @@ from learnpolicy.layout import STORE_NAMES
 from learnpolicy_operator.api.request import UserId
 from learnpolicy_operator.cli.errors import UsageError
 
-STORES = (*STORE_NAMES, "long_term", "short_term", "entities", "summaries", "episodic")
+_MEMORY = ("long_term", "short_term", "entities", "summaries", "episodic", "entity", "user")
+STORES = (*STORE_NAMES, *_MEMORY, "sessions", "conversations", "runs", "tool_outputs", "bots")
 
 
 def user_id(text: str) -> str:
