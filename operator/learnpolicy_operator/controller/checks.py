@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
+from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.client import ERASURES
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.workload import digest
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import manifests, places, runs
+from learnpolicy_operator.controller import places, runs
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 

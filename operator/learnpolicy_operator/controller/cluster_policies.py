@@ -4,12 +4,13 @@ import math
 
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
 from learnpolicy_operator.api.task import Destination, Origin
+from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import launch, manifests, places, prunes, runs, status, uncovered
+from learnpolicy_operator.controller import launch, places, prunes, runs, status, uncovered
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
 from learnpolicy_operator.resolve import Effective, longest_keeper, resolve_alone

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.catalog import Namespace
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.kinds import parse_workload
@@ -11,7 +12,7 @@ from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import ACTIVE, Subject
-from learnpolicy_operator.controller import checks, manifests, places, runs
+from learnpolicy_operator.controller import checks, places, runs
 from learnpolicy_operator.controller.context import RELIST, Context
 from learnpolicy_operator.controller.observation import Verdict
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.schedule import InvalidSchedule, Schedule, parse_schedule
+from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import launch, manifests, runs
+from learnpolicy_operator.controller import launch, runs
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 from learnpolicy_operator.resolve import Effective

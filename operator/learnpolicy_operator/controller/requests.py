@@ -7,13 +7,14 @@ from learnpolicy_operator.api.request import Phase
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, RequestStatus
 from learnpolicy_operator.api.task import Request
+from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import OWN_DISKS, Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import conditions, launch, manifests, own_disks, runs, status
+from learnpolicy_operator.controller import conditions, launch, own_disks, runs, status
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 

@@ -9,11 +9,11 @@ from datetime import timedelta
 from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.client import EVENTS, JOBS, PODS, ApiError, Json
+from learnpolicy_operator.cluster.manifests import CONTAINER
 from learnpolicy_operator.cluster.pod import Fault, Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, over_attempts, parse_result
 from learnpolicy_operator.cluster.world import FORGED
 from learnpolicy_operator.controller.context import Context
-from learnpolicy_operator.controller.manifests import CONTAINER
 from learnpolicy_operator.controller.observation import Verdict
 
 # How long a Job may take to get a running pod before its Events are looked at.

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from learnpolicy_operator.api.result import PodReports, Result
+from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import conditions, manifests, metrics
+from learnpolicy_operator.controller import conditions, metrics
 from learnpolicy_operator.controller.observation import Verdict
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
 
