@@ -36,10 +36,15 @@ rules:
     verbs: [list, watch]
   # delete: ttlSecondsAfterFinished.
   - apiGroups: [learnpolicy.dev]
-    resources: [learnerasures, learnrestores]
+    resources: [learnerasures, learnrestores, clusterlearnerasures]
     verbs: [list, watch, delete]
   - apiGroups: [learnpolicy.dev]
-    resources: [learnpolicies/status, clusterlearnpolicies/status, learnerasures/status, learnrestores/status]
+    resources:
+      - learnpolicies/status
+      - clusterlearnpolicies/status
+      - learnerasures/status
+      - learnrestores/status
+      - clusterlearnerasures/status
     verbs: [patch]
   - apiGroups: [""]
     resources: [namespaces, persistentvolumeclaims]
@@ -84,7 +89,7 @@ rules:
     resources: [secrets]
     resourceNames: [learnpolicy-seal, learnpolicy-webhook-tls]
     verbs: [get, patch]
-  # The ledger, which has a ConfigMap for each namespace.
+  # The ledger, which has a ConfigMap for each namespace, and the records of ClusterLearnErasures.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, patch, delete]

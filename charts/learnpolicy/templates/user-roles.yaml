@@ -19,3 +19,21 @@ rules:
     resources: {{ toJson $rule.resources }}
     verbs: {{ toJson $rule.verbs }}
 {{- end }}
+---
+# For a data-protection lead. It is part of no built-in role, and the chart binds it to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: learnpolicy-data-protection
+  labels:
+    {{- include "learnpolicy.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [learnpolicy.dev]
+    resources: [clusterlearnerasures]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnpolicies, clusterlearnpolicies, learnerasures]
+    verbs: {{ toJson $read }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]

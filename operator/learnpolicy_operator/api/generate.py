@@ -43,7 +43,7 @@ def _reference() -> str:
         spec = schema_of(kind.spec)
         rows = [*_rows(spec, "spec."), *_rows(schema_of(kind.status), "status.")]
         lines += [f"## {kind.name}", "", spec["description"], ""]
-        if not kind.namespaced:
+        if kind.name == "ClusterLearnPolicy":
             lines += ["It has the fields of a LearnPolicy's spec but `targetRef`, its `status.lastPrune`, and:", ""]
             rows = [row for row in rows if row not in policy_rows]
         policy_rows = policy_rows or rows

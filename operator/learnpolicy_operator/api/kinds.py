@@ -1,11 +1,17 @@
-"""The four kinds, and the labels and annotations that go with them."""
+"""The kinds, and the labels and annotations that go with them."""
 
 from dataclasses import dataclass
 
 from learnpolicy_operator.api.base import GROUP, Spec
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
-from learnpolicy_operator.api.request import LearnErasureSpec, LearnRestoreSpec
-from learnpolicy_operator.api.status import ClusterLearnPolicyStatus, LearnPolicyStatus, RequestStatus, Status
+from learnpolicy_operator.api.request import ClusterLearnErasureSpec, LearnErasureSpec, LearnRestoreSpec
+from learnpolicy_operator.api.status import (
+    ClusterErasureStatus,
+    ClusterLearnPolicyStatus,
+    LearnPolicyStatus,
+    RequestStatus,
+    Status,
+)
 
 ROLE_LABEL = f"{GROUP}/role"
 """On our Jobs, and on the only pods that are watched: `agent` or `job`."""
@@ -64,4 +70,19 @@ KINDS = (
     ),
     Kind("LearnErasure", "learnerasures", LearnErasureSpec, RequestStatus, _PROGRESS),
     Kind("LearnRestore", "learnrestores", LearnRestoreSpec, RequestStatus, _PROGRESS),
+    Kind(
+        "ClusterLearnErasure",
+        "clusterlearnerasures",
+        ClusterLearnErasureSpec,
+        ClusterErasureStatus,
+        (
+            ("Phase", "string", ".status.phase"),
+            ("Workloads", "integer", ".status.workloads.total"),
+            *((name.title(), "integer", f".status.workloads.{name}") for name in ("completed", "held")),
+            ("Entries", "integer", ".status.entries"),
+            # A column of type date shows an age, and so nothing for a time to come.
+            ("Deadline", "string", ".status.deadline"),
+        ),
+        namespaced=False,
+    ),
 )

@@ -1,13 +1,16 @@
-"""The specs of LearnErasure and LearnRestore, which each run once."""
+"""The specs of LearnErasure, ClusterLearnErasure and LearnRestore, which each run once."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
 
 from learnpolicy_operator.api.base import Spec, rules
 from learnpolicy_operator.api.policy import TargetRef
+from learnpolicy_operator.api.selector import LabelSelector
+
+DEFAULT_DEADLINE = timedelta(days=30)
 
 # Blank, absolute, one name and a slash, or with a part that is "." or "..": each names another's directory.
 _ESCAPES = r"^\s*(/|$)|^[^/]*/[/\s]*$|(^|/)\s*[.]{1,2}\s*(/|$)|[\x00-\x1f]"
@@ -26,16 +29,19 @@ UserId = Annotated[
     AfterValidator(_stays_in_its_directory),
 ]
 StoreName = Annotated[str, Field(max_length=64, pattern=r"^[a-z_]+$")]
+Time = Annotated[datetime, AwareDatetime, Field(strict=False)]
+Seconds = Annotated[int, Field(ge=0, le=2**31 - 1)]
+_IMMUTABLE = ConfigDict(json_schema_extra=rules(("self == oldSelf", "spec is immutable")))
 
 
 class RequestSpec(Spec):
-    """What both kinds of request have."""
+    """What both kinds of request for one workload have."""
 
     target_ref: TargetRef
-    ttl_seconds_after_finished: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    ttl_seconds_after_finished: Seconds | None = None
     """Delete this object so long after it has finished. Its receipt stays. Default: never."""
 
-    model_config = ConfigDict(json_schema_extra=rules(("self == oldSelf", "spec is immutable")))
+    model_config = _IMMUTABLE
 
 
 class LearnErasureSpec(RequestSpec):
@@ -43,6 +49,21 @@ class LearnErasureSpec(RequestSpec):
 
     user_id: UserId
     """The exact user id that the agent gives to PraisonAI."""
+
+
+class ClusterLearnErasureSpec(Spec):
+    """Destroys one person's data in the covered workloads of many namespaces, and leaves a summary receipt."""
+
+    user_id: UserId
+    """The exact user id that the agents give to PraisonAI."""
+    namespace_selector: LabelSelector | None = None
+    """Only these namespaces. Default: all."""
+    deadline: Time | None = None
+    """Past this time Ready says Overdue, and the work goes on. Default: 30 days after creation."""
+    ttl_seconds_after_finished: Seconds | None = None
+    """Delete this object so long after it has finished. Its receipt stays. Default: never."""
+
+    model_config = _IMMUTABLE
 
 
 class LearnRestoreSpec(RequestSpec):
@@ -54,7 +75,7 @@ class LearnRestoreSpec(RequestSpec):
     """Only this store's entries, such as persona."""
     entry_ids: Annotated[list[Annotated[str, Field(max_length=128)]], Field(min_length=1, max_length=500)] | None = None
     """Only these entries."""
-    evicted_after: Annotated[datetime, AwareDatetime, Field(strict=False)] | None = None
+    evicted_after: Time | None = None
     """Only entries evicted after this time."""
 
 

@@ -168,3 +168,51 @@ class RequestStatus(Status):
     """Data that the request could not touch."""
     completion_time: datetime | None = None
     """When the phase became final."""
+
+
+class WorkloadCounts(Model):
+    """How many workloads are in each state."""
+
+    total: int = 0
+    """The sum of the others."""
+    completed: int = 0
+    """Searched, with nothing out of reach."""
+    partial: int = 0
+    """Finished with something out of reach, or not searched at all."""
+    waiting: int = 0
+    """Queued, running, or stopped by a fault that is tried again."""
+    held: int = 0
+    """Waiting for a legal hold to be lifted."""
+
+
+class Incomplete(Model):
+    """A workload in which the erasure is not complete."""
+
+    namespace: str
+    """Its namespace, which may be gone. Empty for a cluster policy's bucket."""
+    workload: str
+    """As kind/name, such as deployment/support. It may also be a pod that no policy covers, or a cluster policy."""
+    state: Literal["Partial", "Waiting", "Held"]
+    """The count that it is part of."""
+    reason: str
+    """A name for the cause."""
+    message: str
+    """What happened, and what to do."""
+
+
+class ClusterErasureStatus(Status):
+    """How far the erasure has come."""
+
+    phase: Phase | None = None
+    """Completed, Partial and Failed are final. Ready says why."""
+    deadline: datetime | None = None
+    """The one in force."""
+    workloads: WorkloadCounts | None = None
+    incomplete: list[Incomplete] | None = None
+    """The first 50 workloads that are not complete."""
+    incomplete_omitted: int | None = None
+    """How many more there are."""
+    entries: int | None = None
+    """How many have been erased."""
+    completion_time: datetime | None = None
+    """When the phase became final."""

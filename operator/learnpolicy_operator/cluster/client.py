@@ -34,7 +34,9 @@ class Resource:
         return f"{root}/{self.api_version}{scope}/{self.plural}/{quote(name, safe='')}".rstrip("/")
 
 
-POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES = (Resource(API_VERSION, kind.name, kind.plural) for kind in KINDS)
+POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, CLUSTER_ERASURES = (
+    Resource(API_VERSION, kind.name, kind.plural) for kind in KINDS
+)
 NAMESPACES = Resource("v1", "Namespace", "namespaces")
 PODS = Resource("v1", "Pod", "pods", ROLE_LABEL)
 CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
@@ -44,7 +46,7 @@ CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
 JOBS = Resource("batch/v1", "Job", "jobs")
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
 WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
-BY_KIND = {r.kind: r for r in (POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, DEPLOYMENTS)}
+BY_KIND = {r.kind: r for r in (POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, CLUSTER_ERASURES, DEPLOYMENTS)}
 
 
 class ApiError(Exception):
@@ -117,7 +119,9 @@ class Kube:
         path = f"{resource.path(namespace, name)}/status"
         return self._unless_absent("PATCH", path, steps, "application/json-patch+json")
 
-    def delete(self, resource: Resource, namespace: str, name: str, uid: str, *, foreground: bool = False) -> None:
+    def delete(
+        self, resource: Resource, namespace: str | None, name: str, uid: str, *, foreground: bool = False
+    ) -> None:
         options = {"preconditions": {"uid": uid}, "propagationPolicy": "Foreground" if foreground else "Background"}
         self._unless_absent("DELETE", resource.path(namespace, name), options)
 

@@ -1,0 +1,66 @@
+"""The summary receipt of a ClusterLearnErasure.
+
+It is the file `receipt.json` of an immutable ConfigMap in the operator's namespace. That has no owner, so it outlives
+the erasure and the namespaces, and needs no bucket. `SELECTOR` lists them all.
+"""
+
+import hashlib
+from typing import Any, Literal, Self
+
+from pydantic import AwareDatetime
+
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.kinds import ROLE_LABEL
+from learnpolicy_operator.api.status import Incomplete, WorkloadCounts
+
+_ROLE = "erasure-receipt"
+_FILE = "receipt.json"
+SELECTOR = f"{ROLE_LABEL}={_ROLE}"
+MAX_INCOMPLETE = 500
+
+
+def name_digest(erasure: str) -> str:
+    """Stands for an erasure's name, which may be as long as a ConfigMap's and may hold the user id."""
+    return hashlib.sha256(erasure.encode()).hexdigest()[:32]
+
+
+def config_map_name(erasure: str) -> str:
+    return f"learnpolicy-erasure.{name_digest(erasure)}"
+
+
+def request_name(erasure: str) -> str:
+    """What the receipts of each location call the erasure. No LearnErasure can have a name with a slash."""
+    return f"ClusterLearnErasure/{erasure}"
+
+
+class SummaryReceipt(Model):
+    format: Literal[1] = 1
+    name: str
+    """The erasure's, with `*` in place of the user id."""
+    user_key: str
+    """The SHA-256 of the user id."""
+    cluster: str
+    namespace_selector: dict[str, Any] | None = None
+    created: AwareDatetime
+    deadline: AwareDatetime
+    completion_time: AwareDatetime
+    phase: Literal["Completed", "Partial"]
+    reason: str
+    """That of the Ready condition: Completed, Partial, or NothingFound if no workload knew the user id."""
+    message: str
+    entries: int
+    workloads: WorkloadCounts
+    incomplete: list[Incomplete] = []
+    """The first MAX_INCOMPLETE."""
+    incomplete_omitted: int = 0
+
+    def config_map(self, erasure: str) -> dict[str, Any]:
+        return {
+            "metadata": {"name": config_map_name(erasure), "labels": {ROLE_LABEL: _ROLE}},
+            "immutable": True,
+            "data": {_FILE: self.model_dump_json(exclude_none=True)},
+        }
+
+    @classmethod
+    def from_config_map(cls, body: dict[str, Any]) -> Self:
+        return cls.model_validate_json(body["data"][_FILE])
