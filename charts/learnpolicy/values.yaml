@@ -1,5 +1,5 @@
 image:
-  # No image is published: build the Dockerfile and push it. Agents' pods and Jobs pull it too.
+  # Where you pushed the image. Agents' pods and Jobs pull it too. A released chart defaults to its own, by digest.
   repository: ""
   # Default: the chart's appVersion.
   tag: ""
@@ -36,7 +36,7 @@ webhook:
   metricsPort: 8080
   # For an API server with no route to pods. Both ports must then be free on the nodes, and each replica needs a node.
   hostNetwork: false
-  # On the MutatingWebhookConfiguration. This one keeps AKS from rewriting its namespaceSelector.
+  # On the MutatingWebhookConfiguration. This one keeps AKS from rewriting its namespaceSelector; "false" lets it.
   annotations:
     admissions.enforcer/disabled: "true"
   resources:

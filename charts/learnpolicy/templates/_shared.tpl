@@ -10,8 +10,11 @@ app.kubernetes.io/name: learnpolicy
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
+{{/* The release workflow writes the signed image's name and digest into the annotations of Chart.yaml. */}}
 {{- define "learnpolicy.image" -}}
-{{ required "Set image.repository to where you pushed the image; none is published" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $repository := .Values.image.repository | default (index .Chart.Annotations "learnpolicy.dev/image") }}
+{{- required "Set image.repository to where you pushed the image; none is published" $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- if not (or .Values.image.repository .Values.image.tag) }}@{{ index .Chart.Annotations "learnpolicy.dev/digest" }}{{ end }}
 {{- end }}
 
 {{/* Takes a list: the root context, and the component's ports. */}}
