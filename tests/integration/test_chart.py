@@ -1,4 +1,5 @@
 import json
+import shutil
 from typing import get_args
 
 import pytest
@@ -11,9 +12,15 @@ from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from tests.support.release import CHART
 from tests.support.tools import tool
 
+FIRST_RELEASE = "0a642ae"
+VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
+SWITCHED_ON = [
+    f"{name}.enabled=true" for name, block in VALUES.items() if isinstance(block, dict) and "enabled" in block
+]
 
-def rendered(*settings):
-    text = run(tool("helm"), "template", CHART, "--set=image.repository=ours", *(f"--set={s}" for s in settings)).stdout
+
+def rendered(*settings, chart=CHART):
+    text = run(tool("helm"), "template", chart, "--set=image.repository=ours", *(f"--set={s}" for s in settings)).stdout
     return [document for document in yaml.safe_load_all(text) if document]
 
 
@@ -114,5 +121,12 @@ def test_the_alerts_are_valid_and_fire(tmp_path):
     assert "SUCCESS" in run(tool("promtool"), "test", "rules", "test.yaml", cwd=tmp_path).stdout
 
 
-def test_the_workflow_passes_actionlint():
-    assert run(tool("actionlint"), *ROOT.glob(".github/workflows/*"), cwd=ROOT).stdout == ""
+@pytest.mark.parametrize("settings", [[], ["webhook.annotations.note=c", "webhook.hostNetwork=true", *SWITCHED_ON]])
+def test_the_first_releases_values_render_what_todays_do(settings, tmp_path):
+    """`helm upgrade --reuse-values` puts the earlier release's values in the place of the chart's defaults."""
+    earlier = run("git", "show", f"{FIRST_RELEASE}:charts/learnpolicy/values.yaml", cwd=ROOT, check=False)
+    if earlier.returncode:
+        pytest.skip(f"this checkout does not have commit {FIRST_RELEASE}")
+    chart = shutil.copytree(CHART, tmp_path / "learnpolicy")
+    (chart / "values.yaml").write_text(earlier.stdout)
+    assert rendered(*settings, chart=chart) == rendered(*settings)

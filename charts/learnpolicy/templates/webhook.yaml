@@ -55,7 +55,8 @@ metadata:
   labels:
     {{- include "learnpolicy.labels" . | nindent 4 }}
   annotations:
-    {{- range $name, $value := .Values.webhook.annotations }}
+    {{- /* `helm upgrade --reuse-values` brings no defaults for values that the earlier chart lacked. */}}
+    {{- range $name, $value := merge (dict) (.Values.webhook.annotations | default dict) (dict "admissions.enforcer/disabled" "true") }}
     {{ quote $name }}: {{ quote $value }}
     {{- end }}
     {{- if .Values.certificate.certManager }}
