@@ -101,6 +101,10 @@ class Result(Model):
     """The request found its own receipt, and repeats the counts from it."""
     out_of_reach: list[str] = []
     """Data that the run knows of and could not touch."""
+    found: list[str] = []
+    """By a survey, in order, each as <namespace>/<workload>."""
+    more: bool = False
+    """The survey has found more than a result can hold."""
     problems: list[Problem] = []
     """The first few."""
     reports: PodReports = PodReports()

@@ -44,9 +44,10 @@ class SummaryReceipt(Model):
     created: AwareDatetime
     deadline: AwareDatetime
     completion_time: AwareDatetime
-    phase: Literal["Completed", "Partial"]
+    phase: Literal["Completed", "Partial", "Failed"]
+    """Failed if all was searched and nothing matched the user id."""
     reason: str
-    """That of the Ready condition: Completed, Partial, or NothingFound if no workload knew the user id."""
+    """That of the Ready condition: Completed, Partial or NothingFound."""
     message: str
     entries: int
     workloads: WorkloadCounts

@@ -63,8 +63,11 @@ class Request(Model):
 
 class Task(Model):
     format: Literal[1] = 1
-    action: Literal["prune", "erase", "restore", "sweep"]
-    """prune also ships and purges. sweep purges every workload's objects that purge_policy has claimed."""
+    action: Literal["prune", "erase", "restore", "sweep", "survey"]
+    """prune also ships and purges. sweep purges every workload's objects that purge_policy has claimed.
+
+    survey lists the workloads that have objects of the request's user, and changes nothing.
+    """
     origin: Origin
     policies: list[str]
     """Those that took part, each as LearnPolicy/<namespace>/<name> or ClusterLearnPolicy/<name>."""
@@ -102,7 +105,12 @@ class Task(Model):
     releases: list[str] = []
     """Policies that say legalHold: false: their markers are removed."""
     spared: list[str] = []
-    """Workloads that a sweep leaves alone, each as <namespace>/<workload> or <namespace>/*."""
+    """Workloads that a sweep leaves alone, each as <namespace>/<workload> or <namespace>/*.
+
+    For an erasure, those whose buckets another run of the same request visits.
+    """
+    after: str = ""
+    """A survey goes on after this <namespace>/<workload>."""
     dry_run: bool = False
     request: Request | None = None
 

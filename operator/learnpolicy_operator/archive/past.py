@@ -84,6 +84,8 @@ def earlier(orders: Orders) -> tuple[list[Place], list[str]]:
         if note is None:
             doubts.append(f"{file.parent} has notes of earlier buckets that cannot be read; mend or remove them")
             continue
+        if task.action == "erase" and f"{note.namespace}/{note.workload}" in task.spared:
+            continue
         origin = Origin(cluster=note.cluster, namespace=note.namespace, workload=note.workload, volume="")
         if note.server not in servers:
             trust = Trust.NAME

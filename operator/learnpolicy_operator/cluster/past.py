@@ -6,6 +6,7 @@ from pydantic import RootModel
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.task import Destination
+from learnpolicy_operator.cluster.pod import Identity
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key, digest
 
@@ -20,12 +21,16 @@ class UsedVolume(Model):
     sub_path: str = ""
     paths: list[str] = []
     store_paths: list[str] = []
+    identity: Identity | None = None
+    """That of the last Job on it, for a Job that comes after the workload is gone."""
 
 
 class Used(Model):
     buckets: dict[str, bool | None] = {}
     """By the digest of the destination: True once a Job has reached it, and False while Jobs have only failed to."""
     volumes: dict[str, UsedVolume] = {}
+    databases: bool = False
+    """Its policies listed some when it was last seen."""
     overflowed: bool = False
 
 
@@ -63,7 +68,18 @@ class Past(RootModel[dict[str, NamespacePast]]):
         namespace, used = self._of(key)
         return namespace.overflowed or used.overflowed
 
-    def add(self, key: Key, destination: Destination | None, volumes: Iterable[Volume] = ()) -> bool:
+    def used(self, key: Key) -> Used:
+        return self._of(key)[1]
+
+    def add(
+        self,
+        key: Key,
+        destination: Destination | None,
+        volumes: Iterable[Volume] = (),
+        *,
+        identity: Identity | None = None,
+        databases: bool | None = None,
+    ) -> bool:
         """Call before a Job is given them. True if anything has changed."""
         namespace, before = self._of(key)
         used, destinations = before.model_copy(deep=True), dict(namespace.destinations)
@@ -78,9 +94,16 @@ class Past(RootModel[dict[str, NamespacePast]]):
                 used.overflowed = True
         for each in volumes:
             if each.claim:
+                known = used.volumes.get(each.name)
                 used.volumes[each.name] = UsedVolume(
-                    claim=each.claim.name, sub_path=each.sub_path, paths=each.paths, store_paths=each.store_paths
+                    claim=each.claim.name,
+                    sub_path=each.sub_path,
+                    paths=each.paths,
+                    store_paths=each.store_paths,
+                    identity=identity or (known.identity if known else None),
                 )
+        if databases is not None:
+            used.databases = databases
         if used == before and destinations == namespace.destinations:
             return False
         workloads = namespace.workloads | {key.slug: used}

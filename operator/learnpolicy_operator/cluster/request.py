@@ -1,22 +1,21 @@
-"""LearnErasures and LearnRestores in the cluster."""
+"""LearnErasures, ClusterLearnErasures and LearnRestores in the cluster."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from learnpolicy_operator.api.base import API_VERSION
-from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.api.request import DEFAULT_DEADLINE, ClusterLearnErasureSpec
+from learnpolicy_operator.cluster.client import CLUSTER_ERASURES, Json
 from learnpolicy_operator.cluster.workload import Key
 
 
 @dataclass(frozen=True)
-class StoredRequest:
+class _Stored:
     kind: str
-    namespace: str
     name: str
     uid: str
     generation: int
-    target: Key
     spec: Json = field(repr=False)
     status: Json = field(compare=False)
 
@@ -25,13 +24,22 @@ class StoredRequest:
         return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
 
     @property
-    def action(self) -> Literal["erase", "restore"]:
-        return "erase" if self.kind == "LearnErasure" else "restore"
-
-    @property
     def finished(self) -> datetime | None:
         time = self.status.get("completionTime")
         return datetime.fromisoformat(time) if time else None
+
+
+@dataclass(frozen=True)
+class StoredRequest(_Stored):
+    """A request to one workload. A ClusterLearnErasure makes one, in memory, for each of its workloads."""
+
+    namespace: str
+    """Where its Jobs run."""
+    target: Key
+
+    @property
+    def action(self) -> Literal["erase", "restore"]:
+        return "restore" if self.kind == "LearnRestore" else "erase"
 
     @classmethod
     def parse(cls, body: Json) -> "StoredRequest":
@@ -45,4 +53,34 @@ class StoredRequest:
             target=Key.of(metadata["namespace"], target["kind"], target["name"]),
             spec=body["spec"],
             status=body.get("status", {}),
+        )
+
+
+@dataclass(frozen=True)
+class StoredClusterErasure(_Stored):
+    created: datetime
+    wanted: ClusterLearnErasureSpec = field(repr=False)
+    namespace: None = None
+
+    @property
+    def deadline(self) -> datetime:
+        return self.wanted.deadline or self.created + DEFAULT_DEADLINE
+
+    def request_to(self, target: Key, namespace: str) -> StoredRequest:
+        spec = {"userId": self.wanted.user_id}
+        return StoredRequest(self.kind, self.name, self.uid, self.generation, spec, {}, namespace, target)
+
+    @classmethod
+    def parse(cls, body: Json) -> "StoredClusterErasure":
+        metadata = body["metadata"]
+        return cls(
+            kind=CLUSTER_ERASURES.kind,
+            name=metadata["name"],
+            uid=metadata["uid"],
+            generation=metadata["generation"],
+            spec=body["spec"],
+            status=body.get("status", {}),
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
+            # During an upgrade the CRD may be newer than this process.
+            wanted=ClusterLearnErasureSpec.model_validate(body["spec"], extra="ignore"),
         )

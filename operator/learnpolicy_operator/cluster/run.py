@@ -26,7 +26,7 @@ TaskAction = Literal["prune", "erase", "restore", "sweep"]
 class Purpose(Model):
     """What a Job was made for."""
 
-    action: Literal["check"] | TaskAction
+    action: Literal["check", "survey"] | TaskAction
     workload: Key | None = None
     lane: str = ""
     volume: str = ""
@@ -40,6 +40,10 @@ class Purpose(Model):
     releases: list[str] = []
     requests: list[str] = []
     """The prune requests that it answers."""
+    erasure: str | None = None
+    """The uid of the erasure that it works for. Owner references are not sealed, so they cannot be trusted to tell."""
+    job: str | None = None
+    """For an erasure, the Job's own uid, added once it exists. A copy of the same name has another."""
 
 
 @dataclass(frozen=True)

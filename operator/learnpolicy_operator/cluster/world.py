@@ -12,7 +12,7 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, parse_workload
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.request import StoredRequest
+from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.seal import Seal
 from learnpolicy_operator.cluster.storage import Claim, Storage, Volume, data_paths, find_storage, overlap
@@ -107,11 +107,17 @@ class World(Catalog):
         self.runs = Mirror(client.JOBS, lambda body: LaunchedJob.parse(body, self.seal), _run_groups)
         self.erasures = Mirror(client.ERASURES, StoredRequest.parse, lambda request: [request.target])
         self.restores = Mirror(client.RESTORES, StoredRequest.parse, lambda request: [request.target])
+        self.cluster_erasures = Mirror(client.CLUSTER_ERASURES, StoredClusterErasure.parse)
 
     @property
     def mirrors(self) -> list[Mirror[Any]]:
         workloads = self.kinds.values()
         return [*super().mirrors, *workloads, self.claims, self.pods, self.runs, self.erasures, self.restores]
+
+    @property
+    def watched(self) -> list[Mirror[Any]]:
+        """By the controller. The command line fills `mirrors` alone, since few users may list ClusterLearnErasures."""
+        return [*self.mirrors, self.cluster_erasures]
 
     def workloads(self, group: Any = _WHOLE) -> list[Workload]:
         """All of them, or those of a key, a namespace, or a namespace and claim family."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.client import ERASURES
+from learnpolicy_operator.cluster.client import CLUSTER_ERASURES, ERASURES
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
@@ -44,7 +44,8 @@ def passed(
             return Verdict(
                 "False", "InitContainerFailed", f"Job {last.name} failed: {json.loads(last.output)['fault']}"
             )
-    if not places.ask(context, urgent=bool(subject.effective.holds) or context.key.kind == ERASURES.kind):
+    erasing = context.key.kind in (ERASURES.kind, CLUSTER_ERASURES.kind)
+    if not places.ask(context, urgent=bool(subject.effective.holds) or erasing):
         return places.QUEUED
     sequence = last.purpose.sequence + 1 if last else 0
     purpose = Purpose(

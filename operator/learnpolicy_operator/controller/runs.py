@@ -27,7 +27,7 @@ def start(context: Context, namespace: str, job: Json) -> Verdict:
     assert seal
     job["metadata"]["annotations"] = seal.on(namespace, name, job["metadata"]["annotations"])
     try:
-        context.world.runs.put(context.kube.create(JOBS, namespace, job))
+        context.world.runs.put(created := context.kube.create(JOBS, namespace, job))
     except ApiError as error:
         if error.status == 409:
             return _name_is_taken(context, namespace, name)
@@ -35,6 +35,8 @@ def start(context: Context, namespace: str, job: Json) -> Verdict:
             raise
         context.again_in(_REFUSED_SECONDS)
         return Verdict("False", "JobCannotStart", f"Job {name} was refused: {error}")
+    if (run := LaunchedJob.parse(created, seal)) and run.purpose.erasure:
+        note(context, run, run.purpose.model_copy(update={"job": run.uid}), None)
     context.again_in(_SUSPECT_SECONDS)
     return Verdict("Unknown", "Running", f"Job {name} is running")
 

@@ -7,7 +7,7 @@ from typing import Any
 from learnpolicy_operator.api.status import MAX_MESSAGE, Condition, Status
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.mirror import Mirror
-from learnpolicy_operator.cluster.request import StoredRequest
+from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -15,7 +15,7 @@ from learnpolicy_operator.controller.observation import Verdict
 def write(
     context: Context,
     mirror: Mirror[Any],
-    stored: StoredPolicy | StoredRequest,
+    stored: StoredPolicy | StoredRequest | StoredClusterErasure,
     status: Status,
     verdicts: Mapping[str, Verdict],
 ) -> None:

@@ -11,6 +11,7 @@ from learnpolicy_operator.job import reports
 from learnpolicy_operator.job.actions.erase import erase
 from learnpolicy_operator.job.actions.prune import prune
 from learnpolicy_operator.job.actions.restore import restore
+from learnpolicy_operator.job.actions.survey import survey
 from learnpolicy_operator.job.actions.sweep import sweep
 from learnpolicy_operator.job.exclusion import one_run_at_a_time
 from learnpolicy_operator.job.execution import Execution
@@ -28,6 +29,8 @@ def execute(task: Task, *, now: datetime | None = None, progress: Progress | Non
         with one_run_at_a_time(orders, outcome.progress), connected(orders, outcome) as storage:
             if task.action == "sweep":
                 sweep(orders, outcome, storage)
+            elif task.action == "survey":
+                survey(orders, outcome, storage)
             else:
                 with open_databases(orders, outcome) as databases:
                     _on_one_workload(Execution.begin(orders, outcome, storage, databases))

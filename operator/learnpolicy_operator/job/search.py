@@ -46,7 +46,7 @@ def stores_of(
     storage.name_the_rest(holding=f"{user_key(user)}/")
     for place in storage.everywhere():
         with outcome.attempt("erase", "The bucket"):
-            unowned = _unowned_keys(user, orders)
+            unowned = unowned_keys(user, orders)
             if any(next(place.bucket.versions(f"{key}/"), None) for key in unowned):
                 days = orders.task.purge_after_days
                 advice = f"each is purged {days} days after its eviction" if days else "set archive.purgeAfterDays"
@@ -54,7 +54,8 @@ def stores_of(
                 outcome.out_of_reach(f"{what}; {advice}")
 
 
-def _unowned_keys(user: str, orders: Orders) -> list[str]:
+def unowned_keys(user: str, orders: Orders) -> list[str]:
+    """The user keys in a bucket under which the person's entries may lie among others'."""
     keys = {key for backend in BACKENDS for key in backend.unowned_keys(user)}
     keys |= {key for backend, at in visits(orders) for key in backend.shared_keys(at)}
     return sorted(keys - {user_key(user)})

@@ -46,6 +46,8 @@ class Orders:
     @property
     def step(self) -> Step:
         """The step that a failure of the run as a whole is reported under."""
+        if self.task.action == "survey":
+            return "erase"
         return "purge" if self.task.action == "sweep" else self.task.action
 
     @property
