@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.limits
       name: Limits
       type: string
+    - jsonPath: .status.legalHold
+      name: Hold
+      type: boolean
     - jsonPath: .status.covered
       name: Covered
       type: integer
@@ -623,6 +626,9 @@ spec:
                 description: When the bucket was last purged of workloads and namespaces that are gone.
                 format: date-time
                 type: string
+              legalHold:
+                description: Whether this policy has a legal hold that has not been lifted.
+                type: boolean
               limits:
                 description: This policy's limits, in a few words.
                 type: string

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.limits
       name: Limits
       type: string
+    - jsonPath: .status.legalHold
+      name: Hold
+      type: boolean
     - jsonPath: .status.pods
       name: Pods
       type: string
@@ -540,6 +543,27 @@ spec:
                 - purged
                 - evictedByPods
                 - flushes
+                type: object
+              legalHold:
+                description: Whether the workload is under a legal hold, of this policy or of another.
+                type: boolean
+              lent:
+                description: The mounts of storage.claimName that pods have run with. New pods keep them while the policy
+                  is not in force.
+                properties:
+                  claimName:
+                    description: The claim.
+                    type: string
+                  paths:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: The directories, by container.
+                    type: object
+                required:
+                - claimName
+                - paths
                 type: object
               limits:
                 description: The limits in force, in a few words.

@@ -37,6 +37,7 @@ class Kind:
 
 _TARGET = ("Target", "string", ".spec.targetRef.name")
 _LIMITS = ("Limits", "string", ".status.limits")
+_HOLD = ("Hold", "boolean", ".status.legalHold")
 _LAST_PRUNE = ("Last prune", "date", ".status.lastPrune.time")
 _PROGRESS = (_TARGET, ("Phase", "string", ".status.phase"), ("Entries", "integer", ".status.entries"))
 
@@ -49,6 +50,7 @@ KINDS = (
         (
             _TARGET,
             _LIMITS,
+            _HOLD,
             ("Pods", "string", ".status.pods"),
             ("Entries", "integer", ".status.lastPrune.entries"),
             _LAST_PRUNE,
@@ -62,6 +64,7 @@ KINDS = (
         ClusterLearnPolicyStatus,
         (
             _LIMITS,
+            _HOLD,
             *((name.title(), "integer", f".status.{name}") for name in ("covered", "held", "failing")),
             _LAST_PRUNE,
         ),

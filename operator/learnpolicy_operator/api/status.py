@@ -96,9 +96,21 @@ class EarlierArchive(Model):
     """What the chart's clusterName was."""
 
 
+class Lent(Model):
+    """The mounts of storage.claimName that pods have run with. New pods keep them while the policy is not in force."""
+
+    claim_name: str
+    """The claim."""
+    paths: dict[str, list[str]]
+    """The directories, by container."""
+
+
 class LearnPolicyStatus(Status):
     """What was observed of the workload."""
 
+    legal_hold: bool | None = None
+    """Whether the workload is under a legal hold, of this policy or of another."""
+    lent: Lent | None = None
     effective: dict[str, Setting] | None = None
     """Each setting in force, after cluster policies and defaults, with its source."""
     revision: str | None = None
@@ -136,6 +148,8 @@ class Failure(Model):
 class ClusterLearnPolicyStatus(Status):
     """What was observed of all matching workloads."""
 
+    legal_hold: bool | None = None
+    """Whether this policy has a legal hold that has not been lifted."""
     limits: str | None = None
     """This policy's limits, in a few words."""
     covered: int = 0

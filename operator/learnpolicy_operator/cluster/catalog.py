@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from learnpolicy_operator.api.base import API_VERSION
 from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
+from learnpolicy_operator.api.status import Lent
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.ledger import ClusterHold, ControllerLedger
@@ -63,6 +64,12 @@ class StoredPolicy(Policy):
     @property
     def claim_name(self) -> str | None:
         return self.spec.storage.claim_name if self.spec.storage else None
+
+    @property
+    def lent(self) -> Lent | None:
+        """What pods have had of the claim that it names. One that cannot be read may name any."""
+        lent = Lent.model_validate(self.status["lent"], extra="ignore") if "lent" in self.status else None
+        return lent if lent and (self.invalid or lent.claim_name == self.claim_name) else None
 
     @property
     def reference(self) -> Json:

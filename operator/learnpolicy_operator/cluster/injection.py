@@ -98,7 +98,7 @@ def probe(agent: Json) -> Json:
     }
 
 
-def preparer(agent: Json, sub_paths: list[str]) -> Json:
+def preparer(agent: Json, volume: str, sub_paths: list[str]) -> Json:
     """Makes the directories on a lent claim as the agent's user. The kubelet would make them as root."""
     root = f"/{LENT_VOLUME}"
     # The kubelet would expand $(NAME) in a command.
@@ -107,5 +107,5 @@ def preparer(agent: Json, sub_paths: list[str]) -> Json:
     return container | {
         "name": PREPARER,
         "command": [f"{LIBRARY}/busybox", "mkdir", "-p", *directories],
-        "volumeMounts": [*container["volumeMounts"], {"name": LENT_VOLUME, "mountPath": root}],
+        "volumeMounts": [*container["volumeMounts"], {"name": volume, "mountPath": root}],
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster.client import Json
-from learnpolicy_operator.cluster.injection import INSTALLER, LENT_VOLUME, POLICY_FILE, PREPARER, probe_name
+from learnpolicy_operator.cluster.injection import INSTALLER, POLICY_FILE, PREPARER, probe_name
 from learnpolicy_operator.cluster.kinds import workload_of
 from learnpolicy_operator.cluster.workload import Key, claim_names
 
@@ -122,9 +122,14 @@ class Pod:
 
 
 def _lent(spec: Json) -> frozenset[tuple[str, str, str]]:
-    claim = claim_names(spec).get(LENT_VOLUME, "")
+    """Told by their form: a claim that the pod had already is lent under the pod's own name for the volume."""
+    claims = claim_names(spec)
     mounts = ((c["name"], mount) for c in spec["containers"] for mount in c.get("volumeMounts") or ())
-    return frozenset((claim, name, mount["mountPath"]) for name, mount in mounts if mount["name"] == LENT_VOLUME)
+    return frozenset(
+        (claims[mount["name"]], name, mount["mountPath"])
+        for name, mount in mounts
+        if mount["name"] in claims and mount.get("subPath") == mount["mountPath"].lstrip("/")
+    )
 
 
 def _is_check(spec: Json) -> bool:

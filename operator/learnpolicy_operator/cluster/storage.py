@@ -128,13 +128,14 @@ def _default_paths(container: Json) -> list[str]:
 
 
 def lent_mounts(container: Json, claimed: Collection[str], effective: Effective) -> list[Json]:
-    """Where storage.claimName goes. `claimed` names the pod's volumes that are claims.
+    """Where storage.claimName goes. `claimed` names the pod's volumes that are claims."""
+    lends = effective.settings.storage.claim_name
+    return mounts_at(container, claimed, data_paths(container, effective)) if lends else []
 
-    Each directory has its own path on the claim too, so that adding or removing another moves no data.
-    """
-    if not effective.settings.storage.claim_name:
-        return []
-    covering = {path: _mount_covering(container, path) for path in data_paths(container, effective) if path.strip("/")}
+
+def mounts_at(container: Json, claimed: Collection[str], paths: Iterable[str]) -> list[Json]:
+    """Each directory has its own path on the claim too, so that adding or removing another moves no data."""
+    covering = {path: _mount_covering(container, path) for path in paths if path.strip("/")}
     bare = [path for path, m in covering.items() if m is None or m["name"] not in claimed or m["name"] == LENT_VOLUME]
     return [{"name": LENT_VOLUME, "mountPath": path, "subPath": path.lstrip("/")} for path in sorted(bare)]
 

@@ -34,6 +34,7 @@ def reconcile(context: Context, key: Key) -> None:
     history = _sweeps(context, policy)
     sweep = _sweep(context, policy, history)
     document = ClusterLearnPolicyStatus(
+        legal_hold=context.world.ledger.is_held_by(policy.key),
         limits=resolve_alone(policy).limits,
         covered=len(covered),
         held=len(held),

@@ -1,20 +1,20 @@
 """Decides what to add to a pod, as a JSON patch. A pod that has it all gets an empty one."""
 
 import asyncio
+import copy
 from collections.abc import Iterator
-from typing import Any
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.catalog import Catalog
 from learnpolicy_operator.cluster.client import CLAIMS, Json, Kube
-from learnpolicy_operator.cluster.injection import LENT_VOLUME, LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
+from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, whole_of, workload_of
-from learnpolicy_operator.cluster.storage import lent_mounts, with_mounts
-from learnpolicy_operator.cluster.workload import Key, agent_containers, claim_names
+from learnpolicy_operator.cluster.workload import Key, agent_containers
 from learnpolicy_operator.cluster.world import policy_file
 from learnpolicy_operator.resolve import Effective
+from learnpolicy_operator.webhook import lending
 
 # Without this, our emptyDir would keep the cluster autoscaler from ever draining the pod's node.
 _EVICTABLE = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
@@ -45,21 +45,29 @@ async def _workload(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> 
 
 async def admit(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> list[Json]:
     key = await _workload(catalog, kube, namespace, pod)
-    if key is None or catalog.ledger.block(key) or pod["spec"].get("os", {}).get("name") == "windows":
+    if key is None or pod["spec"].get("os", {}).get("name") == "windows":
         return []
     # Telling a conflict over a directory takes every workload and claim, so the controller's word is taken.
     barred = [policy.uid for policy in catalog.policies.group(key) if policy.reports_directory_conflict]
-    lane = catalog.coverage(key, pod["metadata"].get("labels") or {}, barred).enforced
-    if lane is None:
+    labels = pod["metadata"].get("labels") or {}
+    lane = None if catalog.ledger.block(key) else catalog.coverage(key, labels, barred).enforced
+    loan = lending.loan_for(catalog, key, lane, pod)
+    if not (lane or loan):
         return []
-    claim = lane.effective.settings.storage.claim_name
-    # A pod with a claim that does not exist would never start.
-    found = await asyncio.to_thread(kube.get, CLAIMS, namespace, claim) if claim else None
-    usable = bool(found and "deletionTimestamp" not in found["metadata"])
-    return list(inject(pod, lane.effective, catalog.installation, claim if usable else None))
+    changed = copy.deepcopy({part: pod[part] for part in ("metadata", "spec")})
+    lent = lending.mount(changed["spec"], loan) if loan and await _exists(kube, namespace, loan.claim) else []
+    if lane:
+        _inject(changed, lane.effective, catalog.installation, lent)
+    return list(_patch(pod, changed))
 
 
-def inject(pod: Json, effective: Effective, installation: Installation, claim: str | None = None) -> Iterator[Json]:
+async def _exists(kube: Kube, namespace: str, claim: str) -> bool:
+    """A pod with a claim that does not exist would never start."""
+    found = await asyncio.to_thread(kube.get, CLAIMS, namespace, claim)
+    return bool(found and "deletionTimestamp" not in found["metadata"])
+
+
+def _inject(pod: Json, effective: Effective, installation: Installation, lent: list[Json]) -> None:
     metadata, spec = pod["metadata"], pod["spec"]
     agents, _ = agent_containers(pod, effective)
     if not agents:
@@ -67,27 +75,22 @@ def inject(pod: Json, effective: Effective, installation: Installation, claim: s
     annotations = metadata.get("annotations") or {}
     evictable = dict.fromkeys([*filter(None, annotations.get(_EVICTABLE, "").split(",")), LIBRARY_VOLUME])
     ours = {POLICY_ANNOTATION: policy_file(effective, agents), _EVICTABLE: ",".join(evictable)}
-    yield from _set("/metadata", metadata, "annotations", annotations | ours)
-    yield from _set("/metadata", metadata, "labels", (metadata.get("labels") or {}) | {ROLE_LABEL: "agent"})
-    lent = {agent["name"]: lent_mounts(agent, claim_names(spec), effective) if claim else [] for agent in agents}
-    sub_paths = sorted({mount["subPath"] for mounts in lent.values() for mount in mounts})
-    volume = [{"name": LENT_VOLUME, "persistentVolumeClaim": {"claimName": claim}}] if sub_paths else []
-    yield from _set("/spec", spec, "volumes", _with(spec.get("volumes"), _VOLUMES + volume))
+    metadata["annotations"] = annotations | ours
+    metadata["labels"] = (metadata.get("labels") or {}) | {ROLE_LABEL: "agent"}
+    spec["volumes"] = _with(spec.get("volumes"), _VOLUMES)
 
     present = {container["name"]: container for container in spec.get("initContainers") or ()}
     wanted = [injection.installer(installation, spec, agents[0]), *map(injection.probe, agents)]
-    wanted += [injection.preparer(agents[0], sub_paths)] if sub_paths else []
+    if lent:
+        wanted.append(injection.preparer(agents[0], lent[0]["name"], sorted({mount["subPath"] for mount in lent})))
     # One that is there is kept: a probe made now would record our own variables as the originals.
     missing = [new for new in wanted if present.get(new["name"], {}).get("command") != new["command"]]
-    yield from _set("/spec", spec, "initContainers", _with(spec.get("initContainers"), missing))
+    spec["initContainers"] = _with(spec.get("initContainers"), missing)
 
     flush = injection.flush_variables(effective.flush)
-    for index, container in enumerate(spec["containers"]):
-        if any(container is agent for agent in agents):
-            path = f"/spec/containers/{index}"
-            yield from _set(path, container, "env", _with(container.get("env"), _variables(container, flush)))
-            mounts = with_mounts(container, lent[container["name"]])
-            yield from _set(path, container, "volumeMounts", _with(mounts, _MOUNTS))
+    for agent in agents:
+        agent["env"] = _with(agent.get("env"), _variables(agent, flush))
+        agent["volumeMounts"] = _with(agent.get("volumeMounts"), _MOUNTS)
 
 
 def _variables(container: Json, flush: dict[str, str]) -> list[Json]:
@@ -114,6 +117,11 @@ def _with(items: list[Json] | None, additions: list[Json]) -> list[Json]:
     return kept + [addition for addition in additions if addition["name"] not in names]
 
 
-def _set(path: str, parent: Json, field: str, value: Any) -> Iterator[Json]:
-    if parent.get(field) != value:
-        yield {"op": "add", "path": f"{path}/{field}", "value": value}
+def _patch(pod: Json, changed: Json) -> Iterator[Json]:
+    parts = [(f"/{part}", pod[part], changed[part]) for part in ("metadata", "spec")]
+    containers = zip(pod["spec"]["containers"], changed["spec"]["containers"], strict=True)
+    parts += [(f"/spec/containers/{index}", old, new) for index, (old, new) in enumerate(containers)]
+    for path, old, new in parts:
+        for field, value in new.items():
+            if field != "containers" and old.get(field) != value:
+                yield {"op": "add", "path": f"{path}/{field}", "value": value}
