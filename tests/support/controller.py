@@ -94,6 +94,8 @@ class Controller:
 
     def __init__(self):
         self.api = Api()
+        self.may_fail = set()
+        """The namespaces whose reconciles a test expects to fail."""
         self.api.put("Namespace", None, NAMESPACE, metadata={"labels": {"team": "a"}})
         self.api.put("PersistentVolumeClaim", NAMESPACE, "data", spec={}, status={"phase": "Bound"})
         self.restart()
@@ -118,7 +120,7 @@ class Controller:
             if not (places.next_in_turn(context) or (due and due <= self.api.now())):
                 return
             worker.step()
-            assert not worker._failures
+            assert {key.namespace for key in worker._failures} <= self.may_fail
 
     def wait(self, **duration):
         self.api.ahead += timedelta(**duration)

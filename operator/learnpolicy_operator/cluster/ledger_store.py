@@ -1,18 +1,21 @@
 """Keeps the ledger in ConfigMaps in the operator's namespace, so that no namespace can fill another's.
 
-`learnpolicy-ledger.<namespace>` has what concerns one namespace. `learnpolicy-ledger` has the rest, and lists the
+`learnpolicy-ledger.<namespace>` has what concerns one namespace. `learnpolicy-ledger-root` has the rest, and lists the
 parts, each with a digest of what the webhook needs from it. A part is written before the list names it.
-Format 1 had everything in the one ConfigMap. It is read, and split by the next save.
+
+Format 1 had everything in `learnpolicy-ledger`. That is never written, because webhook replicas of the earlier release
+read it during an upgrade and stop at any other format. It is added to the ledger until the root has its digest, which
+is once every part that it concerns has been saved. So holds that are placed during a rollback are taken in too.
 """
 
 import json
-from collections import defaultdict
 
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json, Kube
 from learnpolicy_operator.cluster.ledger import ControllerLedger
 from learnpolicy_operator.cluster.workload import digest
 
 LEDGER = "learnpolicy-ledger"
+ROOT = f"{LEDGER}-root"
 FORMAT = 2
 MAX_PART_BYTES = 900 << 10
 _FILE = "ledger.json"
@@ -29,14 +32,21 @@ class LedgerStore:
         self._root: Json = {}
         self._parts: dict[str, Json] = {}
         self._ledger = ControllerLedger()
+        self._format_1_digest = ""
+        self._to_import: set[str] = set()
+
+    @property
+    def namespaces(self) -> list[str]:
+        """Those that have a part or are owed one. The empty name stands for the root."""
+        return sorted({"", *self._parts, *self._to_import})
 
     def load(self) -> ControllerLedger:
         """Called again, it reads only the parts whose digests have changed."""
-        root = self._read(LEDGER)
-        if root == self._root:
+        root = self._read(ROOT)
+        if root and root == self._root:
             return self._ledger
-        if root.get("format", 1) > FORMAT:
-            raise ValueError(f"ConfigMap {LEDGER} was written by a later release; install that one again")
+        if root.get("format", FORMAT) > FORMAT:
+            raise ValueError(f"ConfigMap {ROOT} was written by a later release; install that one again")
         known = self._root.get("parts", {})
         parts = {
             name: self._parts[name] if known.get(name) == mark else self._read(f"{LEDGER}.{name}")
@@ -46,28 +56,40 @@ class LedgerStore:
             field: {key: value for part in (root, *parts.values()) for key, value in part.get(field, {}).items()}
             for field in _BY_NAMESPACE
         }
-        self._ledger, self._root, self._parts = ControllerLedger.model_validate(root | whole), root, parts
-        return self._ledger
+        ledger, format_1 = ControllerLedger.model_validate(root | whole), self._read(LEDGER)
+        self._format_1_digest = digest(format_1.get("holds"), format_1.get("clusterHolds"))
+        if root.get("imported") != self._format_1_digest:
+            self._import(ControllerLedger.model_validate(format_1), ledger)
+        self._ledger, self._root, self._parts = ledger, root, parts
+        return ledger
 
-    def save(self, ledger: ControllerLedger) -> None:
-        root = ledger.wire()
-        parts: dict[str, Json] = defaultdict(dict)
-        for field in _BY_NAMESPACE:
-            for key, value in root.pop(field).items():
-                parts[key.partition("/")[0]].setdefault(field, {})[key] = value
-        root |= parts.pop("", {}) | {"format": FORMAT, "parts": {}}
-        for name, part in parts.items():
-            if part != self._parts.get(name):
-                self._write(f"{LEDGER}.{name}", _within_limit(part))
-            mark = digest([part.get(field) for field in _FOR_WEBHOOK])
-            self._parts[name], root["parts"][name] = part, mark
+    def _import(self, old: ControllerLedger, ledger: ControllerLedger) -> None:
+        ledger.rollouts |= old.rollouts
+        ledger.cluster_holds |= old.cluster_holds
+        for workload, policies in old.holds.items():
+            ledger.holds[workload] = sorted({*policies, *ledger.holds.get(workload, ())})
+        self._to_import = {workload.partition("/")[0] for workload in (*old.rollouts, *old.holds)}
+
+    def save(self, ledger: ControllerLedger, namespace: str) -> None:
+        """Saves the root and one namespace's part, so that a part that is refused stops the saving of no other."""
+        marks = dict(self._root.get("parts", {}))
+        if part := _part_of(ledger, namespace) if namespace else {}:
+            if part != self._parts.get(namespace):
+                self._write(f"{LEDGER}.{namespace}", _within_limit(part))
+            self._parts[namespace], marks[namespace] = part, digest([part.get(field) for field in _FOR_WEBHOOK])
+        else:
+            marks.pop(namespace, None)
+        root = ledger.model_dump(mode="json", exclude_none=True, exclude=set(_BY_NAMESPACE)) | _part_of(ledger, "")
+        imported = self._root.get("imported") if self._to_import - {namespace} else self._format_1_digest
+        root |= {"format": FORMAT, "parts": marks, "imported": imported}
         if root != self._root:
-            self._write(LEDGER, root)
+            self._write(ROOT, root)
             self._root = root
-        for name in self._parts.keys() - parts.keys():
-            if found := self._kube.get(CONFIG_MAPS, self._namespace, f"{LEDGER}.{name}"):
-                self._kube.delete(CONFIG_MAPS, self._namespace, f"{LEDGER}.{name}", found["metadata"]["uid"])
-            del self._parts[name]
+        self._to_import.discard(namespace)
+        if not part and namespace in self._parts:
+            if found := self._kube.get(CONFIG_MAPS, self._namespace, f"{LEDGER}.{namespace}"):
+                self._kube.delete(CONFIG_MAPS, self._namespace, f"{LEDGER}.{namespace}", found["metadata"]["uid"])
+            del self._parts[namespace]
 
     def _read(self, name: str) -> Json:
         found = self._kube.get(CONFIG_MAPS, self._namespace, name)
@@ -78,6 +100,15 @@ class LedgerStore:
         body = {"metadata": {"name": name}, "data": {_FILE: _text(content)}}
         if self._kube.merge(CONFIG_MAPS, self._namespace, name, body) is None:
             self._kube.create(CONFIG_MAPS, self._namespace, body)
+
+
+def _part_of(ledger: ControllerLedger, namespace: str) -> Json:
+    keys, prefix = {}, f"{namespace}/"
+    for field in _BY_NAMESPACE:
+        values = getattr(ledger, field)
+        if own := {key for key in getattr(values, "root", values) if key == namespace or key.startswith(prefix)}:
+            keys[field] = own
+    return ledger.model_dump(mode="json", exclude_none=True, include=keys)
 
 
 def _text(content: Json) -> str:

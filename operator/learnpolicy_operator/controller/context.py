@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from learnpolicy_operator.api.status import MAX_MESSAGE
 from learnpolicy_operator.cluster.client import EVENTS, ApiError, Json, Kube
@@ -15,6 +15,8 @@ from learnpolicy_operator.controller.observation import Census, Observation
 RELIST = Key("", "Relist", "")
 FORGERIES = "Forgeries"
 """The kind of the key under which a namespace's forged Jobs are deleted."""
+LEDGER_PART = "LedgerPart"
+"""The kind of the key under which a namespace's part of the ledger is saved."""
 CERTIFICATE = Key("", "Certificate", "")
 
 log = logging.getLogger("learnpolicy_operator.controller")
@@ -39,7 +41,7 @@ class Context:
         self.behind: dict[Key, datetime] = {}
         """Since when a workload's prune has been due."""
         self.ledger_store = LedgerStore(kube, self.installation.namespace)
-        self.ledger_changed = False
+        self._unsaved: set[str] = set()
 
     def again_in(self, seconds: float) -> None:
         self.again_at(self.now + timedelta(seconds=seconds))
@@ -50,10 +52,22 @@ class Context:
     def seconds_since(self, time: datetime) -> float:
         return (self.now - time).total_seconds()
 
+    def ledger_changed(self, namespace: str) -> None:
+        """Has that namespace's part saved next, and again until it succeeds. The empty name stands for the root."""
+        if namespace not in self._unsaved:
+            self._unsaved.add(namespace)
+            self.agenda.add(Key(namespace, LEDGER_PART, ""), datetime.min.replace(tzinfo=UTC))
+
+    def save_changes(self, namespace: str) -> None:
+        """Call before an act that the ledger must remember. Only this namespace's part, or the root, can fail it."""
+        if self._unsaved & {namespace, ""}:
+            self.ledger_store.save(self.world.ledger, namespace)
+            self._unsaved -= {namespace, ""}
+
     def save_ledger(self) -> None:
-        self.ledger_changed = True  # So that a save that fails is made again.
-        self.ledger_store.save(self.world.ledger)
-        self.ledger_changed = False
+        """Saves a change to the part of the namespace that is being reconciled, at once."""
+        self.ledger_changed(self.key.namespace)
+        self.save_changes(self.key.namespace)
 
     def event(self, about: Json, namespace: str | None, reason: str, message: str, *, warning: bool = False) -> None:
         """Logs it too. An Event that cannot be written is no reason to fail a reconcile."""

@@ -50,7 +50,8 @@ def launch(
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
     if context.world.ledger.past.add(subject.key, None if task.dry_run else task.destination):
-        context.save_ledger()
+        context.ledger_changed(subject.key.namespace)
+    context.save_changes(subject.key.namespace)
     node = holder.node if holder else None
     pod = manifests.volume_pod(context.installation, subject, volume, identity, task)
     purpose = purpose.model_copy(update={"claim": claim.name if claim else None, "node": node, "at": context.now})

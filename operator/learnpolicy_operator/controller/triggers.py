@@ -24,7 +24,7 @@ class Triggers:
 
     def remember_hold(self, policy: StoredPolicy) -> None:
         if self._world.remember_hold(policy):
-            self._context.ledger_changed = True
+            self._context.ledger_changed(policy.namespace or "")
             self._cluster_policies()
 
     def _add(self, key: Key) -> None:

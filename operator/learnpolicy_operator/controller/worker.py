@@ -16,7 +16,7 @@ from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import cluster_policies, places, requests, runs, sealing, workloads
 from learnpolicy_operator.controller.certificates import Certificates
-from learnpolicy_operator.controller.context import CERTIFICATE, FORGERIES, RELIST, Context, log
+from learnpolicy_operator.controller.context import CERTIFICATE, FORGERIES, LEDGER_PART, RELIST, Context, log
 from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
 from learnpolicy_operator.controller.triggers import Triggers
 from learnpolicy_operator.serve import RELIST_SECONDS
@@ -69,7 +69,7 @@ class Worker:
         self._relist()
         for policy in (*context.world.policies, *context.world.cluster_policies):
             self._triggers.remember_hold(policy)
-        context.save_ledger()
+        self._save_every_part()
         for name in (*context.world.ledger.rollouts, *context.world.ledger.behind):
             context.agenda.add(Key(*name.split("/")), context.now)
         # A cluster policy that was summed before its workloads were seen would report on a part of them.
@@ -90,8 +90,6 @@ class Worker:
             return
         context.key = key
         try:
-            if context.ledger_changed:
-                context.save_ledger()
             self._reconcile(key)
         except Exception as error:
             self._failures[key] += 1
@@ -124,6 +122,8 @@ class Worker:
             self._relist()
         elif key == CERTIFICATE:
             self._certificates.reconcile(self.context)
+        elif key.kind == LEDGER_PART:
+            self.context.save_changes(key.namespace)
         elif key.kind == FORGERIES:
             runs.remove_forged(self.context, key.namespace)
         elif key.kind == CLUSTER_POLICIES.kind:
@@ -138,8 +138,12 @@ class Worker:
             self._heartbeat = time.monotonic()
             mirror.replace(mirror.fetch(self.context.kube))
         if self.context.world.forget_what_is_gone():
-            self.context.save_ledger()
+            self._save_every_part()
         self.context.again_in(RELIST_SECONDS)
+
+    def _save_every_part(self) -> None:
+        for namespace in self.context.ledger_store.namespaces:
+            self.context.ledger_changed(namespace)
 
 
 def _safe(error: Exception) -> str:

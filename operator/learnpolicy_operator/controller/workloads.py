@@ -24,7 +24,7 @@ def reconcile(context: Context, key: Key) -> None:
     namespace = world.namespaces.get(None, key.namespace)
     leaving = namespace is not None and namespace.terminating
     if not context.installation.excludes(key.namespace) and world.ledger.ties.add(key, world.ties(key)):
-        context.save_ledger()
+        context.ledger_changed(key.namespace)
     coverage = Coverage() if leaving else world.covering(key)
     workload = world.workload(key)
     _collect(context, key, coverage)
@@ -38,6 +38,8 @@ def reconcile(context: Context, key: Key) -> None:
         overdue.forget(context, key)
 
     observations = [_observe(context, world.subject(key, lane), pods) for lane in coverage.lanes]
+    # Not sooner, so that a ledger that cannot be saved keeps no outdated Job running.
+    context.save_changes(key.namespace)
     _publish(context, key, observations)
     for policy in () if leaving else world.policies.group(key):
         _write_status(context, policy, coverage, observations)
@@ -129,7 +131,7 @@ def _remember(context: Context, subject: Subject) -> None:
         if all(refused) or any(result and not no for result, no in zip(results, refused, strict=True)):
             changed |= past.settle(subject.key, subject.destination, reached=not all(refused))
     if changed:
-        context.save_ledger()
+        context.ledger_changed(subject.key.namespace)
 
 
 def _never_reached_the_bucket(result: Result) -> bool:

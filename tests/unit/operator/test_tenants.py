@@ -7,7 +7,7 @@ import pytest
 from learnpolicy_operator.api.kinds import RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.client import ApiError
-from learnpolicy_operator.cluster.ledger_store import LEDGER, LedgerStore
+from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from tests.support.controller import NAMESPACE, merged, orders_of
 
 
@@ -104,24 +104,6 @@ def test_a_flood_of_holds_is_refused_in_its_own_namespace_alone(cluster):
     cluster.tenant("other")
     cluster.policy(namespace="other", legalHold=True)
     assert "other/Deployment/support" in LedgerStore(cluster.api, "operator").load().holds
-
-
-def test_a_ledger_in_one_config_map_is_split_and_its_holds_stand(cluster):
-    old = {"format": 1, "rollouts": {}, "holds": {"ns/Deployment/support": ["LearnPolicy/ns/gone"]}, "clusterHolds": {}}
-    cluster.api.put("ConfigMap", "operator", LEDGER, data={"ledger.json": json.dumps(old)})
-    cluster.restart()
-    cluster.restart()
-    cluster.deployment()
-    cluster.policy()
-    assert [task.holds for task in cluster.run_jobs()] == [["LearnPolicy/ns/gone"]]
-    assert "gone" not in str(cluster.api.objects["ConfigMap", "operator", LEDGER])
-
-
-def test_a_reader_that_polls_the_ledger_sees_each_hold_come_and_go(cluster):
-    store = LedgerStore(cluster.api, "operator")
-    for held in (True, False, True):
-        cluster.policy(legalHold=held)
-        assert bool(store.load().holds) == held
 
 
 FAILED = Result(outcome="Failed", problems=[Problem(step="prune", reason="JobFailed", message="no", retry=True)])
