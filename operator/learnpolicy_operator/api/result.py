@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import AwareDatetime
 
 from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.chain import Link
 
 Step = Literal["prune", "ship", "purge", "erase", "restore", "hold"]
 
@@ -95,6 +96,10 @@ class Result(Model):
     """The erasure or restore matched nothing."""
     oldest_entry: datetime | None = None
     """The earliest creation time left in stores and memory."""
+    oldest_archived: datetime | None = None
+    """The start of the UTC day of the earliest eviction that is left in the archive."""
+    archive_seen: bool = False
+    """The run has looked at the whole archive. It lists a bucket only to purge it."""
     held: bool = False
     """A hold stopped, or would stop, destruction."""
     already_done: bool = False
@@ -108,6 +113,8 @@ class Result(Model):
     problems: list[Problem] = []
     """The first few."""
     reports: PodReports = PodReports()
+    head: Link | None = None
+    """The last receipt that the run stored, for the controller to keep."""
 
     @property
     def changes(self) -> str:

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.policy import S3, AgeScope
 
@@ -111,6 +112,9 @@ class Task(Model):
     """
     after: str = ""
     """A survey goes on after this <namespace>/<workload>."""
+    heads: list[Head] | None = None
+    """The newest receipts that the controller knows of. None where no controller keeps them."""
+    claim_uid: str | None = None
     dry_run: bool = False
     request: Request | None = None
 

@@ -141,6 +141,9 @@ class Bucket:
         with self._trying("read"), found["Body"]:
             return b"".join(_up_to(found["Body"].iter_chunks(1 << 20), MAX_OBJECT_BYTES))
 
+    def get_many(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        return self.each(lambda key: (key, self.get(Version(key))), keys)
+
     def _fetch(self, request: Callable[..., Any], version: Version) -> Any:
         which = {"VersionId": version.id} if version.id not in (None, "null") else {}
         with self._trying("read"):

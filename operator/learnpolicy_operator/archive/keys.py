@@ -13,6 +13,8 @@ LAYOUT = "v1"
 SHARED = "shared"
 """The user key of stores with no single owner. It cannot be mistaken for a SHA-256."""
 RECEIPTS = "_receipts/"
+RECENT = "_recent.json"
+"""It sorts just after the receipts, so listings that skip those skip its versions too."""
 HOLDS = "_holds/"
 CLAIM = "_claim.json"
 DAY = 86_400

@@ -2,24 +2,28 @@
 
 A run writes its receipt in parts. A part is written before each destruction and before shipped entries leave the
 volume, so that a run that is killed has still accounted for every object. The last part has the result.
+Parts are linked by hash, as `chain` describes.
 """
 
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, ValidationError
 
 from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import OWN_DIRECTORY, user_key
 from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.chain import Head, Link
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Origin, Task
 from learnpolicy_operator.archive import keys
+from learnpolicy_operator.archive.chain import Chain, place_of_bucket
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
@@ -55,6 +59,12 @@ class Receipt(Model):
     removing: list[str] = []
     kept: list[str] = []
     """Announced under `removing`, and then not removed."""
+    place: str | None = None
+    """Where it was written."""
+    previous: list[Link] | None = None
+    """None in a receipt from before they were chained."""
+    heads: list[Head] = []
+    """Those that the controller gave to the run."""
 
     @property
     def finished(self) -> bool:
@@ -73,6 +83,12 @@ class ReceiptWriter:
         self._id = f"{orders.now.astimezone(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
         self._parts = 0
         self._draft: Path | None = None
+        self._chain = Chain(orders)
+
+    @property
+    def head(self) -> Link | None:
+        """What the run tells the controller, if there is one."""
+        return None if self._orders.task.heads is None else self._chain.last
 
     def begin(self) -> None:
         """Call before destroying: nothing is destroyed by a run that cannot leave a receipt."""
@@ -95,27 +111,35 @@ class ReceiptWriter:
     def draft(self) -> None:
         """Put the counts so far on the volume, asking nothing of the bucket. The next part replaces this one."""
         if not self._orders.dry_run and self._has_news():
-            self._draft = self._keep_on_volume(*self._part(last=False))
+            self._draft = self._keep_on_volume(*self._part(self._chain.volume_place, last=False))
 
     def close(self) -> None:
         result = self._outcome.result
         answered = self._orders.task.request and not (result.already_done or result.problems or result.held)
-        if not (answered or self._has_news()):
+        if not (answered or self._has_news() or (self._chain.has_loose_ends and not self._orders.task.request)):
             return
+        before = self._chain.last
         with self._outcome.attempt(self._orders.bucket_step, "The receipt"):
             self._write(self._storage, last=True)
-            return
-        if self._storage.has_failed:  # Perhaps just now, so this time it goes to the volume.
+            if self._storage.is_usable:
+                self._chain.leave_note_in(self._storage.bucket)
+        if self._storage.has_failed and self._chain.last is before:  # It failed just now, so try the volume.
             self._write(self._storage, last=True)
 
     def forward(self) -> None:
         """Move to the bucket the workload's receipts that are on the volume, such as those from an outage."""
-        origin = self._orders.task.origin
+        origin, bucket = self._orders.task.origin, self._storage.bucket
+        if self._orders.task.heads is not None:
+            self._chain.look_in(bucket)
         for file in _on_volume(self._orders):
             if file == self._draft or not (receipt := _parse(document := file.read_bytes())):
                 continue
             if (receipt.origin.namespace, receipt.origin.workload) == (origin.namespace, origin.workload):
-                self._storage.bucket.put(keys.RECEIPTS + file.name, document, once=True)
+                bucket.put(key := keys.RECEIPTS + file.name, document, once=True)
+                # A killed run's draft has the name of the part that replaced it, which the bucket may have already.
+                if bucket.get(keys.Version(key)) == document:
+                    with suppress(ValidationError):  # The agent can write a file of any name here.
+                        self._chain.adopt(_link(file.name, document, place_of_bucket(bucket)))
                 remove_file(file)
 
     def _has_news(self) -> bool:
@@ -125,13 +149,18 @@ class ReceiptWriter:
     def _write(self, storage: ObjectStorage, *, last: bool, **details: Any) -> None:
         if self._orders.dry_run:
             return
-        name, document = self._part(last=last, **details)
+        if storage is self._storage and storage.is_usable:
+            self._chain.look_in(storage.bucket)
+        place = place_of_bucket(storage.bucket) if storage.is_usable else self._chain.volume_place
+        name, document = self._part(place, last=last, **details)
         self._parts += 1
         file = None
         if storage.is_usable:
             storage.bucket.put(keys.RECEIPTS + name, document, once=True)
         else:
             file = self._keep_on_volume(name, document)
+        if file or storage.is_usable:
+            self._chain.extend(_link(name, document, place))
         if self._draft and self._draft != file:
             remove_file(self._draft)
         self._draft = None
@@ -142,7 +171,7 @@ class ReceiptWriter:
         write_atomic(file := volume.own_directory(homes[0], DIRECTORY) / name, document, mode=0o444)
         return file
 
-    def _part(self, *, last: bool, **details: Any) -> tuple[str, bytes]:
+    def _part(self, place: str, *, last: bool, **details: Any) -> tuple[str, bytes]:
         task = self._orders.task
         user = task.request.user_id if task.request else None
         receipt = Receipt(
@@ -155,17 +184,24 @@ class ReceiptWriter:
             policies=task.policies,
             revision=task.revision,
             ignored=task.ignore,
-            request=_without(user, task.request.name) if task.request else None,
+            request=without(user, task.request.name) if task.request else None,
             user_key=user_key(user) if user else None,
             holds=self._holds,
             result=self._outcome.result,
+            place=place,
+            previous=self._chain.previous,
+            heads=task.heads or [],
             **details,
         )
         name = f"{_stem(task)}{_person(user)}{self._id}.{self._parts:04}.json"
         return name, receipt.model_dump_json(exclude_none=True, exclude={"result": {"reports"}}).encode()
 
 
-def _without(user: str | None, name: str) -> str:
+def _link(name: str, document: bytes, place: str) -> Link:
+    return Link(name=name, digest=keys.digest(document), place=place)
+
+
+def without(user: str | None, name: str) -> str:
     """People name a request after the person."""
     return re.sub(re.escape(user), "*", name, flags=re.IGNORECASE) if user else name
 
@@ -184,13 +220,20 @@ def _on_volume(orders: Orders) -> Iterator[Path]:
         yield from (file for file in volume.files(home, OWN_DIRECTORY, DIRECTORY) if file.suffix == ".json")
 
 
-Part = tuple[str, Receipt | None]
-"""A part's name, with None if it cannot be read."""
+class Part(NamedTuple):
+    name: str
+    digest: str
+    receipt: Receipt | None
+    """None if it cannot be read."""
+
+    @classmethod
+    def of(cls, name: str, document: bytes) -> "Part":
+        return cls(name, keys.digest(document), _parse(document))
 
 
 def on_volume(orders: Orders, stem: str = "") -> Iterator[Part]:
     """The parts whose names start with `stem`."""
-    return ((file.name, _parse(file.read_bytes())) for file in _on_volume(orders) if file.name.startswith(stem))
+    return (Part.of(file.name, file.read_bytes()) for file in _on_volume(orders) if file.name.startswith(stem))
 
 
 def in_bucket(storage: ObjectStorage, stem: str) -> Iterator[Part]:
@@ -198,11 +241,10 @@ def in_bucket(storage: ObjectStorage, stem: str) -> Iterator[Part]:
 
 
 def fetched(storage: ObjectStorage, names: Iterable[str]) -> Iterator[Part]:
-    bucket = storage.bucket
-    return bucket.each(
-        lambda key: (key.removeprefix(keys.RECEIPTS), _parse(bucket.get(keys.Version(key)) or b"")),
-        names,
-    )
+    """Those of these keys that exist."""
+    for key, document in storage.bucket.get_many(names):
+        if document is not None:
+            yield Part.of(key.removeprefix(keys.RECEIPTS), document)
 
 
 def _everywhere(
@@ -228,7 +270,7 @@ def earlier_attempts(orders: Orders, outcome: Outcome, storage: ObjectStorage) -
     user = orders.task.request.user_id
     stem = _stem(orders.task)
     found = [*on_volume(orders, stem), *_everywhere(outcome, storage, lambda place: in_bucket(place, stem))]
-    parts = [receipt for _, receipt in found if receipt]
+    parts = [part.receipt for part in found if part.receipt]
     if any(receipt.user_key != (user_key(user) if user else None) for receipt in parts):
         message = "A request of this name has already run for another userId; give this one a new name"
         raise Failure("ReceiptConflict", message)
@@ -243,13 +285,13 @@ def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage
         names = [key for key in place.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(user)}" in key]
         names.sort(key=_began, reverse=True)
         for _, group in groupby(names, _began):
-            read = [(key, _parse(place.bucket.get(keys.Version(key)) or b"")) for key in group]
+            read = list(fetched(place, group))
             yield from read
-            if any(receipt.finished for receipt in _of_this_volume(orders, [each for _, each in read if each])):
+            if any(receipt.finished for receipt in _of_this_volume(orders, [r for *_, r in read if r])):
                 return
 
     found = [*on_volume(orders, "erase."), *_everywhere(outcome, storage, latest)]
-    parts = _of_this_volume(orders, [each for _, each in found if each and each.user_key == user_key(user)])
+    parts = _of_this_volume(orders, [each for *_, each in found if each and each.user_key == user_key(user)])
     finished = max((receipt.at for receipt in parts if receipt.finished), default=None)
     return [receipt for receipt in parts if finished is None or receipt.at > finished]
 

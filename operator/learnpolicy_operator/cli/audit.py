@@ -10,6 +10,7 @@ from learnpolicy_operator.job.actions import audit as receipts
 from learnpolicy_operator.run.errors import Failure, explain
 
 _HEADINGS = ("TIME (UTC)", "ACTION", "VOLUME", "POLICY", "REVISION", "OUTCOME", "CHANGES")
+_LINKS = dict.fromkeys(("place", "previous", "heads"), True)
 
 
 def audit(task: Task, *, verify: bool, as_json: bool) -> int:
@@ -19,7 +20,7 @@ def audit(task: Task, *, verify: bool, as_json: bool) -> int:
     except (Failure, OSError) as error:
         raise CommandError(str(explain(error, "A receipt"))) from None
     if as_json:
-        unused = {"receipts": {"__all__": {"result": {"reports"}, "part": True}}}
+        unused = {"receipts": {"__all__": {"result": {"reports"}, "part": True} | _LINKS}}
         output.print_json(found.model_dump(mode="json", exclude_none=True, exclude=unused))  # type: ignore[arg-type]
     else:
         for line in _lines(found, has_bucket=bool(task.s3 or task.earlier)):
@@ -39,6 +40,12 @@ def _lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
     yield from (f"Changed: {key}" for key in checked.changed)
     yield from (f"Missing: {key}" for key in checked.missing)
     yield from (f"In no receipt: {key}" for key in checked.unrecorded)
+    chain = checked.chain
+    yield from (f"Changed receipt: {name}" for name in chain.changed)
+    yield from (f"Removed receipt: {name}" for name in chain.removed)
+    yield from (f"Not checked: {what}." for what in chain.not_checked)
+    faults = f"{len(chain.changed):,} changed, {len(chain.removed):,} removed"
+    yield f"Receipt files: {chain.confirmed:,} confirmed by the controller, {faults}."
     counts = f"{checked.intact:,} intact, {len(checked.changed):,} changed, {len(checked.missing):,} missing"
     yield (
         f"Objects: {counts}."

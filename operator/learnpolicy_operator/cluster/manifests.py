@@ -104,6 +104,7 @@ def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Reque
         update={
             "earlier": subject.earlier,
             "volume_retired": volume.retired,
+            "claim_uid": volume.claim.uid if volume.claim else None,
             "databases": [_seen_from(subject, volume, name, source) for name, source in storage.databases.sources],
             "tends_databases": volume in storage.volumes[:1],
             "agent_prefixes": storage.databases.prefixes,

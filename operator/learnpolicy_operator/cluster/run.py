@@ -44,6 +44,8 @@ class Purpose(Model):
     """The uid of the erasure that it works for. Owner references are not sealed, so they cannot be trusted to tell."""
     job: str | None = None
     """For an erasure, the Job's own uid, added once it exists. A copy of the same name has another."""
+    heads: list[str] | None = None
+    """The proofs of the heads that it was given."""
 
 
 @dataclass(frozen=True)

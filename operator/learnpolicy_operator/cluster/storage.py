@@ -23,6 +23,7 @@ class Claim:
     bound: bool
     access_modes: frozenset[str]
     deleting: bool
+    uid: str
 
     @classmethod
     def parse(cls, body: Json) -> "Claim":
@@ -33,6 +34,7 @@ class Claim:
             body.get("status", {}).get("phase") == "Bound",
             frozenset(body["spec"].get("accessModes", ())),
             "deletionTimestamp" in metadata,
+            metadata["uid"],
         )
 
 

@@ -12,7 +12,7 @@ from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import ACTIVE, Subject
-from learnpolicy_operator.controller import checks, places, runs
+from learnpolicy_operator.controller import checks, evidence, places, runs
 from learnpolicy_operator.controller.context import RELIST, Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -53,6 +53,7 @@ def launch(
         context.ledger_changed(subject.key.namespace)
     context.save_changes(subject.key.namespace)
     node = holder.node if holder else None
+    purpose, task = evidence.with_heads(context, purpose, task)
     pod = manifests.volume_pod(context.installation, subject, volume, identity, task)
     purpose = purpose.model_copy(update={"claim": claim.name if claim else None, "node": node, "at": context.now})
     deadline = context.installation.jobs.deadline_seconds

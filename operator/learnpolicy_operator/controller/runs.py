@@ -13,6 +13,7 @@ from learnpolicy_operator.cluster.manifests import CONTAINER
 from learnpolicy_operator.cluster.pod import Fault, Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, over_attempts, parse_result
 from learnpolicy_operator.cluster.world import FORGED
+from learnpolicy_operator.controller import evidence
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -108,6 +109,7 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
         bodies = context.kube.each(PODS, run.namespace, f"batch.kubernetes.io/controller-uid={run.uid}")
         pods = sorted((pod for pod in map(Pod.parse, bodies) if pod.job_uid == run.uid), key=lambda pod: pod.created)
         output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)
+        evidence.keep_head(context, run.purpose, output)
         note(context, run, run.purpose, output)
         if done := context.world.runs.get(run.namespace, run.name):
             collected.append(done)

@@ -33,7 +33,11 @@ def execute(task: Task, *, now: datetime | None = None, progress: Progress | Non
                 survey(orders, outcome, storage)
             else:
                 with open_databases(orders, outcome) as databases:
-                    _on_one_workload(Execution.begin(orders, outcome, storage, databases))
+                    job = Execution.begin(orders, outcome, storage, databases)
+                    try:
+                        _on_one_workload(job)
+                    finally:
+                        outcome.result.head = job.receipt.head
     except Interrupted:
         message = "The run was stopped; the next one finishes its work"
         outcome.fail(orders.step, Failure("Interrupted", message, retry=True))

@@ -5,6 +5,7 @@ from typing import Any
 from learnpolicy_operator.api.result import Result
 
 MAX_BYTES = 4096
+_NEVER_CUT = ("oldestEntry", "oldestArchived", "head")
 
 
 def termination_message(result: Result) -> bytes:
@@ -23,7 +24,7 @@ def termination_message(result: Result) -> bytes:
 
 def _shorten(value: Any, items: int, letters: int) -> Any:
     if isinstance(value, dict):
-        return {key: item if key == "oldestEntry" else _shorten(item, items, letters) for key, item in value.items()}
+        return {key: item if key in _NEVER_CUT else _shorten(item, items, letters) for key, item in value.items()}
     if isinstance(value, list):
         return [_shorten(item, items, letters) for item in value[:items]]
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Reads a workload's receipts, and checks the bucket against them."""
+"""Reads a workload's receipts, checks their chain, and checks the bucket against them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.archive import receipts
+from learnpolicy_operator.archive import chain, receipts
+from learnpolicy_operator.archive.chain_check import ChainCheck, check, links_in
 from learnpolicy_operator.archive.keys import RECEIPTS, ObjectKey
-from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.archive.receipts import Part, Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage, connected
 from learnpolicy_operator.run.errors import BucketFailure, Failure
 from learnpolicy_operator.run.orders import Orders
@@ -22,6 +23,7 @@ class Verification(Model):
     """Shipped, and gone with no purge, erasure or restore to explain it."""
     unrecorded: list[str] = []
     """In no receipt, as after a kill, until the next run."""
+    chain: ChainCheck = ChainCheck()
 
 
 class Audit(Model):
@@ -35,51 +37,96 @@ class Audit(Model):
     @property
     def is_clean(self) -> bool:
         found = self.verification
-        return not (self.unreadable or self.out_of_reach or (found and (found.changed or found.missing)))
+        faults = found and (found.changed or found.missing or found.chain.changed or found.chain.removed)
+        return not (self.unreadable or self.out_of_reach or faults)
 
 
 def audit(task: Task, *, verify: bool = False, progress: Progress | None = None) -> Audit:
     """Changes nothing. Raises Failure if the present bucket cannot be read."""
     orders, outcome = Orders(task, datetime.now(UTC)), Outcome(dry_run=task.dry_run, progress=progress)
     verification = Verification() if verify else None
-    parts = dict(receipts.on_volume(orders))
+    # Notes are read before the receipts that they name, and the volume before the bucket that its receipts move to.
+    notes = [note for home in orders.homes if (note := chain.note_on_volume(orders, home))]
+    on_volume, in_buckets = list(receipts.on_volume(orders)), list[Part]()
     with connected(orders, outcome) as storage:
         for place in storage.everywhere():
             with outcome.attempt("ship", "The bucket"):
                 quick = ObjectStorage(outcome, place.bucket.for_many_reads())
-                own = _read(quick, outcome)
-                parts |= own
+                notes += filter(None, [chain.note_in_bucket(quick.bucket)] if verify else ())
+                in_buckets += (own := _read(quick, outcome))
                 if verification:
                     _verify(quick, outcome, own, verification)
         storage.name_the_rest()
+        if verification and not outcome.result.problems:
+            with outcome.attempt("ship", "A receipt"):
+                verification.chain = _check_chain(orders, outcome, storage, notes, on_volume, in_buckets)
     if problems := outcome.result.problems:
         raise Failure(problems[0].reason, problems[0].message)
+    parts = {part.name: part for part in (*on_volume, *in_buckets)}.values()
     return Audit(
-        receipts=_runs(parts.values()),
-        unreadable=[name for name, receipt in parts.items() if receipt is None],
+        receipts=runs_in(parts),
+        unreadable=[part.name for part in parts if part.receipt is None],
         verification=verification,
         out_of_reach=outcome.result.out_of_reach,
     )
 
 
-def _read(storage: ObjectStorage, outcome: Outcome) -> dict[str, Receipt | None]:
-    parts: dict[str, Receipt | None] = {}
+def _read(storage: ObjectStorage, outcome: Outcome) -> list[Part]:
+    parts: list[Part] = []
     outcome.progress("Listing receipts")
     names = list(storage.bucket.keys(RECEIPTS))
-    for name, receipt in receipts.fetched(storage, names):
-        parts[name] = receipt
+    for part in receipts.fetched(storage, names):
+        parts.append(part)
         outcome.progress(f"Reading: {len(parts):,} of {len(names):,} receipts")
     return parts
 
 
-def _runs(parts: Iterable[Receipt | None]) -> list[Receipt]:
+def _check_chain(
+    orders: Orders,
+    outcome: Outcome,
+    storage: ObjectStorage,
+    notes: list[chain.Note],
+    on_volume: list[Part],
+    in_buckets: list[Part],
+) -> ChainCheck:
+    """Adds to the two lists what a run has written meanwhile, since a listing may show a part and miss an older one."""
+    heads, noted, buckets = orders.task.heads, [note.last for note in notes], list(storage.everywhere())
+    asked: set[str] = set()
+    while True:
+        parts = [*on_volume, *in_buckets]
+        asked.update(part.name for part in parts)
+        if not (absent := {link.name for link in (*(heads or ()), *noted, *links_in(parts))} - asked):
+            break
+        asked |= absent
+        on_volume += [part for part in receipts.on_volume(orders) if part.name in absent]
+        for place in buckets:
+            in_buckets += receipts.fetched(place, [RECEIPTS + name for name in absent])
+    visited = {chain.place_of_bucket(place.bucket) for place in buckets}
+    if orders.task.claim_uid:
+        visited.update(filter(None, (chain.place_of_claim(orders, home) for home in orders.homes)))
+    else:
+        visited.update(note.place for note in notes if note.place)
+        visited.update(part.receipt.place for part in on_volume if part.receipt and part.receipt.place)
+    # A killed run's draft on the volume has the name of the part that replaced it in the bucket.
+    replaced = {part.name for part in in_buckets}
+    found = check([*(part for part in on_volume if part.name not in replaced), *in_buckets], heads, noted, visited)
+    if found.removed and outcome.result.out_of_reach:
+        found.not_checked += [f"receipt {name}, which may be in an archive out of reach" for name in found.removed]
+        found.removed = []
+    return found
+
+
+def runs_in(parts: Iterable[Part]) -> list[Receipt]:
+    """One receipt for each run, oldest first."""
     runs: dict[str, list[Receipt]] = defaultdict(list)
-    for receipt in filter(None, parts):
+    for receipt in filter(None, (part.receipt for part in parts)):
         runs[receipt.run].append(receipt)
     return sorted(map(_joined, runs.values()), key=lambda receipt: receipt.at)
 
 
 def _joined(parts: list[Receipt]) -> Receipt:
+    if len(parts) == 1:
+        return parts[0]
     parts = sorted(parts, key=lambda receipt: receipt.part)
     lists = {name: [key for part in parts for key in getattr(part, name)] for name in ("added", "removing", "kept")}
     return parts[-1].model_copy(update=lists)
@@ -89,10 +136,10 @@ def _removed(history: Iterable[Receipt]) -> set[str]:
     return {key for receipt in history for key in set(receipt.removing) - set(receipt.kept)}
 
 
-def _verify(storage: ObjectStorage, outcome: Outcome, parts: dict[str, Receipt | None], found: Verification) -> None:
-    bucket, history = storage.bucket, _runs(parts.values())
+def _verify(storage: ObjectStorage, outcome: Outcome, parts: list[Part], found: Verification) -> None:
+    bucket, history = storage.bucket, runs_in(parts)
 
-    def check(key: ObjectKey) -> tuple[str, bool | Failure]:
+    def read(key: ObjectKey) -> tuple[str, bool | Failure]:
         try:
             return str(key), bucket.read(key) is not None
         except BucketFailure:
@@ -104,7 +151,7 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: dict[str, Receipt |
     absent = shipped - _removed(history)
     # What should be there is asked for by name: after a large delete, SeaweedFS's listings briefly leave objects out.
     wanted = list(filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys())))))
-    for done, (key, state) in enumerate(bucket.each(check, wanted), 1):
+    for done, (key, state) in enumerate(bucket.each(read, wanted), 1):
         outcome.progress(f"Verifying: {done:,} of {len(wanted):,} objects")
         if state is False:
             continue
@@ -118,7 +165,7 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: dict[str, Receipt |
         else:
             found.unrecorded.append(_named(storage, key))
     if absent:  # A purge that ran while we were reading has left its receipt since.
-        absent -= _removed(_runs(_read(storage, outcome).values()))
+        absent -= _removed(runs_in(_read(storage, outcome)))
     found.missing += [_named(storage, key) for key in sorted(absent)]
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from learnpolicy.store.source import Pruned
-from learnpolicy_operator.archive import sweep_marker
+from learnpolicy_operator.archive import keys, sweep_marker
 from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
@@ -37,11 +37,15 @@ def prune(job: Execution) -> None:
         with outcome.attempt("purge", archive.address.label):
             purge.purge_remnants(job, archive, seen)
     shipper.settle()
+    if result.evicted:
+        purge.note_oldest(job, keys.day_of(orders.now.timestamp()))
     if orders.dry_run:
         result.archived += sum(result.evicted.values())
         if storage.is_usable:
             result.shipped, result.archived = result.archived, 0
     purge.purge_buckets(job)
+    listed = orders.task.purge_after_days or not (orders.task.s3 or orders.task.earlier)
+    result.archive_seen = bool(listed) and not (result.problems or outcome.failed_buckets)
 
 
 def _evict(job: Execution) -> list[VolumeArchive]:

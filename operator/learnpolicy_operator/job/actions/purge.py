@@ -1,6 +1,9 @@
 """Destroys archived records that are past their time, on the volume and in the bucket."""
 
 import contextlib
+import math
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
 
 from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record
@@ -24,17 +27,22 @@ def purge_file(job: Execution, file: ArchiveFile) -> int:
     cutoff = _cutoff(job.orders, whole_days=file.is_sealed)
     first_seen = file.sealed_at if file.is_sealed else job.orders.now.timestamp()
     records = undated = expired = 0
+    oldest = {True: math.inf, False: math.inf}  # By whether it has expired.
     try:
         for record in file.records():
             seconds = evicted_at(record)
             records += 1
             undated += seconds is None
-            expired += (first_seen if seconds is None else seconds) < cutoff
+            is_expired = (seconds := first_seen if seconds is None else seconds) < cutoff
+            expired += is_expired
+            oldest[is_expired] = min(oldest[is_expired], seconds)
     except DamagedArchive:
         file.set_aside(job.outcome)
         return 0
     if expired and not _may_purge(job):
         expired, cutoff = 0, float("-inf")
+    if (left := oldest[False] if expired else min(oldest.values())) < math.inf:
+        note_oldest(job, keys.day_of(min(max(left, 0), job.orders.now.timestamp())))
 
     def edit(record: Record) -> Record | None:
         seconds = evicted_at(record)
@@ -77,24 +85,34 @@ def purge_buckets(job: Execution) -> None:
 
 def _purge_bucket(job: Execution, storage: ObjectStorage) -> None:
     orders, outcome = job.orders, job.outcome
-    if outcome.result.held:
-        return
     first_day_kept = keys.day_of(max(0, _cutoff(orders, whole_days=True)))
-    expired = (
-        version
-        for version in storage.bucket.versions()
-        if (key := keys.ObjectKey.parse(version.key)) and key.day < first_day_kept
-    )
+    days: set[date] = set()
+
+    def expired() -> Iterator[keys.Version]:
+        for version in storage.bucket.versions():
+            if key := keys.ObjectKey.parse(version.key):
+                days.add(key.day)
+                if key.day < first_day_kept and not outcome.result.held:
+                    yield version
 
     def count(purged: int) -> None:
         outcome.result.purged += purged
         outcome.progress(f"Purging the bucket: {outcome.result.purged:,} entries")
 
     count(0)
-    kept = destroy(survey(storage, expired), storage, job.holds, job.receipt, count, dry_run=orders.dry_run)
+    listing = expired()
+    kept = destroy(survey(storage, listing), storage, job.holds, job.receipt, count, dry_run=orders.dry_run)
+    stopped = any(True for _ in listing) if storage.is_usable else True  # After a hold, this reads the rest.
+    if left := [day for day in days if day >= first_day_kept or kept or stopped or outcome.result.held]:
+        note_oldest(job, min(left))
     if kept:
         message = f"An object lock keeps objects that are past purgeAfterDays ({kept}); they are purged when it ends"
         outcome.fail("purge", Failure("ObjectLocked", message))
+
+
+def note_oldest(job: Execution, day: date) -> None:
+    evicted = datetime.combine(day, time(), UTC)
+    job.outcome.result.oldest_archived = min(evicted, job.outcome.result.oldest_archived or evicted)
 
 
 def _cutoff(orders: Orders, *, whole_days: bool) -> float:

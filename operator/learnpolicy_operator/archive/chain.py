@@ -1,0 +1,131 @@
+"""Chains receipts by hash, so that one that is removed or changed can be found.
+
+Each part of a receipt lists, under `previous`, the name and SHA-256 of the part that was written before it.
+
+- The controller keeps the *heads*: for each volume of a workload, the last part that a Job reported in each place.
+  It gives them to the next Job, which copies them into its parts without looking whether they still exist. So a
+  receipt that has been removed stays linked for good.
+- The controller never hears of a killed Job's parts, or of those of a sweep or the command line. So a run also notes
+  its last part in `.learnpolicy/chain/`, and a run that reports to no controller in the bucket's `_recent.json`. The
+  next Job links to these too. A note only ever adds a link, so a tenant who edits one can hide nothing that has a head.
+- Only a part that is known to be stored is linked to. A kill can leave a part with no link to it, and never a link
+  with no part. Runs that overlap make the chain fork, which is no fault.
+"""
+
+import contextlib
+import re
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from learnpolicy.durable import write_atomic
+from learnpolicy.layout import OWN_DIRECTORY
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.chain import Link, PlaceName
+from learnpolicy_operator.archive import keys
+from learnpolicy_operator.run import volume
+from learnpolicy_operator.run.errors import Failure
+from learnpolicy_operator.run.orders import Orders
+
+if TYPE_CHECKING:
+    from learnpolicy_operator.archive.bucket import Bucket
+
+DIRECTORY = "chain"
+MAX_NOTE_BYTES = 4 << 10
+
+
+class Note(Model):
+    format: Literal[1] = 1
+    last: Link
+    place: PlaceName | None = None
+    """The volume's own, for the command line, which does not know the claim."""
+    adopted: str | None = None
+    """The digest that `_recent.json` had when it was last linked to."""
+
+
+def _place(kind: str, name: str, identity: str) -> str:
+    return f"{kind} {re.sub('[^ -~]', '?', name)[:63]}#{keys.digest(identity.encode(errors='replace'))[:12]}"
+
+
+def place_of_bucket(bucket: "Bucket") -> str:
+    """The endpoint is left out, since a server has another address outside the cluster."""
+    return _place("bucket", bucket.spec.bucket, bucket.prefix)
+
+
+def place_of_claim(orders: Orders, home: Path) -> str | None:
+    """A claim that is created again under the same name is another place. None outside a pod."""
+    task = orders.task
+    return _place("volume", task.origin.volume, f"{task.claim_uid}:{home}") if task.claim_uid else None
+
+
+def _file_name(orders: Orders) -> str:
+    origin = orders.task.origin
+    return f"{keys.digest(repr((origin.namespace, origin.workload)).encode())[:32]}.json"
+
+
+def note_on_volume(orders: Orders, home: Path) -> Note | None:
+    with contextlib.suppress(OSError, ValueError):
+        for file in volume.files(home, OWN_DIRECTORY, DIRECTORY):
+            if file.name == _file_name(orders):
+                with file.open("rb") as stream:
+                    return Note.model_validate_json(stream.read(MAX_NOTE_BYTES))
+    return None
+
+
+def note_in_bucket(bucket: "Bucket") -> Note | None:
+    try:
+        return Note.model_validate_json(bucket.get(keys.Version(keys.RECENT)) or b"")
+    except ValueError:
+        return None
+
+
+class Chain:
+    """The end of the chain, while one run adds to it."""
+
+    def __init__(self, orders: Orders) -> None:
+        self._orders = orders
+        self._home = home = next(iter(orders.homes), None)
+        note = note_on_volume(orders, home) if home else None
+        self.volume_place = (
+            (place_of_claim(orders, home) if home else None)
+            or (note.place if note else None)
+            or _place("volume", orders.task.origin.volume, secrets.token_hex())
+        )
+        self.previous = [note.last] if note else []
+        """What the next part links to."""
+        self.last: Link | None = None
+        """The last part that this run has stored."""
+        self._adopted = note.adopted if note else None
+        self._has_looked = False
+
+    @property
+    def has_loose_ends(self) -> bool:
+        """Whether a Job knows of receipts that the controller's heads do not lead to."""
+        heads = self._orders.task.heads
+        known = {(head.digest, head.place) for head in heads or ()}
+        return heads is not None and any((link.digest, link.place) not in known for link in self.previous)
+
+    def look_in(self, bucket: "Bucket") -> None:
+        """Link to the last run that reported to no controller."""
+        if not self._has_looked:
+            note, self._has_looked = note_in_bucket(bucket), True
+            if note and note.last.digest != self._adopted:
+                self._adopted = note.last.digest
+                self.adopt(note.last)
+
+    def adopt(self, link: Link) -> None:
+        self.previous = [*(other for other in self.previous if other.name != link.name), link]
+
+    def extend(self, link: Link) -> None:
+        """Call once the part is stored."""
+        self.previous, self.last = [link], link
+        if self._home and self._home.is_dir():
+            note = Note(last=link, place=self.volume_place, adopted=self._adopted)
+            # On a full volume, shipping and purging are what free space, so they go on without the note.
+            with contextlib.suppress(OSError, Failure):
+                file = volume.own_directory(self._home, DIRECTORY) / _file_name(self._orders)
+                write_atomic(file, note.model_dump_json(exclude_none=True).encode(), mode=0o644, sync=False)
+
+    def leave_note_in(self, bucket: "Bucket") -> None:
+        if self.last and (self._orders.task.heads is None or not self._home):
+            bucket.put(keys.RECENT, Note(last=self.last).model_dump_json(exclude_none=True).encode(), once=False)
