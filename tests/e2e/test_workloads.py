@@ -77,8 +77,27 @@ def agents_api(ns):
     return workload
 
 
-@pytest.mark.parametrize("shape", [gateway, agents_api])
-def test_a_lent_claim_keeps_what_an_agent_learns_with_no_change_to_its_chart(ns, shape):
+def audit_and_delete_the_pod(ns, workload, pod):
+    ns.patch("LearnPolicy", "support", {"spec": {"mode": "Audit"}})
+    assert (
+        "keep the mounts of claim data" in ns.condition("LearnPolicy", "support", "Ready", "True", "Audited")["message"]
+    )
+    ns.delete("Pod", pod)
+    assert not has_library(ns.rolled_out()[0])
+
+
+def mount_the_claim_elsewhere_too(ns, workload, pod):
+    spec = pod_spec(workload)
+    spec["volumes"].append({"name": "own", "persistentVolumeClaim": {"claimName": "data", "readOnly": True}})
+    spec["containers"][0]["volumeMounts"] = [{"name": "own", "mountPath": "/elsewhere"}]
+    ns.apply(workload)
+    assert ns.exec(ns.rolled_out()[0], "sh", "-c", "touch /elsewhere/a 2>&1 || true").count("Read-only") == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "replace"), [(gateway, audit_and_delete_the_pod), (agents_api, mount_the_claim_elsewhere_too)]
+)
+def test_a_lent_claim_keeps_what_an_agent_learns_with_no_change_to_its_chart(ns, shape, replace):
     volume, workload = ns.volume(), shape(ns)
     ns.apply(workload)
     (stock,) = ns.rolled_out()
@@ -88,8 +107,11 @@ def test_a_lent_claim_keeps_what_an_agent_learns_with_no_change_to_its_chart(ns,
     (pod,) = ns.rolled_out()
     assert ns.agent(pod).learn("alice", ["a", "b", "c"]) == [1, 2, 2]
     assert len(volume.json(f"home/praison/{PERSONA}")) == 2
-    ns.delete("Pod", pod)
-    assert sorted(ns.agent(ns.rolled_out()[0]).entries("alice")) == ["b", "c"]
+    replace(ns, workload, pod)
+    agent = ns.agent(ns.rolled_out()[0])
+    assert sorted(agent.entries("alice")) == ["b", "c"]
+    agent.learn("bob", ["d"])
+    assert f"home/praison/{PERSONA.replace('alice', 'bob')}" in volume.files()
     assert not any(map(has_library, ns.pods("postgres")))
 
 

@@ -10,7 +10,7 @@ from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import summarize
 from learnpolicy_operator.cluster.workload import Key, Workload
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import conditions, overdue, prunes, rollout, runs, status
+from learnpolicy_operator.controller import conditions, lending, overdue, prunes, rollout, runs, status
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
 from learnpolicy_operator.resolve import no_limits
@@ -169,7 +169,11 @@ def _publish(context: Context, key: Key, observations: list[Observation]) -> Non
 
 
 def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, observations: list[Observation]) -> None:
-    document = LearnPolicyStatus(observed_prune_request=policy.prune_request)
+    document = LearnPolicyStatus(
+        observed_prune_request=policy.prune_request,
+        legal_hold=_is_held(context, policy, coverage),
+        lent=lending.lent(context.world, policy),
+    )
     seen = next((each for each in observations if any(p.uid == policy.uid for p in each.lane.policies)), None)
     if seen is None:
         verdicts = {"Ready": _not_in_force(context, policy, coverage)}
@@ -188,7 +192,16 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
         document.out_of_reach = seen.out_of_reach[:MAX_LISTED] or None
         if policy.request_token in seen.unanswered:
             document.observed_prune_request = policy.status.get("observedPruneRequest")
+    verdicts = verdicts | {"Ready": lending.explained(context.world, policy, seen, verdicts["Ready"])}
     status.write(context, context.world.policies, policy, document, verdicts | _refused_hold(context, policy))
+
+
+def _is_held(context: Context, policy: StoredPolicy, coverage: Coverage) -> bool:
+    assert policy.target
+    if coverage.lanes:
+        return any(lane.effective.holds for lane in coverage.lanes)
+    workload = context.world.workload(policy.target)
+    return bool(context.world.past_holds(policy.target, workload.labels if workload else None))
 
 
 def _refused_hold(context: Context, policy: StoredPolicy) -> dict[str, Verdict]:
