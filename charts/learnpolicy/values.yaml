@@ -66,6 +66,10 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+# A ConfigMap with a Grafana dashboard. It has the label grafana_dashboard: "1", which Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: {}
 
 crds:
   install: true

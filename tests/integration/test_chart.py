@@ -34,7 +34,7 @@ def test_rendering_is_repeatable_and_holds_no_certificate():
     assert of_kind(documents, "Secret") == []
     assert "caBundle" not in str(of_kind(documents, "MutatingWebhookConfiguration"))
     crds = of_kind(documents, "CustomResourceDefinition")
-    assert [crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in crds] == ["keep"] * 4
+    assert [crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in crds] == ["keep"] * 5
 
 
 @pytest.mark.parametrize(
@@ -95,30 +95,6 @@ def test_with_cert_manager_the_controller_leaves_the_certificate_alone():
     assert "learnpolicy-webhook-tls" in [each["spec"]["secretName"] for each in of_kind(documents, "Certificate")]
     assert '"certificateSeconds":0' in str(of_kind(documents, "Deployment")[0])
     assert "mutatingwebhookconfigurations" not in str(of_kind(documents, "ClusterRole"))
-
-
-def test_the_alerts_are_valid_and_fire(tmp_path):
-    documents = rendered("serviceMonitor.enabled=true", "prometheusRule.enabled=true")
-    assert len(of_kind(documents, "ServiceMonitor")) == 1
-    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(of_kind(documents, "PrometheusRule")[0]["spec"]))
-    labels = 'workload_namespace="ns",workload="w"'
-    series = {
-        f"learnpolicy_ready{{{labels}}}": "0x300",
-        f"learnpolicy_uninjected_pods{{{labels}}}": "1x300",
-        f"learnpolicy_unshipped_entries{{{labels}}}": "5x300",
-        f'learnpolicy_flushes_total{{{labels},outcome="error"}}': "0+1x300",
-        "learnpolicy_reconcile_errors_total": "0+1x300",
-    }
-    count = {
-        "expr": 'count(ALERTS{alertstate="firing"})',
-        "eval_time": "4h",
-        "exp_samples": [{"labels": "{}", "value": 6}],
-    }
-    case = {"input_series": [{"series": name, "values": values} for name, values in series.items()], "interval": "1m"}
-    cases = {"rule_files": ["rules.yaml"], "tests": [case | {"promql_expr_test": [count]}]}
-    (tmp_path / "test.yaml").write_text(yaml.safe_dump(cases))
-    assert "SUCCESS" in run(tool("promtool"), "check", "rules", "rules.yaml", cwd=tmp_path).stdout
-    assert "SUCCESS" in run(tool("promtool"), "test", "rules", "test.yaml", cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize("settings", [[], ["webhook.annotations.note=c", "webhook.hostNetwork=true", *SWITCHED_ON]])

@@ -40,3 +40,56 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over a fifth of the flushes of {{ $labels.workload_namespace }}/{{ $labels.workload }} fail."
+      - alert: LearnPolicyRetentionStale
+        expr: learnpolicy_prune_overdue == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} was not pruned in time. Run learnpolicy status."
+      # Both allow for a daily prune. An archive is purged in whole days, which adds another.
+      - alert: LearnPolicyDataPastLimit
+        expr: time() - learnpolicy_oldest_entry_timestamp_seconds - learnpolicy_max_age_seconds > 2 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last prune of {{ $labels.workload_namespace }}/{{ $labels.workload }} left entries that are now past maxAgeDays."
+      - alert: LearnPolicyArchivePastLimit
+        expr: >-
+          time() - learnpolicy_oldest_archived_timestamp_seconds - learnpolicy_purge_after_seconds > 3 * 86400
+          unless learnpolicy_legal_hold == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.workload_namespace }}/{{ $labels.workload }} has entries past purgeAfterDays."
+      - alert: LearnErasureDeadlineNear
+        expr: min by (kind, workload_namespace, phase) (learnpolicy_erasure_deadline_timestamp_seconds) - time() < 3 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.kind }} is {{ $labels.phase }}, and its deadline is within three days or past. Run kubectl get {{ $labels.kind }} -A."
+
+      # A controller that is down has no series, so these remember the earliest times that it last reported.
+      # They are infinite while there is none, so that an erasure that has since completed is not what is remembered.
+      - record: learnpolicy:erasure_deadline_timestamp_seconds:min
+        expr: >-
+          min(learnpolicy_erasure_deadline_timestamp_seconds or vector(Inf))
+          and on () learnpolicy_controller_ready == 1
+      - record: learnpolicy:next_prune_timestamp_seconds:min
+        expr: >-
+          min(learnpolicy_next_prune_timestamp_seconds or vector(Inf))
+          and on () learnpolicy_controller_ready == 1
+      - alert: LearnErasureDeadlineNear
+        expr: >-
+          last_over_time(learnpolicy:erasure_deadline_timestamp_seconds:min[35d]) - time() < 3 * 86400
+          unless on () learnpolicy_controller_ready == 1
+        for: 5m
+        labels: {severity: critical, controller: down}
+        annotations:
+          summary: The controller is down, and the deadline of an erasure is within three days or past.
+      - alert: LearnPolicyRetentionStale
+        expr: >-
+          time() - last_over_time(learnpolicy:next_prune_timestamp_seconds:min[35d]) > 3600
+          unless on () learnpolicy_controller_ready == 1
+        for: 5m
+        labels: {severity: critical, controller: down}
+        annotations:
+          summary: The controller is down, and a prune has been due for over an hour.

@@ -39,3 +39,16 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- /* In parentheses, since it is not set after `helm upgrade --reuse-values` from a chart that lacked it. */}}
+{{- if (.Values.dashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: learnpolicy-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- merge (dict) (.Values.dashboard.labels | default dict) (dict "grafana_dashboard" "1") (include "learnpolicy.labels" . | fromYaml) | toYaml | nindent 4 }}
+data:
+  learnpolicy.json: {{ .Files.Get "files/dashboard.yaml" | fromYaml | toJson | quote }}
+{{- end }}

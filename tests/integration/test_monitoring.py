@@ -1,0 +1,82 @@
+"""The chart's alerts and dashboard, run by promtool."""
+
+import pytest
+import yaml
+
+from hack.shell import run
+from tests.integration.test_chart import of_kind, rendered
+from tests.support.tools import tool
+
+DAY = 86400
+WORKLOAD = '{workload_namespace="ns",workload="w"}'
+READY = "learnpolicy_controller_ready"
+DEADLINE = 'learnpolicy_erasure_deadline_timestamp_seconds{kind="ClusterLearnErasure",phase="Waiting"}'
+NEXT_PRUNE = f"learnpolicy_next_prune_timestamp_seconds{WORKLOAD}"
+
+
+@pytest.fixture(scope="module")
+def chart():
+    return rendered("serviceMonitor.enabled=true", "prometheusRule.enabled=true", "dashboard.enabled=true")
+
+
+@pytest.fixture(scope="module")
+def rules(chart):
+    return of_kind(chart, "PrometheusRule")[0]["spec"]
+
+
+def promtool_test(directory, rules, cases):
+    """Each case is the input series, and queries with the samples that they must give after four hours."""
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": name, "values": values} for name, values in series.items()],
+            "promql_expr_test": [
+                {"expr": query, "eval_time": "4h", "exp_samples": [{"labels": each, "value": 1} for each in expected]}
+                for query, expected in queries.items()
+            ],
+        }
+        for series, queries in cases
+    ]
+    (directory / "rules.yaml").write_text(yaml.safe_dump(rules))
+    document = {"rule_files": ["rules.yaml"], "evaluation_interval": "5m", "tests": tests}
+    (directory / "test.yaml").write_text(yaml.safe_dump(document))
+    for arguments in (("check", "rules", "rules.yaml"), ("test", "rules", "test.yaml")):
+        done = run(tool("promtool"), *arguments, cwd=directory, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_alert_fires_when_it_should_and_only_then(chart, rules, tmp_path):
+    def steady(**values):
+        return {f"learnpolicy_{name}{WORKLOAD}": f"{value}x300" for name, value in values.items()}
+
+    up, dies, down = {READY: "1x300"}, {READY: "1x60 stale"}, "LearnPolicyControllerDown"
+    old_archive = {"oldest_archived_timestamp_seconds": -94 * DAY, "purge_after_seconds": 90 * DAY}
+    flushes = f'learnpolicy_flushes_total{WORKLOAD[:-1]},outcome="error"}}'
+    cases = [
+        (up | steady(ready=1, prune_overdue=0, uninjected_pods=0) | {DEADLINE: f"{4 * DAY}x300"}, []),
+        ({}, [down]),
+        (up | {"learnpolicy_reconcile_errors_total": "0+1x300"}, ["LearnPolicyReconcileErrors"]),
+        (up | steady(ready=0, uninjected_pods=1), ["LearnPolicyNotReady", "LearnPolicyPodsUninjected"]),
+        (up | steady(unshipped_entries=5) | {flushes: "0+1x300"}, ["LearnPolicyBacklog", "LearnPolicyFlushFailing"]),
+        (up | steady(prune_overdue=1), ["LearnPolicyRetentionStale"]),
+        (up | steady(oldest_entry_timestamp_seconds=-31 * DAY, max_age_seconds=30 * DAY), []),
+        (up | steady(oldest_entry_timestamp_seconds=-33 * DAY, max_age_seconds=30 * DAY), ["LearnPolicyDataPastLimit"]),
+        (up | steady(**old_archive, legal_hold=0), ["LearnPolicyArchivePastLimit"]),
+        (up | steady(**old_archive, legal_hold=1), []),
+        (up | {DEADLINE: f"{2 * DAY}x300"}, ["LearnErasureDeadlineNear"]),
+        (up | {DEADLINE: "60x300"}, ["LearnErasureDeadlineNear"]),
+        (up | {DEADLINE: "60x30 stale"}, []),
+        # The deadline comes near, or the prune becomes due, only after the controller has gone.
+        (dies | {DEADLINE: f"{3 * DAY + 7200}x60 stale"}, [down, "LearnErasureDeadlineNear"]),
+        (dies | {NEXT_PRUNE: "7200x60 stale"}, [down, "LearnPolicyRetentionStale"]),
+        ({READY: "1x60 0x240", DEADLINE: f"{3 * DAY + 7200}x60 stale"}, [down, "LearnErasureDeadlineNear"]),
+        (dies | {DEADLINE: f"{4 * DAY}x60 stale", NEXT_PRUNE: f"{DAY}x60 stale"}, [down]),
+        # The erasure had completed, and the policy had been deleted, before it went.
+        (dies | {DEADLINE: "60x30 stale", NEXT_PRUNE: "60x30 stale"}, [down]),
+    ]
+    firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    expected = [(series, {firing: [f'{{alertname="{name}"}}' for name in names]}) for series, names in cases]
+    promtool_test(tmp_path, rules, expected)
+    alerts = {rule["alert"] for rule in rules["groups"][0]["rules"] if "alert" in rule}
+    assert alerts == {name for _, names in cases for name in names}
+    assert len(of_kind(chart, "ServiceMonitor")) == 1
