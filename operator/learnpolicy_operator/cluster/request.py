@@ -41,6 +41,10 @@ class StoredRequest(_Stored):
     def action(self) -> Literal["erase", "restore"]:
         return "restore" if self.kind == "LearnRestore" else "erase"
 
+    @property
+    def is_cluster_wide(self) -> bool:
+        return self.kind == CLUSTER_ERASURES.kind
+
     @classmethod
     def parse(cls, body: Json) -> "StoredRequest":
         metadata, target = body["metadata"], body["spec"]["targetRef"]
@@ -65,6 +69,10 @@ class StoredClusterErasure(_Stored):
     @property
     def deadline(self) -> datetime:
         return self.wanted.deadline or self.created + DEFAULT_DEADLINE
+
+    def left_partial(self, key: Key) -> bool:
+        listed = ((each["namespace"], each["workload"]) for each in self.status.get("incomplete", ()))
+        return (key.namespace, f"{key.kind.lower()}/{key.name}") in listed
 
     def request_to(self, target: Key, namespace: str) -> StoredRequest:
         spec = {"userId": self.wanted.user_id}

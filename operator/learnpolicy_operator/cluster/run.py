@@ -88,6 +88,10 @@ class LaunchedJob:
     def may_succeed_later(self) -> bool:
         return self.result is not None and any(problem.retry for problem in self.result.problems)
 
+    def works_for(self, erasure: str) -> bool:
+        """Whether it is the very Job that the controller made for the erasure with this uid."""
+        return (self.purpose.erasure, self.purpose.job) == (erasure, self.uid)
+
     @cached_property
     def result(self) -> Result | None:
         return None if self.purpose.action == "check" else parse_result(self.output)
