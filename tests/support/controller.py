@@ -104,7 +104,7 @@ class Controller:
         self.worker = Worker(self.api, INSTALLATION, self.api.now)
 
         def watch(body, deleted):
-            for mirror in self.worker.context.world.mirrors:
+            for mirror in self.worker.context.world.watched:
                 if mirror.resource.kind == body["kind"]:
                     self.worker.deliver(mirror, body, deleted)
 

@@ -92,7 +92,7 @@ rules:
   # The ledger, which has a ConfigMap for each namespace, and the records of ClusterLearnErasures.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -25,9 +25,9 @@ async def main() -> None:
         alive=lambda: thread.is_alive() and worker.alive,
         ready=lambda: worker.ready and served.is_set(),
     ):
-        await serve.until_served(worker.context.kube, worker.context.world.mirrors)
+        await serve.until_served(worker.context.kube, worker.context.world.watched)
         served.set()
-        await serve.operate(*serve.watching(worker.context.world.mirrors, worker.deliver))
+        await serve.operate(*serve.watching(worker.context.world.watched, worker.deliver))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.agenda import Agenda
+from learnpolicy_operator.controller.erasures.record import Erasing
 from learnpolicy_operator.controller.observation import Census, Observation
 
 RELIST = Key("", "Relist", "")
@@ -17,6 +18,7 @@ FORGERIES = "Forgeries"
 """The kind of the key under which a namespace's forged Jobs are deleted."""
 LEDGER_PART = "LedgerPart"
 """The kind of the key under which a namespace's part of the ledger is saved."""
+DEPARTURES = Key("", "Departures", "")
 CERTIFICATE = Key("", "Certificate", "")
 
 log = logging.getLogger("learnpolicy_operator.controller")
@@ -40,6 +42,10 @@ class Context:
         """For a Job to end, so that theirs may start, and whether it is urgent. The first has waited longest."""
         self.behind: dict[Key, datetime] = {}
         """Since when a workload's prune has been due."""
+        self.erasures: dict[str, Erasing] = {}
+        """The unfinished ClusterLearnErasures, by name."""
+        self.last_labels: dict[str, dict[str, str]] = {}
+        """Of the namespaces that have just been deleted."""
         self.ledger_store = LedgerStore(kube, self.installation.namespace)
         self._unsaved: set[str] = set()
 

@@ -49,7 +49,7 @@ def launch(
     destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
-    if context.world.ledger.past.add(subject.key, None if task.dry_run else task.destination):
+    if not task.dry_run and context.world.ledger.past.add(subject.key, task.destination, [volume], identity=identity):
         context.ledger_changed(subject.key.namespace)
     context.save_changes(subject.key.namespace)
     node = holder.node if holder else None

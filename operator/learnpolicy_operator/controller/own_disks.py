@@ -25,6 +25,11 @@ def may_hold_data(
         for other in context.world.erasures.group(request.target)
         if other.finished and other.status.get("phase") != "Failed" and other.spec["userId"] == request.spec["userId"]
     ]
+    earlier += [
+        other.finished
+        for other in context.world.cluster_erasures
+        if other.finished and other.spec["userId"] == request.spec["userId"] and other.left_partial(request.target)
+    ]
     return any(found_rows or not earlier or pod.created <= max(earlier) for pod in pods)
 
 

@@ -2,11 +2,11 @@
 
 from learnpolicy_operator.cluster.catalog import Namespace, StoredPolicy
 from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.request import StoredRequest
+from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.storage import Claim
 from learnpolicy_operator.cluster.workload import Key, claim_family
-from learnpolicy_operator.controller.context import FORGERIES, Context
+from learnpolicy_operator.controller.context import DEPARTURES, FORGERIES, Context
 
 
 class Triggers:
@@ -16,7 +16,7 @@ class Triggers:
         world.policies.on_change = world.cluster_policies.on_change = self._policy
         for mirror in world.kinds.values():
             mirror.on_change = lambda workload: self._around(workload.part_of or workload.key)
-        world.erasures.on_change = world.restores.on_change = self._request
+        world.erasures.on_change = world.restores.on_change = world.cluster_erasures.on_change = self._request
         world.namespaces.on_change = self._namespace
         world.claims.on_change = self._claim
         world.pods.on_change = self._pod
@@ -35,6 +35,14 @@ class Triggers:
         for request in self._world.erasures.group(key) + self._world.restores.group(key):
             if not request.finished:
                 self._request(request)
+        for erasing in self._context.erasures.values():
+            erasing.look_at(key, self._context.agenda, self._context.now)
+
+    def _cluster_erasures(self) -> None:
+        """They concern workloads that are gone too, which `_workloads` does not list."""
+        for erasing in self._context.erasures.values():
+            erasing.rescan = True
+            self._add(erasing.key)
 
     def _workloads(self, namespace: str | None = None) -> None:
         for key in self._world.targets(namespace):
@@ -55,15 +63,21 @@ class Triggers:
             self._around(policy.target)
             if policy.key in self._world.ledger.ties.in_namespace(policy.target.namespace):
                 self._workloads(policy.target.namespace)
+                self._cluster_erasures()
             return
         self._workloads()
+        self._cluster_erasures()
         self._cluster_policies()  # Last, as each sums up its workloads.
 
-    def _request(self, request: StoredRequest) -> None:
-        self._add(Key(request.namespace, request.kind, request.name))
+    def _request(self, request: StoredRequest | StoredClusterErasure) -> None:
+        self._add(Key(request.namespace or "", request.kind, request.name))
 
     def _namespace(self, namespace: Namespace) -> None:
         self._workloads(namespace.name)
+        if self._world.namespaces.get(None, namespace.name) is None:
+            self._context.last_labels[namespace.name] = namespace.labels
+            self._add(DEPARTURES)
+        self._cluster_erasures()
 
     def _claim(self, claim: Claim) -> None:
         for workload in self._world.users_of(claim.namespace, claim_family(claim.name)):
@@ -81,5 +95,8 @@ class Triggers:
             self._add(Key(run.namespace, FORGERIES, ""))
         elif run.purpose.workload:
             self._around(run.purpose.workload)
+        elif run.purpose.erasure:
+            for erasing in self._context.erasures.values():
+                self._add(erasing.key)
         else:
             self._cluster_policies()

@@ -9,14 +9,32 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
 from learnpolicy_operator.cluster.catalog import StoredPolicy
-from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, ERASURES, POLICIES, RESTORES, ApiError, Json, Kube
+from learnpolicy_operator.cluster.client import (
+    CLUSTER_ERASURES,
+    CLUSTER_POLICIES,
+    ERASURES,
+    POLICIES,
+    RESTORES,
+    ApiError,
+    Json,
+    Kube,
+)
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import cluster_policies, places, requests, runs, sealing, workloads
+from learnpolicy_operator.controller import cluster_policies, departures, places, requests, runs, sealing, workloads
 from learnpolicy_operator.controller.certificates import Certificates
-from learnpolicy_operator.controller.context import CERTIFICATE, FORGERIES, LEDGER_PART, RELIST, Context, log
+from learnpolicy_operator.controller.context import (
+    CERTIFICATE,
+    DEPARTURES,
+    FORGERIES,
+    LEDGER_PART,
+    RELIST,
+    Context,
+    log,
+)
+from learnpolicy_operator.controller.erasures import one_workload, summing
 from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
 from learnpolicy_operator.controller.triggers import Triggers
 from learnpolicy_operator.serve import RELIST_SECONDS
@@ -124,21 +142,30 @@ class Worker:
             self._certificates.reconcile(self.context)
         elif key.kind == LEDGER_PART:
             self.context.save_changes(key.namespace)
+        elif key == DEPARTURES:
+            departures.note(self.context)
         elif key.kind == FORGERIES:
             runs.remove_forged(self.context, key.namespace)
         elif key.kind == CLUSTER_POLICIES.kind:
             cluster_policies.reconcile(self.context, key)
         elif key.kind in (ERASURES.kind, RESTORES.kind):
             requests.reconcile(self.context, key)
+        elif key.kind == CLUSTER_ERASURES.kind:
+            (one_workload if key.namespace else summing).reconcile(self.context, key)
         else:
             workloads.reconcile(self.context, key)
 
     def _relist(self) -> None:
-        for mirror in self.context.world.mirrors:
+        for mirror in self.context.world.watched:
             self._heartbeat = time.monotonic()
             mirror.replace(mirror.fetch(self.context.kube))
-        if self.context.world.forget_what_is_gone():
-            self._save_every_part()
+        try:
+            departures.note(self.context)
+        except ApiError as error:  # A full quota of ConfigMaps must not keep the controller from starting.
+            log.warning("Deleted namespaces stay in the ledger, since they cannot be noted: %s", error)
+        else:
+            if self.context.world.forget_what_is_gone():
+                self._save_every_part()
         self.context.again_in(RELIST_SECONDS)
 
     def _save_every_part(self) -> None:

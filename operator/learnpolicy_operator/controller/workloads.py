@@ -123,7 +123,8 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
 def _remember(context: Context, subject: Subject) -> None:
     """Notes the workload's claims, and whether its Jobs have reached the bucket. `launch` notes the bucket itself."""
     past, revision = context.world.ledger.past, subject.effective.revision
-    changed = past.add(subject.key, None, subject.storage.volumes)
+    databases = bool(subject.storage.databases.sources) if subject.workload else None
+    changed = past.add(subject.key, None, subject.storage.volumes, databases=databases)
     own = [run for run in context.world.runs.group(subject.key) if run.namespace == subject.key.namespace]
     results = [run.result for run in own if run.purpose.revision == revision and not run.purpose.lane]
     if subject.destination and results:
