@@ -1,6 +1,6 @@
 """The policies in the cluster, and which of them cover a workload."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -170,7 +170,7 @@ class Catalog:
         cluster = self.selecting(key, labels)
         ties = sorted(self.ledger.ties.of(key).union(ties))
         tied = [policy for policy in map(self.policy, ties) if policy and policy not in cluster + own]
-        past_holds = sorted({*self.past_holds(key, labels), *filter(self.ledger.is_held_by, ties)})
+        past_holds = sorted({*self.past_holds(key, labels), *filter(self.is_holding, ties)})
         governing = [policy for policy in cluster if policy.enforces]
         contenders = [policy for policy in own if policy.enforces or governing]
         ruling = next((policy for policy in contenders if policy.uid not in barred), None)
@@ -202,22 +202,36 @@ class Catalog:
     def past_holds(self, key: Key, labels: Mapping[str, str] | None) -> list[str]:
         """The policies, which may be gone, whose hold on a workload was never lifted."""
         cluster = [name for name, hold in self.ledger.cluster_holds.items() if self.selects(hold, key, labels)]
-        tied = filter(self.ledger.is_held_by, sorted(self.ledger.ties.of(key)))
+        tied = filter(self.is_holding, sorted(self.ledger.ties.of(key)))
         return list(dict.fromkeys([*self.ledger.holds.get(str(key), ()), *cluster, *tied]))
 
     def own_ties(self, key: Key, labels: Mapping[str, str] | None) -> set[str]:
         """The ties of a workload, without those that it has yet to take over from others in its directories."""
         ruling = [policy.key for policy in self.selecting(key, labels) if policy.rules_archive]
-        return self.ledger.ties.of(key).union(self.past_holds(key, labels), ruling)
+        return self.ledger.ties.of(key).union(self.past_holds(key, labels), self.named_holds(key), ruling)
+
+    def named_holds(self, key: Key) -> set[str]:
+        """The LearnPolicies that hold a workload by its name, also those that the ledger had no room for."""
+        present = (policy.key for policy in self.policies.group(key) if policy.spec.legal_hold)
+        return {*self.ledger.holds.get(str(key), ()), *present}
+
+    def is_holding(self, name: str) -> bool:
+        """Whether this policy has a hold, or is gone and had one that was never lifted."""
+        policy = self.policy(name)
+        return bool(policy and policy.spec.legal_hold) or self.ledger.is_held_by(name)
+
+    def tie(self, namespace: str, marks: set[str], policies: Iterable[str]) -> bool:
+        """True if any is new. Releases, and holds that the ledger refused, have no limit, so they get what is left."""
+        return self.ledger.ties.add(
+            namespace, marks, policies, lambda name: name.startswith("Cluster") or self.ledger.is_held_by(name)
+        )
 
     def forget_spent_ties(self) -> bool:
         """True if there were any. A release counts as a say, since Jobs have markers to remove for it."""
 
         def lasts(namespace: str, name: str) -> bool:
             policy = self.policy(name)
-            has_say = self.ledger.is_held_by(name) or (
-                policy and (policy.rules_archive or policy.spec.legal_hold is False)
-            )
+            has_say = self.is_holding(name) or (policy and (policy.rules_archive or policy.spec.legal_hold is False))
             return bool(has_say and self.namespaces.get(None, namespace))
 
         return self.ledger.ties.keep(lasts)

@@ -7,7 +7,7 @@ from pydantic import RootModel
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.pod import Identity
-from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.storage import Volume, directories_on
 from learnpolicy_operator.cluster.workload import Key, digest
 
 MAX_BUCKETS = 10
@@ -23,6 +23,9 @@ class UsedVolume(Model):
     store_paths: list[str] = []
     identity: Identity | None = None
     """That of the last Job on it, for a Job that comes after the workload is gone."""
+
+    def directories(self) -> set[tuple[str, str]]:
+        return directories_on(self.claim, self.sub_path, self.paths + self.store_paths)
 
 
 class Used(Model):

@@ -61,9 +61,12 @@ class Volume:
         return f"{self.claim.name[:240]}.{digest(self.sub_path)}" if self.sub_path else self.claim.name
 
     def directories(self) -> set[tuple[str, str]]:
-        """Where the data is, in a form that is the same for every workload that mounts it."""
-        claim = self.claim.name if self.claim else ""
-        return {(claim, normpath(f"./{self.sub_path}/{path}")) for path in self.paths + self.store_paths}
+        return directories_on(self.claim.name if self.claim else "", self.sub_path, self.paths + self.store_paths)
+
+
+def directories_on(claim: str, sub_path: str, paths: Iterable[str]) -> set[tuple[str, str]]:
+    """Where data is, in a form that is the same for every workload that mounts it."""
+    return {(claim, normpath(f"./{sub_path}/{path}")) for path in paths}
 
 
 @dataclass

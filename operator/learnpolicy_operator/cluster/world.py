@@ -16,7 +16,8 @@ from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredReq
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.seal import Seal
 from learnpolicy_operator.cluster.storage import Claim, Storage, Volume, data_paths, find_storage, overlap
-from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family
+from learnpolicy_operator.cluster.ties import Directories, directory_marks
+from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family, digest
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
 ACTIVE, FORGED = "active", "forged"
@@ -168,33 +169,50 @@ class World(Catalog):
         return self.coverage(key, workload.labels if workload else None, barred, self.ties(key))
 
     def ties(self, key: Key) -> set[str]:
-        """The policies that have a say over a workload's data, by way of it or of a workload in the same directory."""
+        """The policies that have a say over a workload's data, by way of it or of its directories."""
         workload = self.workload(key)
         # A hold that names this workload is remembered under its name already.
-        named = set(self.ledger.holds.get(str(key), ()))
-        ties = self.own_ties(key, workload.labels if workload else None) - named
+        named = self.named_holds(key)
+        ties = self.own_ties(key, workload.labels if workload else None)
+        if workload and self.ledger.ties.in_namespace(key.namespace) - ties:
+            ties |= self.ledger.ties.on(key.namespace, self._all_directories(workload))
+        # The ledger has a neighbour's ties only once that neighbour has been reconciled.
         for other in self.neighbours(key):
-            theirs = self.own_ties(other.key, other.labels) - ties - named
+            theirs = self.own_ties(other.key, other.labels) - ties
             if theirs and workload and overlap(self._all_directories(workload), self._all_directories(other)):
                 ties |= theirs
-        return ties
+        return ties - named
 
-    def _all_directories(self, workload: Workload) -> set[tuple[str, str]]:
-        """Where any of its policies, in force or not, says that its data is."""
+    def remember_ties(self, key: Key) -> tuple[bool, list[Workload]]:
+        """Whether the ledger has changed, and the workloads that may have gained a tie through a directory."""
+        ties, workload = self.ties(key), self.workload(key)
+        changed = self.tie(key.namespace, {digest(key)}, ties)
+        if not (ties := ties | self.named_holds(key)):
+            return changed, []
+        directories = self._all_directories(workload) if workload else set()
+        directories.update(*(used.directories() for used in self.ledger.past.volumes(key).values()))
+        if not self.tie(key.namespace, directory_marks(directories), ties):
+            return changed, []
+        families = {claim_family(claim) for claim, _ in directories}
+        return True, [user for family in families for user in self.users_of(key.namespace, family) if user.key != key]
+
+    def _all_directories(self, workload: Workload) -> Directories:
+        """Where any of its policies, in force or not, would have a Job look for its data."""
         cluster, own = self.selecting(workload.key, workload.labels), self.policies.group(workload.key)
         views = [[policy] for policy in cluster + own] + [[*cluster, policy] for policy in own if cluster]
-        return {directory for view in views or [[]] for directory in self._directories(workload.key, view)}
+        volumes = (volume for view in views or [[]] for volume in self._storage(workload.key, view).volumes)
+        return {directory for volume in volumes for directory in volume.directories()}
 
     def directory_rival(self, policy: StoredPolicy) -> StoredPolicy | None:
         """An older LearnPolicy, of another workload, on one of this policy's data directories."""
         assert policy.target
         others = [other for w in self.neighbours(policy.target) for other in self.policies.group(w.key)]
         older = sorted((o for o in others if o.enforces and o.seniority < policy.seniority), key=lambda o: o.seniority)
-        ours = self._directories(policy.target, [policy]) if older else set()
-        return next((o for o in older if o.target and ours & self._directories(o.target, [o])), None)
+        ours = self._storage(policy.target, [policy]).directories() if older else set()
+        return next((o for o in older if o.target and ours & self._storage(o.target, [o]).directories()), None)
 
-    def _directories(self, key: Key, policies: list[StoredPolicy]) -> set[tuple[str, str]]:
-        return self.subject(key, Lane("", resolve_audit(policies), policies)).storage.directories()
+    def _storage(self, key: Key, policies: list[StoredPolicy]) -> Storage:
+        return self.subject(key, Lane("", resolve_audit(policies), policies)).storage
 
     def subject(self, key: Key, lane: Lane) -> Subject:
         origin = Origin(cluster=self.installation.cluster_name, namespace=key.namespace, workload=key.slug, volume="")

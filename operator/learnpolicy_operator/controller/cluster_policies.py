@@ -34,7 +34,7 @@ def reconcile(context: Context, key: Key) -> None:
     history = _sweeps(context, policy)
     sweep = _sweep(context, policy, history)
     document = ClusterLearnPolicyStatus(
-        legal_hold=context.world.ledger.is_held_by(policy.key),
+        legal_hold=context.world.is_holding(policy.key),
         limits=resolve_alone(policy).limits,
         covered=len(covered),
         held=len(held),
@@ -171,7 +171,7 @@ def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
     lane = world.covering(key).enforced
     if lane and policy.key in ties:
         kept_longer |= (lane.effective.settings.archive.purge_after_days or math.inf) > policy.keeps_days
-    return kept_longer or any(map(world.ledger.is_held_by, ties)) or bool(lane and lane.effective.purge_conflict)
+    return kept_longer or any(map(world.is_holding, ties)) or bool(lane and lane.effective.purge_conflict)
 
 
 def _to_spare(world: World, policy: StoredPolicy) -> list[str]:

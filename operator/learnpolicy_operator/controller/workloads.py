@@ -23,8 +23,8 @@ def reconcile(context: Context, key: Key) -> None:
     world = context.world
     namespace = world.namespaces.get(None, key.namespace)
     leaving = namespace is not None and namespace.terminating
-    if not context.installation.excludes(key.namespace) and world.ledger.ties.add(key, world.ties(key)):
-        context.ledger_changed(key.namespace)
+    if not context.installation.excludes(key.namespace):
+        _remember_ties(context, key)
     coverage = Coverage() if leaving else world.covering(key)
     workload = world.workload(key)
     _collect(context, key, coverage)
@@ -55,6 +55,14 @@ def report_failure(context: Context, key: Key) -> None:
         _write_status(context, policy, coverage, observations)
 
 
+def _remember_ties(context: Context, key: Key) -> None:
+    changed, sharers = context.world.remember_ties(key)
+    if changed:
+        context.ledger_changed(key.namespace)
+    for sharer in sharers:
+        context.agenda.add(sharer.key, context.now)
+
+
 def _collect(context: Context, key: Key, coverage: Coverage) -> None:
     """Reads the Jobs that have finished, and stops those of policies that no longer cover the workload."""
     own = [r for r in context.world.runs.group(key) if r.purpose.action in ("check", "prune") and r.namespace == key[0]]
@@ -79,7 +87,9 @@ def _release(context: Context, key: Key, workload: Workload | None) -> None:
 
 def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observation:
     if invalid := next((policy for policy in subject.lane.policies if policy.invalid), None):
-        message = f"{invalid.key} cannot be read ({invalid.invalid}); nothing changes until it is corrected"
+        # The edit may have added a hold or lengthened the purge time, and the Job has the orders from before it.
+        runs.remove(context, [run for run in context.world.history(subject, "prune") if run.active])
+        message = f"{invalid.key} cannot be read ({invalid.invalid}); no Job runs until it is corrected"
         return Observation(subject.key, subject.lane, {"Ready": Verdict("False", "InvalidSpec", message)})
 
     if not subject.effective.audit:

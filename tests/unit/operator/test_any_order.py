@@ -25,7 +25,7 @@ class Story:
         self.cluster.restart()
         self.claims, self.governed, self.rules = {}, set(), None
         self.holds, self.tied, self.pruned = {}, set(), {}
-        """The workloads that each hold has applied to; those whose archive the cluster policy has ruled."""
+        """The workloads and claims that each hold has applied to; those whose archive the cluster policy has ruled."""
         for namespace in NAMESPACES:
             self.cluster.tenant(namespace)
             for name in NAMES:
@@ -40,7 +40,7 @@ class Story:
         return spec | self.some({}, {}, {}, {"legalHold": True}, {"legalHold": False}, {"legalHold": False})
 
     def edit_workload(self, namespace, name):
-        governed, claim = self.some(True, True, False), "x" if self.shared else name
+        governed, claim = self.some(True, True, False), self.some(*NAMES) if self.shared else name
         self.claims[namespace, name] = claim
         (self.governed.add if governed else self.governed.discard)((namespace, name))
         self.cluster.deployment(name, None if governed else {}, claim, namespace=namespace)
@@ -53,7 +53,8 @@ class Story:
     def edit_policy(self, namespace, name):
         spec = self.spec(1, 7)
         self.note_hold((namespace, name), spec, {(namespace, name)})
-        self.cluster.policy(name, namespace, **spec, mode=self.some("Enforce", "Enforce", "Audit"))
+        unreadable = self.some(*[{}] * 7, {"maxEntries": "many"})
+        self.cluster.policy(name, namespace, **spec, **unreadable, mode=self.some("Enforce", "Enforce", "Audit"))
 
     def delete_policy(self, namespace, name):
         self.cluster.delete("LearnPolicy", name, namespace)
@@ -99,8 +100,8 @@ class Story:
         self.tied |= self.governed if self.rules else set()
         self.holds.get(RULES, set()).update(self.governed)
         for workloads in (self.tied, *self.holds.values()):
-            places = {(key[0], self.claims[key]) for key in workloads if key in self.claims}
-            workloads.update(key for key, claim in self.claims.items() if (key[0], claim) in places)
+            workloads.update([(key[0], "claim", claim) for key, claim in self.claims.items() if key in workloads])
+            workloads.update(key for key, claim in self.claims.items() if (key[0], "claim", claim) in workloads)
 
     def jobs(self, namespace):
         return [job for job in self.cluster.api.all("Job") if job["metadata"]["namespace"] == namespace]

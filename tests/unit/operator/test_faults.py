@@ -131,3 +131,13 @@ def test_labels_that_the_watch_has_missed_hide_no_hold(cluster, relabelled):
     cluster.api.watch = watch
     cluster.policy(archive=PURGING)
     assert {tuple(task.holds) for task in cluster.run_jobs()} == {("ClusterLearnPolicy/rules",)}
+
+
+@pytest.mark.parametrize("hold", [{}, {"legalHold": True}])
+@pytest.mark.parametrize("edit", ["policy", "cluster_policy"])
+def test_an_edit_that_cannot_be_read_stops_a_running_purge(cluster, edit, hold):
+    cluster.deployment()
+    getattr(cluster, edit)(archive=PURGING)
+    assert cluster.active_jobs(NAMESPACE)
+    getattr(cluster, edit)(archive=PURGING, maxEntries="many", **hold)
+    assert cluster.active_jobs() == []

@@ -2,8 +2,9 @@
 
 import pytest
 
-from learnpolicy_operator.cluster.ties import MAX_IN_NAMESPACE, Ties
-from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.ledger_store import LedgerStore
+from learnpolicy_operator.cluster.ties import Ties
+from learnpolicy_operator.cluster.workload import Key, digest
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}
@@ -68,12 +69,27 @@ def test_another_cluster_policys_shorter_time_is_no_way_out_nor_is_its_sweep(clu
     assert [task.spared for task in tasks if task.purge_after_days == 1] == [["ns/deployment.support"]]
 
 
-def test_the_ties_of_one_namespace_are_bounded_and_none_is_lost():
-    ties, keys = Ties(), [Key(NAMESPACE, "Deployment", f"{n:x>200}") for n in range(MAX_IN_NAMESPACE + 1)]
-    sizes = [len(ties.model_dump_json()) for key in keys if ties.add(key, [RULES])]
-    assert max(sizes) < 32_000
+def test_the_ties_of_one_namespace_are_bounded_and_none_is_lost(monkeypatch):
+    monkeypatch.setattr("learnpolicy_operator.cluster.ties.MAX_NAMESPACE_BYTES", 2000)
+    ties, keys = Ties(), [Key(NAMESPACE, "Deployment", f"{n:x>200}") for n in range(200)]
+    for key in keys:
+        ties.add(NAMESPACE, {digest(key)}, [RULES], bool)
+        assert len(ties.model_dump_json()) < 2020
     assert all(ties.of(key) == {RULES} for key in keys)
     assert ties.of(Key("other", "Deployment", "support")) == set()
+
+
+def test_holds_that_come_and_go_do_not_fill_the_ledger_or_push_out_one_that_stands(cluster, monkeypatch):
+    monkeypatch.setattr("learnpolicy_operator.cluster.ties.MAX_NAMESPACE_BYTES", 2000)
+    cluster.deployment("twin")
+    cluster.policy("twin", legalHold=True)
+    cluster.delete("Deployment", "twin")
+    cluster.deployment()
+    for number in range(20):
+        for held in (True, False):
+            cluster.policy(f"{number:x>240}", targetRef={"kind": "Deployment", "name": "support"}, legalHold=held)
+    assert len(LedgerStore(cluster.api, "operator").load().ties.model_dump_json()) < 2020
+    assert cluster.run_jobs()[-1].holds == ["LearnPolicy/ns/twin"]
 
 
 @leaving

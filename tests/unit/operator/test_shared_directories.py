@@ -2,6 +2,7 @@
 
 import pytest
 
+from learnpolicy_operator.cluster import ledger
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}
@@ -106,4 +107,55 @@ def test_a_store_path_inside_the_other_workloads_directory_is_shared(cluster):
     cluster.deployment("twin", workingDir="/data/twin")
     cluster.policy("twin", legalHold=True, storage={"storePaths": ["/data/.praisonai/learn/shared"]})
     cluster.policy(archive={"purgeAfterDays": 30})
+    assert orders(cluster) == ([TWIN], [])
+
+
+def test_a_hold_that_there_is_no_room_to_remember_holds_the_directory_and_can_be_lifted(sharing, monkeypatch):
+    monkeypatch.setattr(ledger, "MAX_HOLD_BYTES", 0)
+    sharing.policy("twin", legalHold=True)
+    assert sharing.condition("Ready", "twin")["reason"] == "TooManyHolds"
+    assert orders(sharing) == ([TWIN], [])
+    sharing.policy("twin", legalHold=False)
+    assert orders(sharing) == ([], [TWIN])
+
+
+KEEPERS = {
+    "a cluster policy's time": (lambda c: c.cluster_policy(archive={"purgeAfterDays": 2555}), (2555, [])),
+    "a cluster policy's hold": (lambda c: c.cluster_policy(legalHold=True), (30, [RULES])),
+    "a hold in Audit": (lambda c: c.policy("twin", legalHold=True, mode="Audit"), (30, [TWIN])),
+}
+INSIDE = {"volumeMounts": [{"name": "data", "mountPath": "/data", "subPath": ".praisonai/learn"}]}
+
+
+def successor_orders(cluster, **container):
+    cluster.run_jobs()
+    cluster.deployment(labels={}, **container)
+    cluster.policy(archive={"purgeAfterDays": 30})
+    task = [task for task in cluster.run_jobs() if task.origin.workload == "deployment.support"][-1]
+    return task.purge_after_days, task.holds
+
+
+@pytest.mark.parametrize(("keep", "expected"), KEEPERS.values(), ids=KEEPERS)
+@pytest.mark.parametrize(("before", "after"), [({}, {}), (INSIDE, {}), ({}, INSIDE)])
+def test_a_workload_of_another_name_inherits_what_kept_its_directory(cluster, keep, expected, before, after):
+    cluster.deployment("twin", **before)
+    keep(cluster)
+    cluster.delete("Deployment", "twin")
+    cluster.restart()
+    assert successor_orders(cluster, **after) == expected
+
+
+def test_a_later_workload_in_another_directory_inherits_nothing(cluster):
+    cluster.deployment("twin")
+    cluster.cluster_policy(archive={"purgeAfterDays": 2555}, legalHold=True)
+    cluster.delete("Deployment", "twin")
+    assert successor_orders(cluster, workingDir="/data/other") == (30, [])
+
+
+def test_a_hold_on_a_workload_that_is_gone_stops_the_purge_of_the_directory_that_it_left(cluster):
+    cluster.deployment("twin")
+    cluster.policy("twin")
+    cluster.delete("Deployment", "twin")
+    assert successor_orders(cluster) == (30, [])
+    cluster.policy("twin", legalHold=True)
     assert orders(cluster) == ([TWIN], [])
