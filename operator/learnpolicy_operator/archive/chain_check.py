@@ -8,6 +8,7 @@ from learnpolicy_operator.api.chain import Head, Link
 from learnpolicy_operator.archive.receipts import Part
 
 _UNSEEN = "so it would not show if they, or newer ones, were removed or changed"
+_ELSEWHERE = "which is gone or was not visited"
 
 
 class ChainCheck(Model):
@@ -55,6 +56,21 @@ def check(
     )
 
 
+def joined(checks: Sequence[ChainCheck], *, share_a_bucket: bool) -> ChainCheck:
+    """Of the checks of one workload's volumes, each of which was made with all its heads and all its buckets."""
+    counts = [each.confirmed for each in checks]
+    doubts = dict.fromkeys(what for each in checks for what in each.not_checked)
+    return ChainCheck(
+        confirmed=max(counts) if share_a_bucket else sum(counts),
+        removed=sorted({name for each in checks for name in each.removed}),
+        changed=sorted({name for each in checks for name in each.changed}),
+        # A place that one check did not miss is a place that it visited.
+        not_checked=[
+            what for what in doubts if not what.endswith(_ELSEWHERE) or all(what in c.not_checked for c in checks)
+        ],
+    )
+
+
 def _matches(part: Part, link: Link) -> bool:
     if not (part.receipt and part.digest == link.digest):
         return False
@@ -77,7 +93,7 @@ def _not_checked(rest: Sequence[Part], heads: Sequence[Head] | None, places: Seq
     if heads is None:
         yield (
             "whether the newest receipts, or all of them, were removed or rewritten. "
-            "Only the controller knows the newest, so audit through the cluster for that"
+            "Only the controller knows the newest, so audit through the cluster, with the right to read its ConfigMaps"
         )
     elif not heads:
         yield "whether the newest receipts, or all of them, were removed or rewritten. No Job has reported one yet"
@@ -86,4 +102,4 @@ def _not_checked(rest: Sequence[Part], heads: Sequence[Head] | None, places: Seq
     if count := is_chained[False]:
         yield f"receipts from a release that did not chain them ({count:,}), so it would not show if one were removed"
     for place in places:
-        yield f"receipts that were written to {place}, which is gone or was not visited"
+        yield f"receipts that were written to {place}, {_ELSEWHERE}"

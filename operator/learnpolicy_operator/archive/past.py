@@ -14,6 +14,7 @@ from typing import Literal
 
 from learnpolicy.durable import write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
+from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import Destination, Origin, Task
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.run import volume
@@ -54,12 +55,15 @@ class Place:
 
     @property
     def url(self) -> str:
-        s3 = self.destination.s3
-        return f"s3://{s3.bucket}/{self.prefix}" + (f" at {s3.endpoint}" if s3.endpoint else "")
+        return url_of(self.destination.s3, self.prefix)
 
     @property
     def identity(self) -> tuple[str, ...]:
         return *self.destination.identity, self.origin.namespace, self.origin.workload
+
+
+def url_of(s3: S3, prefix: str) -> str:
+    return f"s3://{s3.bucket}/{prefix}" + (f" at {s3.endpoint}" if s3.endpoint else "")
 
 
 def present(task: Task) -> Place | None:
@@ -70,11 +74,15 @@ def under(task: Task, destination: Destination, trust: Trust, number: int | None
     return Place(destination, task.origin.model_copy(update={"cluster": destination.cluster}), trust, number)
 
 
+def given(task: Task) -> list[Place]:
+    """The places that the task itself names, the present one first."""
+    before = [under(task, destination, Trust.FULL, number) for number, destination in enumerate(task.earlier)]
+    return [*filter(None, [present(task)]), *before]
+
+
 def earlier(orders: Orders) -> tuple[list[Place], list[str]]:
     """The places besides the present one, and what cannot be known of them."""
-    task = orders.task
-    given = [under(task, destination, Trust.FULL, number) for number, destination in enumerate(task.earlier)]
-    known = [*filter(None, [present(task)]), *given]
+    task, known = orders.task, given(orders.task)
     servers = {place.destination.server for place in known} | {os.getenv("AWS_ENDPOINT_URL", "").rstrip("/") or None}
     places: dict[tuple[str, ...], Place] = {}
     for place in known:

@@ -17,7 +17,7 @@ from learnpolicy_operator.backends import (
     tool_outputs,
 )
 from learnpolicy_operator.backends.databases import conversations, files, mongodb, opening
-from learnpolicy_operator.backends.databases.places import database_locations
+from learnpolicy_operator.backends.databases.places import Database, database_locations
 from learnpolicy_operator.backends.locations import Location, locations
 from learnpolicy_operator.backends.protocols import Backend
 from learnpolicy_operator.run.orders import Orders
@@ -43,6 +43,11 @@ BACKENDS = (*_KINDS, inventory.Inventory(_KINDS))
 
 open_databases = opening.opened
 not_reached = opening.not_reached
+
+
+def untended(orders: Orders) -> set[str]:
+    """The names of the database servers that another of the workload's runs sees to."""
+    return {at.name for at in database_locations(orders) if isinstance(at, Database) and not at.tended}
 
 
 def visits(orders: Orders) -> Iterator[tuple[Backend[Any], Location]]:

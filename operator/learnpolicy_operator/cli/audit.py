@@ -1,6 +1,7 @@
 """`learnpolicy audit`: lists receipts, and checks the bucket against them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.archive.receipts import Receipt
@@ -20,15 +21,19 @@ def audit(task: Task, *, verify: bool, as_json: bool) -> int:
     except (Failure, OSError) as error:
         raise CommandError(str(explain(error, "A receipt"))) from None
     if as_json:
-        unused = {"receipts": {"__all__": {"result": {"reports"}, "part": True} | _LINKS}}
-        output.print_json(found.model_dump(mode="json", exclude_none=True, exclude=unused))  # type: ignore[arg-type]
+        output.print_json(document(found))
     else:
-        for line in _lines(found, has_bucket=bool(task.s3 or task.earlier)):
+        for line in lines(found, has_bucket=bool(task.s3 or task.earlier)):
             print(output.plain(line))
     return DONE if found.is_clean else FAILED
 
 
-def _lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
+def document(found: receipts.Audit) -> dict[str, Any]:
+    unused = {"receipts": {"__all__": {"result": {"reports"}, "part": True} | _LINKS}}
+    return found.model_dump(mode="json", exclude_none=True, exclude=unused)  # type: ignore[arg-type]
+
+
+def lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
     if found.receipts:
         yield from output.table([_HEADINGS, *map(_row, found.receipts)])
     else:

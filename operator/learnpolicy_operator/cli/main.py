@@ -9,6 +9,22 @@ import typer
 
 from learnpolicy_operator.cli import output
 from learnpolicy_operator.cli.errors import FAILED, CommandError, UsageError
+from learnpolicy_operator.cli.options import (
+    Cluster,
+    Context,
+    Data,
+    DryRun,
+    Everywhere,
+    Json,
+    Kubeconfig,
+    MaybePolicyFile,
+    Name,
+    Namespace,
+    PolicyFile,
+    User,
+    Volume,
+    Yes,
+)
 from learnpolicy_operator.cli.where import Where
 from learnpolicy_operator.job.stopping import exit_now, stop_on_signals
 from learnpolicy_operator.run.interruption import Interrupted
@@ -18,7 +34,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Bound, flush and archive what PraisonAI agents learn.\n\n"
-    "With --policy FILE a command needs no cluster. With a policy's NAME it acts through the cluster.\n\n"
+    "With --policy FILE a command needs no cluster. With a workload's NAME, or -A, it acts through the cluster.\n\n"
     "Exit codes: 0 done, 1 failed or partly failed, 2 bad usage or policy.",
     no_args_is_help=True,
     add_completion=False,
@@ -26,29 +42,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Name = Annotated[str | None, typer.Argument(metavar="[NAME]", help="A LearnPolicy in the cluster.")]
-PolicyFile = Annotated[Path, typer.Option("--policy", metavar="FILE", help="The policy, as YAML.")]
-MaybePolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE", help="The policy, as YAML.")]
-Data = Annotated[
-    list[Path] | None, typer.Option("--data", metavar="DIR", help="A PraisonAI data directory. May be repeated.")
-]
-Cluster = Annotated[
-    str | None,
-    typer.Option(
-        "--cluster",
-        metavar="NAME",
-        help="With --policy: the cluster in object keys. Default: status.cluster in the file, else default.",
-    ),
-]
-Volume = Annotated[str, typer.Option("--volume", metavar="NAME", help="With --policy: the volume in object keys.")]
-Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace.")]
-Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
-Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file.")]
-User = Annotated[str, typer.Option("--user", metavar="ID", help="The exact user id that the agent gives PraisonAI.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="With --policy: change nothing, and say what would be done.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Destroy without asking.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -74,7 +67,7 @@ def _local(
     from learnpolicy_operator.cli.local import Local
 
     if where and where != Where():
-        raise UsageError("-n, --context and --kubeconfig go with a policy's NAME; with --policy, the file says all")
+        raise UsageError("-n, --context and --kubeconfig go with a NAME; with --policy, the file says all")
     if "" in (cluster, volume):
         raise UsageError("--cluster and --volume must not be empty")
     stop_on_signals()
@@ -83,20 +76,40 @@ def _local(
 
 def _policy_file(name: str | None, policy: Path | None) -> Path:
     if name and policy:
-        raise UsageError("give a policy's NAME or --policy FILE, not both")
+        raise UsageError("give a NAME or --policy FILE, not both")
     if not policy:
-        raise UsageError("give the NAME of a policy in the cluster, or --policy FILE")
+        raise UsageError("give the NAME of a workload in the cluster, such as deployment/support, or --policy FILE")
     return policy
+
+
+def _whole_cluster(name: str | None, policy: Path | None, where: Where, **local_options: object) -> None:
+    """Whoever also gives a NAME or -n means less than the whole cluster."""
+    if name is not None or policy or where.namespace is not None:
+        raise UsageError("-A is the whole cluster, so it goes with no NAME, -n or --policy")
+    _in_cluster("", **local_options)
 
 
 def _in_cluster(name: str, **local_options: object) -> str:
     """A --dry-run that was passed over would do for real what was only to be shown."""
     for option, value in local_options.items():
         if value:
-            raise UsageError(f"--{option.replace('_', '-')} goes with --policy FILE, and not with a policy's NAME")
+            raise UsageError(f"--{option.replace('_', '-')} goes with --policy FILE, and not with a NAME or -A")
     if name.endswith((".yaml", ".yml")) and Path(name).is_file():
         raise UsageError(f"{name} is a file; did you mean --policy {name}?")
     return name
+
+
+def _reads_a_cluster(
+    name: str | None, everywhere: bool, policy: Path | None, where: Where, data: list[Path] | None
+) -> bool:
+    if everywhere:
+        _whole_cluster(name, policy, where, data=data)
+    elif name and not policy:
+        _in_cluster(name, data=data)
+    else:
+        return False
+    stop_on_signals()  # So that the reader pods are removed.
+    return True
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -129,9 +142,9 @@ def prune(
     where = Where(namespace, context, kubeconfig)
     if name and not policy:
         name = _in_cluster(name, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import cluster
+        from learnpolicy_operator.cli import prunes
 
-        raise typer.Exit(cluster.prune(name, where, yes=yes, as_json=as_json))
+        raise typer.Exit(prunes.prune(name, where, yes=yes, as_json=as_json))
     local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
@@ -142,6 +155,7 @@ def prune(
 def erase(
     user: User,
     name: Name = None,
+    everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
     data: Data = None,
     dry_run: DryRun = False,
@@ -157,11 +171,16 @@ def erase(
     from learnpolicy_operator.cli import arguments
 
     where, user = Where(namespace, context, kubeconfig), arguments.user_id(user)
+    if everywhere:
+        _whole_cluster(name, policy, where, data=data, dry_run=dry_run)
+        from learnpolicy_operator.cli import requests
+
+        raise typer.Exit(requests.erase_everywhere(where, user, yes=yes, as_json=as_json))
     if name and not policy:
         name = _in_cluster(name, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import cluster
+        from learnpolicy_operator.cli import requests
 
-        raise typer.Exit(cluster.erase(name, where, user, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase(name, where, user, yes=yes, as_json=as_json))
     local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
@@ -196,9 +215,9 @@ def restore(
     selection = (user, arguments.store(store), ids or None, arguments.moment(evicted_after))
     if name and not policy:
         name = _in_cluster(name, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import cluster
+        from learnpolicy_operator.cli import requests
 
-        raise typer.Exit(cluster.restore(name, where, *selection, as_json=as_json))
+        raise typer.Exit(requests.restore(name, where, *selection, as_json=as_json))
     local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
@@ -206,16 +225,34 @@ def restore(
 
 
 @app.command()
-def export(policy: PolicyFile, user: User, data: Data = None, cluster_name: Cluster = None) -> None:
+def export(
+    user: User,
+    name: Name = None,
+    everywhere: Everywhere = False,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    cluster_name: Cluster = None,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
     """Print all that is held on one person, as JSON Lines."""
-    from learnpolicy_operator.cli import arguments, tasks
+    from learnpolicy_operator.cli import arguments
 
-    exit_now(tasks.export(_local(policy, data, cluster_name, "local"), arguments.user_id(user)))
+    where, user = Where(namespace, context, kubeconfig), arguments.user_id(user)
+    if _reads_a_cluster(name, everywhere, policy, where, data):
+        from learnpolicy_operator.cli import reads
+
+        exit_now(reads.export(name, where, user))
+    from learnpolicy_operator.cli import tasks
+
+    exit_now(tasks.export(_local(_policy_file(name, policy), data, cluster_name, "local", where), user))
 
 
 @app.command()
 def audit(
     name: Name = None,
+    everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
     data: Data = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check every shipped object against the receipts.")] = False,
@@ -225,22 +262,16 @@ def audit(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """List the receipts. The bucket is read with your own AWS credentials."""
+    """List the receipts."""
     where = Where(namespace, context, kubeconfig)
-    if name and not policy:
-        name = _in_cluster(name, data=data)
-        from learnpolicy_operator.cli import cluster
+    if _reads_a_cluster(name, everywhere, policy, where, data):
+        from learnpolicy_operator.cli import reads
 
-        task = cluster.task_for(name, where)
-        if not (task.s3 or task.earlier):
-            raise CommandError(f"{name} has no archive.s3, so its receipts are on its volumes; use --policy and --data")
-    else:
-        from learnpolicy_operator.cli.local import task_for
-
-        local = _local(_policy_file(name, policy), data, cluster_name, "local", where)
-        task = task_for(local, "prune", needs_data=False)
+        exit_now(reads.audit(name, where, verify=verify, as_json=as_json))
     from learnpolicy_operator.cli.audit import audit
+    from learnpolicy_operator.cli.local import task_for
 
+    task = task_for(_local(_policy_file(name, policy), data, cluster_name, "local", where), "prune", needs_data=False)
     exit_now(audit(task, verify=verify, as_json=as_json))
 
 
@@ -255,7 +286,7 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as
 @app.command()
 def status(
     name: Name = None,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")] = False,
+    all_namespaces: Everywhere = False,
     as_json: Json = False,
     namespace: Namespace = None,
     context: Context = None,
@@ -288,7 +319,7 @@ def main() -> None:
         app(prog_name="kubectl learnpolicy" if is_plugin else "learnpolicy")
     except CommandError as error:
         for line in str(error).splitlines():
-            print(f"error: {output.plain(line)}", file=sys.stderr)
+            output.error(line)
         exit_now(error.exit_code)
     except Interrupted:
         print("\nerror: stopped; run the command again to finish its work", file=sys.stderr)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from learnpolicy_operator.api.result import Result
 
 REDRAW_SECONDS = 0.1
+HOW_USERS_ARE_NAMED = "The id must be exact. A bot's users are <platform>:<id>, such as telegram:4711."
+NO_SUCH_USER = f"no data was found for that id. {HOW_USERS_ARE_NAMED}"
 
 
 def plain(text: str) -> str:
@@ -21,8 +23,16 @@ def plain(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr)
+
+
 def warn(text: str) -> None:
-    print(f"warning: {plain(text)}", file=sys.stderr)
+    note(f"warning: {text}")
+
+
+def error(text: str) -> None:
+    note(f"error: {text}")
 
 
 def print_json(value: Any) -> None:
@@ -46,7 +56,7 @@ def print_result(result: "Result", action: str, *, as_json: bool) -> int:
         for line in describe(result, action):
             print(plain(line))
         for problem in result.problems:
-            print(f"error: {plain(problem.message)} ({problem.reason})", file=sys.stderr)
+            error(f"{problem.message} ({problem.reason})")
     unfinished = action != "prune" and (result.out_of_reach or result.refused or (result.held and action == "erase"))
     return FAILED if result.problems or result.outcome != "Succeeded" or unfinished else DONE
 
@@ -59,7 +69,7 @@ def describe(result: "Result", action: str) -> Iterator[str]:
     for name, value in _rows(result, action):
         yield f"{name:<14}{value}"
     if result.not_found:
-        yield "Nothing matched: no data was found for that id." if action == "erase" else "No archived entry matched."
+        yield f"Nothing matched: {NO_SUCH_USER}" if action == "erase" else "No archived entry matched."
     if result.held and action != "restore":
         stopped = "The erasure waits" if action == "erase" else "Nothing is purged"
         yield f"A legal hold is in force. {stopped} until the policy that placed it says legalHold: false."
@@ -106,9 +116,12 @@ def confirm(question: str, *, yes: bool) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A line that says what is going on, on a terminal only. One that says "5 of 20" gets a bar."""
-    if not sys.stderr.isatty():
+def progress(*, beside_results: bool = False) -> Iterator[Callable[[str], None]]:
+    """A line that says what is going on, on a terminal only. One that says "5 of 20" gets a bar.
+
+    `beside_results`: the command prints as it goes, and a redrawn line would overwrite results on the same screen.
+    """
+    if not sys.stderr.isatty() or (beside_results and sys.stdout.isatty()):
         yield lambda _: None
         return
     from rich.console import Console

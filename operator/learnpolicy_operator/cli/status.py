@@ -1,36 +1,73 @@
 """`learnpolicy status`: the policies in a cluster, with an explanation of whatever is not Ready."""
 
+import sys
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
-from learnpolicy_operator.cli import output
-from learnpolicy_operator.cli.connection import connected, learn_policy, ready_of
+from learnpolicy_operator.cli import controller, output, targets, workload_status
+from learnpolicy_operator.cli.connection import connected, ready_of
 from learnpolicy_operator.cli.errors import DONE, FAILED, UsageError
 from learnpolicy_operator.cli.where import Where
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, POLICIES, ApiError, Json, Kube
 
 _HEADINGS = ("NAMESPACE", "NAME", "TARGET", "LIMITS", "PODS", "LAST PRUNE", "READY")
+_MISSED_AFTER = timedelta(minutes=5)
 
 
 def status(name: str | None, where: Where, *, all_namespaces: bool, as_json: bool) -> int:
-    """Exits 1 if a policy's Ready is False."""
+    """Exits 1 if a policy's Ready is False, or no controller is running."""
     if name and all_namespaces:
         raise UsageError("give a NAME or -A, not both")
     with connected(where) as (kube, namespace):
         if name:
-            policies = [learn_policy(kube, namespace, name)]
+            target = targets.find(kube, namespace, name)
+            policies = [target.policy or workload_status.document(target)]
         elif all_namespaces:
             policies = [*_cluster_policies(kube), *kube.each(POLICIES, None)]
         else:
             policies = list(kube.each(POLICIES, namespace))
+        absence = _no_controller(kube, policies)
+    if absence:
+        policies = [_unwatched(policy) for policy in policies]
     if as_json:
         output.print_json([_document(policy) for policy in policies])
     elif not policies:
-        print("There is no policy." if all_namespaces else f"There is no LearnPolicy in namespace {namespace}; try -A.")
+        advice = "try -A, or name a workload that a cluster policy covers, as in deployment/NAME"
+        print(
+            "There is no policy." if all_namespaces else f"There is no LearnPolicy in namespace {namespace}; {advice}."
+        )
     else:
         lines = [*output.table([_HEADINGS, *map(_row, policies)])]
         lines += [line for policy in policies for line in _explained(policy, in_full=bool(name))]
         print(*map(output.plain, lines), sep="\n")
-    return FAILED if any(ready_of(policy)["status"] == "False" for policy in policies) else DONE
+    if absence:
+        sys.stdout.flush()
+        output.error(absence)
+    return FAILED if absence or any(ready_of(policy)["status"] == "False" for policy in policies) else DONE
+
+
+def _no_controller(kube: Kube, policies: list[Json]) -> str | None:
+    try:
+        return controller.why_not_running(kube)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        times = filter(None, (policy.get("status", {}).get("nextPruneTime") for policy in policies))
+        if (due := min(times, default=None)) and datetime.now(UTC) - datetime.fromisoformat(due) > _MISSED_AFTER:
+            return f"no controller is running, it seems: a prune was due at {due}, and none has started"
+        output.warn(f"cannot tell whether a controller is running, so this may be out of date: {error}")
+        return None
+
+
+def _unwatched(policy: Json) -> Json:
+    """A status stays as it was when its controller stops, and must not be shown as green."""
+    ready = ready_of(policy) | {"observedGeneration": policy["metadata"]["generation"]}
+    if ready["status"] == "False":
+        return policy
+    ready |= {"status": "Unknown", "reason": "NoController", "message": "The rest is as the controller last saw it"}
+    status = policy.get("status", {})
+    conditions = [ready, *(each for each in status.get("conditions", ()) if each["type"] != "Ready")]
+    return policy | {"status": status | {"conditions": conditions}}
 
 
 def _cluster_policies(kube: Kube) -> list[Json]:

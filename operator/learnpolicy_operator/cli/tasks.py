@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import sys
 from datetime import UTC, datetime
 
 from learnpolicy_operator.api.result import Result
@@ -63,18 +62,20 @@ def restore(
 def export(local: Local, user: str) -> int:
     task = task_for(local, "erase").model_copy(update={"dry_run": True})
     rows = 0
-    with output.progress() as show:
-        outcome = Outcome(dry_run=True, progress=None if sys.stdout.isatty() else show)
+    with output.progress(beside_results=True) as show:
+        outcome = Outcome(dry_run=True, progress=show)
         for row in held_on(user, Orders(task, datetime.now(UTC)), outcome):
             print(json.dumps(row, default=repr))
             rows += 1
     for what in outcome.result.out_of_reach:
         output.warn(f"not exported: {what}")
     for problem in outcome.result.problems:
-        print(f"error: {output.plain(problem.message)} ({problem.reason})", file=sys.stderr)
+        output.error(f"{problem.message} ({problem.reason})")
+    if outcome.result.problems or outcome.result.out_of_reach:
+        return FAILED
     if not rows:
-        output.warn("no data was found for that id")
-    return FAILED if outcome.result.problems or outcome.result.out_of_reach else DONE
+        output.warn(output.NO_SUCH_USER)
+    return DONE
 
 
 def _execute(task: Task, *, dry_run: bool) -> Result:

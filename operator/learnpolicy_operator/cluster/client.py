@@ -11,6 +11,7 @@ from urllib.parse import quote
 import kubernetes.client
 import kubernetes.config
 import urllib3
+from kubernetes.stream import ws_client
 
 from learnpolicy_operator.api.base import API_VERSION
 from learnpolicy_operator.api.kinds import KINDS, ROLE_LABEL
@@ -124,6 +125,22 @@ class Kube:
     ) -> None:
         options = {"preconditions": {"uid": uid}, "propagationPolicy": "Foreground" if foreground else "Background"}
         self._unless_absent("DELETE", resource.path(namespace, name), options)
+
+    def execute(self, namespace: str, pod: str, container: str, command: list[str]) -> Any:
+        """A WebSocket to a new process in a pod. The first byte of each message names its stream."""
+        streams = [(name, "true") for name in ("stdin", "stdout", "stderr")]
+        _, url, headers, _, _ = self._client.param_serialize(
+            "GET",
+            f"{PODS.path(namespace, pod)}/exec",
+            query_params=[("container", container), *streams, *(("command", word) for word in command)],
+            auth_settings=["BearerToken"],
+        )
+        try:
+            return ws_client.create_websocket(self._client.configuration, ws_client.get_websocket_url(url), headers)
+        except Exception as error:
+            # The library's message goes on to quote every header of the response.
+            cause = str(error).partition(" -+-+- ")[0]
+            raise ApiError(getattr(error, "status_code", 0), f"exec in pod {pod} failed: {cause}") from error
 
     def _unless_absent(self, method: str, path: str, body: Any = None, kind: str = "application/json") -> Json | None:
         try:

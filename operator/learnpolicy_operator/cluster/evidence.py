@@ -60,6 +60,14 @@ class EvidenceStore:
         """Of all the volumes that the workload has had."""
         return [head for heads in self._read(namespace, _Heads).workloads.get(workload, {}).values() for head in heads]
 
+    def every_head(self) -> dict[str, list[Head]]:
+        """By namespace/workload, also of those that are gone. It needs the right to list ConfigMaps."""
+        return {
+            f"{namespace}/{workload}": [head for heads in volumes.values() for head in heads]
+            for namespace, kept in self._each(_Heads)
+            for workload, volumes in kept.workloads.items()
+        }
+
     def heads_for_job(self, namespace: str, workload: str, volume: str) -> list[Head] | None:
         """None if there is no room to keep the head that the Job would report."""
         kept = self._read(namespace, _Heads)
@@ -100,9 +108,12 @@ class EvidenceStore:
 
     def erasures(self) -> Iterator[tuple[str, FinishedErasures]]:
         """By namespace. It needs the right to list ConfigMaps, which the controller itself does not have."""
+        return self._each(FinishedErasures)
+
+    def _each(self, model: type[File]) -> Iterator[tuple[str, File]]:
         for body in self._kube.each(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}={_ROLE}"):
             if (name := body["metadata"]["name"]).startswith(_STEM):
-                yield name.removeprefix(_STEM), _parse(body, FinishedErasures)
+                yield name.removeprefix(_STEM), _parse(body, model)
 
     def _read(self, namespace: str, model: type[File]) -> File:
         return _parse(self._kube.get(CONFIG_MAPS, self._namespace, _STEM + namespace) or {}, model)

@@ -46,13 +46,17 @@ def job(purpose: Purpose, owners: Sequence[Json], pod: Json, deadline: int, retr
             "backoffLimit": retries,
             "activeDeadlineSeconds": deadline,
             "podReplacementPolicy": "Failed",
-            "template": {
-                "metadata": {"labels": {ROLE_LABEL: "job"} | _NO_MESH, "annotations": _NO_MESH_ANNOTATIONS},
-                "spec": {"enableServiceLinks": False}
-                | pod
-                | {"restartPolicy": "Never", "automountServiceAccountToken": False},
-            },
+            "template": pod_template(pod),
         },
+    }
+
+
+def pod_template(spec: Json) -> Json:
+    return {
+        "metadata": {"labels": {ROLE_LABEL: "job"} | _NO_MESH, "annotations": _NO_MESH_ANNOTATIONS},
+        "spec": {"enableServiceLinks": False}
+        | spec
+        | {"restartPolicy": "Never", "automountServiceAccountToken": False},
     }
 
 

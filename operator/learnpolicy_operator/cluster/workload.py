@@ -89,6 +89,8 @@ class Workload:
     # Every workload in the cluster is kept, and text takes a tenth of the memory of dicts.
     template_text: str
     part_of: Key | None = None
+    request_token: str | None = None
+    """Stands for the prune request on the workload itself, in a Job's purpose."""
 
     @property
     def template(self) -> Json:

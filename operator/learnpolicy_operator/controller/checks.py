@@ -9,6 +9,7 @@ from learnpolicy_operator.cluster.client import CLUSTER_ERASURES, ERASURES
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
+from learnpolicy_operator.cluster.volume_users import evident_identity
 from learnpolicy_operator.cluster.workload import digest
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller import places, runs
@@ -64,14 +65,8 @@ def passed(
 
 def identity(context: Context, subject: Subject, container: str, pods: Sequence[Pod]) -> Identity | Verdict:
     """The user and groups that own the agent's files."""
-    for pod in sorted(pods, key=lambda pod: pod.created, reverse=True):
-        if found := pod.identity(container):
-            return found
-    agent = next(each for each in subject.containers if each["name"] == container)
-    stated = (subject.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
-    if "runAsUser" in stated and "runAsGroup" in stated:
-        groups = [*stated.get("supplementalGroups", ()), *([stated["fsGroup"]] if "fsGroup" in stated else ())]
-        return Identity(stated["runAsUser"], stated["runAsGroup"], tuple(groups))
+    if found := evident_identity(subject, container, pods):
+        return found
     check = passed(context, subject, pods)
     if isinstance(check, Verdict):
         return check

@@ -74,7 +74,9 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
     if isinstance(schedule, Verdict):
         pruning.pending.append(schedule)
     running = schedule if isinstance(schedule, Schedule) and not effective.settings.prune.suspend else None
-    requests = [policy.request_token for policy in subject.lane.policies if policy.request_token]
+    requests = [
+        each.request_token for each in (*subject.lane.policies, subject.workload) if each and each.request_token
+    ]
 
     # Queued or running under settings that no longer hold, such as from before a legal hold.
     active = [run for run in history if run.active]

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec
+from learnpolicy_operator.api.reading import READER_LABEL
 from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.client import PODS
 from learnpolicy_operator.cluster.kinds.base import query
@@ -34,6 +35,8 @@ def pods(context: Context, policy: StoredPolicy) -> list[str]:
 def _is_missed(context: Context, policy: StoredPolicy, pod: Pod) -> bool:
     world = context.world
     if pod.finished or pod.terminating or context.installation.excludes(pod.namespace):
+        return False
+    if READER_LABEL in pod.labels and not pod.workload:
         return False
     if pod.workload:
         is_our_job = pod.job_uid and world.runs.get(pod.namespace, pod.workload.name)

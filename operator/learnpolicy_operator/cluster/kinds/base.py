@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
+from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
 from learnpolicy_operator.cluster.client import Json, Resource
-from learnpolicy_operator.cluster.workload import Key, Workload, claim_family, claim_names
+from learnpolicy_operator.cluster.workload import Key, Workload, claim_family, claim_names, digest
 
 
 class Counts(NamedTuple):
@@ -20,6 +21,8 @@ class Counts(NamedTuple):
 
 class Kind(ABC):
     resource: ClassVar[Resource]
+    short_name: ClassVar[str | None] = None
+    """As kubectl has it."""
     restarts: ClassVar[bool] = True
     """Whether a change to the template replaces its pods. If not, they run to their end."""
     has_parts: ClassVar[bool] = False
@@ -50,6 +53,7 @@ class Kind(ABC):
         counts, templates = self.counts(spec, status), self.claim_templates(spec)
         unseen = self.restarts and status.get("observedGeneration", 0) < metadata["generation"]
         families = [claim_family(claim) for claim in claim_names(template["spec"]).values()]
+        asked = (metadata.get("annotations") or {}).get(PRUNE_ANNOTATION)
         return Workload(
             key=Key.of(metadata["namespace"], self.resource.kind, metadata["name"]),
             api_version=self.resource.api_version,
@@ -65,6 +69,7 @@ class Kind(ABC):
             claim_templates=templates,
             claim_families=frozenset(families + [f"{name}-{metadata['name']}" for name in templates]),
             template_text=json.dumps(template, separators=(",", ":")),
+            request_token=digest(metadata["uid"], asked) if asked else None,
         )
 
     def _is_owned_by(self, owner: Json, kind: str) -> bool:

@@ -7,6 +7,7 @@ from learnpolicy_operator.cluster.workload import Workload
 
 class CronJob(Kind):
     resource = Resource("batch/v1", "CronJob", "cronjobs")
+    short_name = "cj"
     restarts = False
     has_parts = True
 

@@ -8,6 +8,7 @@ _COUNTS = ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberSch
 
 class DaemonSet(Kind):
     resource = Resource("apps/v1", "DaemonSet", "daemonsets")
+    short_name = "ds"
 
     def counts(self, spec: Json, status: Json) -> Counts:
         return Counts(*(status.get(name, 0) for name in _COUNTS))

@@ -11,6 +11,7 @@ _HASH = "pod-template-hash"
 
 class Deployment(Kind):
     resource = DEPLOYMENTS
+    short_name = "deploy"
 
     def counts(self, spec: Json, status: Json) -> Counts:
         return replica_counts(spec, status)

@@ -6,6 +6,7 @@ from learnpolicy_operator.cluster.kinds.base import Counts, Kind, replica_counts
 
 class StatefulSet(Kind):
     resource = Resource("apps/v1", "StatefulSet", "statefulsets")
+    short_name = "sts"
 
     def counts(self, spec: Json, status: Json) -> Counts:
         return replica_counts(spec, status)

@@ -53,7 +53,7 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
             kept += destroy(doomed, place, job.holds, job.receipt, tally, dry_run=orders.dry_run)
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
-    result.not_found = not (planned or objects or result.problems)
+    result.not_found = not (planned or found or objects or result.problems or result.out_of_reach)
 
 
 def _objects_of(job: Execution, user: str) -> list[tuple[ObjectStorage, list[Doomed]]]:

@@ -5,19 +5,25 @@ from itertools import groupby
 
 from learnpolicy.layout import user_key
 from learnpolicy.store.records import Record
+from learnpolicy_operator.archive import past
 from learnpolicy_operator.archive.batches import ENVELOPE, rows
-from learnpolicy_operator.archive.keys import ObjectKey
+from learnpolicy_operator.archive.keys import ObjectKey, text_of
 from learnpolicy_operator.archive.storage import ObjectStorage, connected
 from learnpolicy_operator.backends.protocols import Found
-from learnpolicy_operator.backends.registry import open_databases
+from learnpolicy_operator.backends.registry import open_databases, untended
 from learnpolicy_operator.job import reports, search
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 
 
-def export(user: str, orders: Orders, outcome: Outcome) -> Iterator[Record]:
-    """One row for each record. What was left out is in the outcome. The task must be a dry run."""
+def export(user: str, orders: Orders, outcome: Outcome, visited: set[str] | None = None) -> Iterator[Record]:
+    """One row for each record. What was left out is in the outcome. The task must be a dry run.
+
+    `visited` has the URLs of the bucket prefixes that the run on another volume has read, and gains those read here.
+    """
     assert orders.dry_run
+    visited = set() if visited is None else visited
+    outcome.left_alone |= untended(orders)
     with (
         connected(orders, outcome) as storage,
         open_databases(orders, outcome),
@@ -26,14 +32,20 @@ def export(user: str, orders: Orders, outcome: Outcome) -> Iterator[Record]:
         unreachable = reports.collect(orders, outcome)
         for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
             with outcome.attempt("erase", store.address.label):
-                yield from (found._asdict() for found in store.records_of(user))
+                yield from (_row(store.address.kind, found) for found in store.records_of(user))
         seen: set[str] = set()
         for place in storage.everywhere():
-            with outcome.attempt("erase", "The bucket"):
-                yield from (found._asdict() for found in _shipped(user, outcome, place, seen))
+            if (url := past.url_of(place.bucket.spec, place.bucket.prefix)) not in visited:
+                with outcome.attempt("erase", "The bucket"):
+                    yield from _shipped(user, outcome, place, seen)
+                    visited.update([url] if place.is_usable else [])
 
 
-def _shipped(user: str, outcome: Outcome, storage: ObjectStorage, seen: set[str]) -> Iterator[Found]:
+def _row(store: str, found: Found) -> Record:
+    return {"store": store} | found._asdict()
+
+
+def _shipped(user: str, outcome: Outcome, storage: ObjectStorage, seen: set[str]) -> Iterator[Record]:
     """`seen` are the keys already given: a bucket may have been copied, or be known under two endpoints."""
     bucket = storage.bucket
     # A plain delete leaves an object held, as an old version. All versions of one key are alike.
@@ -45,7 +57,8 @@ def _shipped(user: str, outcome: Outcome, storage: ObjectStorage, seen: set[str]
         with outcome.attempt("erase", "An object"):
             for _, record in rows(bucket.read(key, next(group).id) or b""):
                 record.pop(ENVELOPE, None)
-                yield Found("shipped", f"s3://{bucket.spec.bucket}/{bucket.prefix}{key}", record)
+                place = f"s3://{bucket.spec.bucket}/{bucket.prefix}{key}"
+                yield _row(text_of(key.store), Found("shipped", place, record))
             seen.add(name)
         if storage.has_failed:
             return

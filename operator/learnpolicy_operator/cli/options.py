@@ -1,0 +1,32 @@
+"""The options that several commands have."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Name = Annotated[
+    str | None, typer.Argument(metavar="[NAME]", help="A workload, such as deployment/support, or a LearnPolicy.")
+]
+Everywhere = Annotated[bool, typer.Option("--all-namespaces", "-A", help="The whole cluster.")]
+PolicyFile = Annotated[Path, typer.Option("--policy", metavar="FILE", help="The policy, as YAML.")]
+MaybePolicyFile = Annotated[Path | None, typer.Option("--policy", metavar="FILE", help="The policy, as YAML.")]
+Data = Annotated[
+    list[Path] | None, typer.Option("--data", metavar="DIR", help="A PraisonAI data directory. May be repeated.")
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        metavar="NAME",
+        help="With --policy: the cluster in object keys. Default: status.cluster in the file, else default.",
+    ),
+]
+Volume = Annotated[str, typer.Option("--volume", metavar="NAME", help="With --policy: the volume in object keys.")]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace.")]
+Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
+Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file.")]
+User = Annotated[str, typer.Option("--user", metavar="ID", help="The exact user id that the agent gives PraisonAI.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="With --policy: change nothing, and say what would be done.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Destroy without asking.")]

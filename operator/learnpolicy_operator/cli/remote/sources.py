@@ -1,0 +1,205 @@
+"""Works out where a workload's data is, and which pod can read each part of it. Nothing here changes the cluster."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from learnpolicy_operator.api.chain import Head
+from learnpolicy_operator.api.reading import READER_LABEL
+from learnpolicy_operator.api.task import Origin, Task
+from learnpolicy_operator.archive.past import given
+from learnpolicy_operator.cli.remote.view import View
+from learnpolicy_operator.cluster import manifests
+from learnpolicy_operator.cluster.catalog import Lane, StoredPolicy
+from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.injection import probe_name
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.pod import Identity, Pod
+from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.volume_users import evident_identity, holder_of
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.world import Subject
+from learnpolicy_operator.resolve import resolve_alone, resolve_audit
+
+_KINDS = {kind.lower(): kind for kind in WORKLOAD_KINDS}
+
+
+@dataclass
+class Location:
+    """What one reader is given: a volume with the workload's buckets and databases, or those alone."""
+
+    namespace: str
+    task: Task
+    pod: Json
+    obstacle: str | None = None
+    """Why no reader can start there."""
+    is_spare: bool = False
+    """It has no volume, and is used only if no reader with a volume has answered."""
+
+    @property
+    def is_in_a_bucket(self) -> bool:
+        return bool(self.task.s3 or self.task.earlier)
+
+    @property
+    def described(self) -> str:
+        return f"claim {self.task.origin.volume}" if self.task.origin.volume else "its bucket or databases"
+
+
+@dataclass
+class Source:
+    """One workload, which may be gone, or the buckets of one cluster policy."""
+
+    name: str
+    locations: list[Location]
+    is_workload: bool = True
+    unvisited: list[str] = field(default_factory=list)
+    """Places that may have data or receipts, and that get no reader."""
+    unread: list[str] = field(default_factory=list)
+    """Likewise, but with no receipts, so that they matter only to an export."""
+    reached: Collection[str] | None = None
+    """The data directories that its readers mount, as the agent sees them. None if the workload is gone."""
+    holds: list[str] = field(default_factory=list)
+    heads: dict[str, list[Head]] | None = None
+    """For a cluster policy's buckets: those of the workloads that are no source themselves."""
+
+    @property
+    def places(self) -> list[str]:
+        tasks = [at.task for at in self.locations]
+        claims = [f"claim {task.origin.volume}" for task in tasks if task.origin.volume]
+        databases = [f"database {each.name}" for task in tasks for each in task.databases]
+        buckets = [f"bucket {place.destination.s3.bucket}" for task in tasks for place in given(task)]
+        return list(dict.fromkeys([*claims, *databases, *buckets]))
+
+
+@dataclass
+class Plan:
+    workloads: list[Source]
+    buckets: list[Source] = field(default_factory=list)
+    """Those that cluster policies have named. They hold what is left of namespaces that are gone."""
+
+    def has_bucket(self, workload: str) -> bool:
+        """One that is not among `workloads` was found in a bucket."""
+        own = (source.locations for source in self.workloads if source.name == workload)
+        return all(any(at.is_in_a_bucket for at in locations) for locations in own)
+
+
+def of(view: View, key: Key) -> Plan:
+    """Raises CommandError if no policy covers the workload, or has."""
+    if (source := _workload(view, key)) is None:
+        raise view.not_covered(key)
+    return Plan([source])
+
+
+def everything(view: View, namespace: str | None = None) -> Plan:
+    """Each workload that a policy covers or has covered. With no namespace, the cluster policies' buckets too."""
+    world = view.world
+    pasts = {name: past for name, past in world.ledger.past.root.items() if name and namespace in (None, name)}
+    used = (_key_of(name, slug) for name, past in pasts.items() for slug in past.workloads)
+    keys = sorted({*world.targets(namespace), *filter(None, used)})
+    workloads = {f"{key.namespace}/{key.slug}": source for key in keys if (source := _workload(view, key))}
+    buckets = [] if namespace else list(filter(None, (_buckets(view, policy) for policy in world.cluster_policies)))
+    for source in buckets:
+        source.heads = {name: heads for name, heads in (view.heads or {}).items() if name not in workloads}
+    return Plan(list(workloads.values()), buckets)
+
+
+def workload_named(origin: Origin) -> str:
+    return str(_key_of(origin.namespace, origin.workload) or f"{origin.namespace}/{origin.workload}")
+
+
+def _key_of(namespace: str, slug: str) -> Key | None:
+    kind, _, name = slug.partition(".")
+    return Key(namespace, _KINDS[kind], name) if kind in _KINDS else None
+
+
+def _workload(view: View, key: Key) -> Source | None:
+    world, past = view.world, view.world.ledger.past
+    lane = view.lane(key)
+    if lane is None and not (past.volumes(key) or past.destinations(key, besides=None)):
+        return None
+    subject = world.subject(key, lane or Lane("", resolve_audit([]), []))
+    if subject.workload is None or lane is None:
+        subject = _with_its_past_claims(view, subject)
+    storage, effective = subject.storage, subject.effective
+    source = Source(str(key), [], reached=storage.reached if subject.workload and lane else None)
+    source.holds = (
+        effective.holds if lane else world.past_holds(key, subject.workload.labels if subject.workload else None)
+    )
+    source.unvisited = [*storage.left_behind, *filter(None, [view.doubt(key)])]
+    source.unvisited += [
+        f"whatever {each.key} names, which is not valid" for each in subject.lane.policies if each.invalid
+    ]
+    source.unread = [*storage.unreachable, *storage.unvisited, *storage.databases.unlisted]
+    if lane is None or subject.workload is None:
+        advice = "create the workload again, even with no replicas, under a policy that lists them"
+        had_databases = past.used(key).databases or effective.settings.storage.databases
+        source.unread += [f"its databases, whose URLs are no longer known; {advice}"] * bool(had_databases)
+    elif not storage.volumes and not storage.awaited:
+        source.unread.append("its files, which are on no claim; mount a claim, or set storage.paths")
+    pods = world.current_pods(view.kube, subject.workload) if subject.workload else []
+    source.locations = [_location(view, subject, volume, pods) for volume in storage.volumes]
+    if (effective.s3 or subject.earlier or storage.databases.sources) and not storage.has_only_databases:
+        source.locations.append(replace(_location(view, subject, Volume(), pods), is_spare=True))
+    return source
+
+
+def _with_its_past_claims(view: View, subject: Subject) -> Subject:
+    """The ledger says where the data is, as no spec or policy does any longer."""
+    world, key = view.world, subject.key
+    storage = replace(subject.storage, volumes=[], left_behind=[], unreachable=[], unvisited=[])
+    for used in world.ledger.past.volumes(key).values():
+        if (claim := world.claims.get(key.namespace, used.claim)) and claim.bound and not claim.deleting:
+            storage.volumes.append(Volume(claim, used.sub_path, "", used.paths, used.store_paths, retired=True))
+    if world.ledger.past.has_overflowed(key):
+        storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
+    return replace(subject, storage=storage, containers=[*subject.containers, {"name": ""}])
+
+
+def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> Location:
+    world, claim = view.world, volume.claim
+    # An export reaches what an erasure does, and so needs the same variables.
+    task = manifests.task_on(subject, volume, "erase").model_copy(update={"dry_run": True})
+    identity = _identity(view, subject, volume, pods) if claim else None
+    holder, obstacle = None, None
+    if claim and "ReadWriteMany" not in claim.access_modes:
+        holder = holder_of(claim.name, pods) or holder_of(claim.name, view.pods_in(subject.key.namespace))
+    if claim and holder and "ReadWriteOncePod" in claim.access_modes:
+        obstacle = f"it is ReadWriteOncePod and pod {holder.name} has it; scale the workload to zero"
+    elif claim and identity is None:
+        obstacle = "it is not known yet which user owns its files; wait for the workload's first prune"
+    spec = manifests.volume_pod(world.installation, subject, volume, identity, task)
+    spec |= manifests.placement(subject, pods, holder.node if holder else None)
+    task.heads = None if view.heads is None else view.heads.get(f"{subject.key.namespace}/{subject.key.slug}", [])
+    return Location(subject.key.namespace, task, _reader(world.installation, spec), obstacle)
+
+
+def _identity(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> Identity | None:
+    if found := evident_identity(subject, volume.container, pods):
+        return found
+    if (used := view.world.ledger.past.volumes(subject.key).get(volume.name)) and used.identity:
+        return used.identity
+    checks = [run for run in view.world.runs.group(subject.key) if run.purpose.action == "check" and run.output]
+    messages = (json.loads(run.output or "").get("messages", {}) for run in checks)
+    return next(filter(None, (Identity.parse(each.get(probe_name(volume.container), "")) for each in messages)), None)
+
+
+def _buckets(view: View, policy: StoredPolicy) -> Source | None:
+    """Read in the operator's namespace, as a sweep is, and so only what the policy itself has named."""
+    ours, effective = view.world.installation, resolve_alone(policy)
+    task = effective.task("erase", Origin(cluster=ours.cluster_name, namespace="", workload="", volume=""))
+    task = task.model_copy(update={"dry_run": True, "databases": [], "s3": task.s3 if policy.enforces else None})
+    task.earlier = view.world.ledger.past.destinations(Key("", policy.kind, policy.name), besides=task.destination)
+    if not (task.s3 or task.earlier):
+        return None
+    spec = manifests.bucket_pod(ours, effective, task)
+    spec["imagePullSecrets"] = [{"name": name} for name in ours.pull_secrets]
+    return Source(policy.key, [Location(ours.namespace, task, _reader(ours, spec))], is_workload=False)
+
+
+def _reader(installation: Installation, spec: Json) -> Json:
+    spec["containers"][0]["command"] = ["python", "-m", "learnpolicy_operator.job.standby"]
+    lifetime = {"activeDeadlineSeconds": installation.jobs.deadline_seconds, "terminationGracePeriodSeconds": 1}
+    pod = manifests.pod_template(spec | lifetime)
+    labels = pod["metadata"]["labels"] | {READER_LABEL: "true"}
+    return pod | {"metadata": pod["metadata"] | {"generateName": "learnpolicy-reader-", "labels": labels}}

@@ -1,0 +1,85 @@
+"""The command line against a cluster in which only a cluster policy covers the workloads."""
+
+import json
+import secrets
+import signal
+import subprocess
+
+import pytest
+
+from learnpolicy_operator.api.reading import READER_LABEL
+from tests.stories.compliance import cluster_policy
+from tests.support.command import LEARNPOLICY, learnpolicy
+from tests.support.namespace import NEVER, idle
+from tests.support.records import PERSONA, numbered
+from tests.support.release import Release
+from tests.support.waiting import until
+
+
+def places_in(done):
+    rows = map(json.loads, done.stdout.splitlines())
+    return sorted((row["workload"], row["store"], row["state"], row["record"]["content"]) for row in rows)
+
+
+@pytest.mark.disruptive
+@pytest.mark.timeout(600)
+def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, namespaces, s3):
+    name = f"rules-{secrets.token_hex(3)}"
+    user, here, gone = (
+        f"person-{secrets.token_hex(3)}",
+        namespaces({"compliance": name}),
+        namespaces({"compliance": name}),
+    )
+    bucket = here.bucket(s3, name)
+    gone.bucket(s3, name, bucket.name)
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": s3.env}
+    cluster.apply(secret, namespace=Release.namespace)
+    volume = here.volume()
+    for ns, each in ((here, volume), (gone, gone.volume())):
+        each.write(PERSONA.replace("alice", user), numbered(2))
+        ns.apply(idle(ns.workload(replicas=0)))
+    volume.write(PERSONA, numbered(1, "alice's"))
+    support, former = (f"{ns.name}/Deployment/support" for ns in (here, gone))
+    own = [(support, "persona", "live", "fact 1"), (support, "persona", "shipped", "fact 0")]
+
+    def command(*arguments):
+        return learnpolicy(*arguments, env=cluster.env)
+
+    def readers():
+        return [pod for pod in cluster.list("Pod", None, READER_LABEL) if "deletionTimestamp" not in pod["metadata"]]
+
+    with cluster_policy(cluster, name) as apply:
+        apply(maxEntries=1, prune=NEVER, archive={"s3": bucket.spec})
+        here.condition("ClusterLearnPolicy", name, "Ready", timeout=200)
+        gone.remove()
+
+        done = command("export", "deployment/support", "-n", here.name, "--user", user)
+        assert (done.returncode, done.stderr, places_in(done)) == (0, "", own)
+
+        arguments = [LEARNPOLICY, "export", "deploy/support", "-n", here.name, "--user", user]
+        with subprocess.Popen(arguments, env=cluster.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as stopped:
+            (pod,) = until(readers, "a reader")
+            stopped.send_signal(signal.SIGINT)
+        assert (stopped.returncode, readers(), user in json.dumps(pod)) == (1, [], False)
+
+        until(lambda: not cluster.get("Namespace", gone.name), "the namespace to go")
+        # Other tests' namespaces may have left data that is out of reach, so the exit codes say nothing here.
+        done = command("export", "-A", "--user", user)
+        assert places_in(done) == sorted([*own, (former, "persona", "shipped", "fact 0")]), done.stderr
+        assert here.name not in done.stderr and gone.name not in done.stderr
+
+        (receipt,) = [key for key, _ in bucket.versions() if f"/{gone.name}/" in key and "receipts/" in key][-1:]
+        bucket.client.delete_object(Bucket=bucket.name, Key=receipt)
+        done = command("audit", "-A", "--verify", "--json")
+        chains = {each["workload"]: each.get("verification", {}).get("chain") for each in json.loads(done.stdout)}
+        assert chains[support]["confirmed"] and not (chains[support]["removed"] or chains[support]["not_checked"])
+        assert (done.returncode, chains[former]["removed"]) == (1, [receipt.rpartition("/")[2]])
+
+        done = command("erase", "-A", "--user", user, "--yes", "--json")
+        status = json.loads(done.stdout)
+        cluster.delete("ClusterLearnErasure", status["name"])
+        assert (status["entries"], done.returncode == 0) == (3, status["phase"] == "Completed"), done.stdout
+        assert not {here.name, gone.name} & {each["namespace"] for each in status.get("incomplete", ())}
+        assert (bucket.records(), list(volume.json(PERSONA))) == ([], ["alice's 0"])
+        assert not [file for file in volume.files() if user in file]
+        assert readers() == []
