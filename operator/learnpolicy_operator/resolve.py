@@ -59,7 +59,10 @@ class Policy:
 
     @property
     def seniority(self) -> tuple[str, bool, str]:
-        """Creation times are in whole seconds. Of two from one second, the one that already rules goes on ruling."""
+        """Orders policies oldest first.
+
+        Creation times are in whole seconds, so on a tie the policy already in force comes first.
+        """
         return self.created, not self.is_in_force, self.name
 
     @property
@@ -72,7 +75,7 @@ class Policy:
 
     @property
     def rules_archive(self) -> bool:
-        """Whether it takes the purge time out of a team's hands."""
+        """Whether this is a cluster policy that decides the purge time, so that a LearnPolicy cannot."""
         return self.enforces and not self.namespace and (self.purge_days, self.get("archive.s3")) != (None, None)
 
     @property
@@ -164,7 +167,7 @@ class Effective:
         return hashlib.sha256(content.encode()).hexdigest()[:10]
 
     def policy_file(self, data_paths: Iterable[str] = ()) -> str:
-        """What the library reads."""
+        """The policy file, which the library in the pods reads."""
         document: dict[str, Any] = {"format": POLICY_FILE_FORMAT, "revision": self.revision}
         document |= {name: self.values[name] for name in (*_LIMITS, "legalHold") if self.values.get(name)}
         if self.settings.age_scope == "All":
@@ -244,7 +247,10 @@ def resolve_audit(policies: Iterable[Policy], past_holds: Iterable[str] = ()) ->
 
 
 def longest_keeper(policies: Iterable[Policy]) -> Policy | None:
-    """Of those that rule an archive. One that names only the bucket leaves the time to any that sets it."""
+    """The cluster policy with the longest purge time.
+
+    One that sets only the bucket counts only if no other sets a time.
+    """
     ruling = [policy for policy in policies if policy.rules_archive]
     timed = [policy for policy in ruling if policy.purge_days is not None]
     return max(timed or ruling, key=lambda policy: policy.keeps_days, default=None)
@@ -255,7 +261,8 @@ def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
     keeper, days = longest_keeper(tied), effective.settings.archive.purge_after_days
     if keeper is None or not days or keeper.keeps_days < days:
         return
-    # Also where the times are equal: the source is named in the bucket, and only its sweep outlives the namespace.
+    # The source is replaced even if the times are equal. The bucket records the source, and only a cluster policy's
+    # sweep goes on purging after the namespace is deleted.
     effective.values[_PURGE], effective.sources[_PURGE] = keeper.purge_days or 0, keeper.key
     if keeper.keeps_days > days:
         outcome = f"it is purged after {keeper.purge_days} days" if keeper.purge_days else "nothing is purged"
@@ -266,7 +273,10 @@ def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
 
 
 def keep_in_doubt(effective: Effective, possible: Sequence[Policy], possible_holds: Iterable[str]) -> None:
-    """For a workload that is gone, and whose labels went with it: any of these may have covered it."""
+    """Suspend the purge of a deleted workload if one of the `possible` policies would keep its archive longer.
+
+    The workload's labels were deleted with it, so there is no telling which of these policies covered it.
+    """
     days = effective.settings.archive.purge_after_days
     effective.possible_holds = sorted(set(possible_holds) - set(effective.holds))
     causes = [f"{name}, which has a legal hold," for name in effective.possible_holds]
@@ -325,7 +335,8 @@ def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:
     adding = [policy for policy in effective.policies if policy.get(path) and (policy.namespace or policy is ruling)]
     if not adding:
         return
-    # Under a cluster policy a team only adds: naming a decoy must not hide the default container or directory.
+    # Under a cluster policy, a LearnPolicy's list is added to the default. Otherwise a team could hide its real
+    # container or directory by naming another one.
     keeps_default = bool(cluster) and ruling not in adding and path != "storage.storePaths"
     items = [DEFAULT_ITEM] * keeps_default + [item for policy in adding for item in policy.get(path)]
     effective.values[path] = list(dict.fromkeys(items))
@@ -333,7 +344,7 @@ def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:
 
 
 def _merge_databases(effective: Effective) -> None:
-    """Every policy adds, so that none can put another's database out of an erasure's reach."""
+    """The lists of all policies are joined, so that one policy cannot hide another's database from an erasure."""
     path = "storage.databases"
     if listing := [policy for policy in effective.policies if policy.get(path)]:
         items = [item for policy in listing for item in policy.get(path)]

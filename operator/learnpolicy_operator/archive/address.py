@@ -46,5 +46,8 @@ class Address:
 
 
 def store_label(scope: str, kind: str, user_key: str | None) -> str:
-    """The first digits of the user key let someone who knows the id find the store."""
+    """How messages name a store.
+
+    It has the first digits of the user key, so that someone who knows the id can find the store.
+    """
     return f"Store {scope}/{kind}" + (f" of user {user_key[:8]}" if user_key else "")

@@ -55,7 +55,10 @@ def address_of(key: keys.ObjectKey, record: Record, user: str | None) -> Address
 
 
 class Batch:
-    """One store's records by owner and day. All is read first, so that nothing of a torn file is shipped."""
+    """One store's records, grouped by owner and day.
+
+    They are all read before any is shipped, so a damaged file ships nothing.
+    """
 
     def __init__(self, records: Iterable[Record], address: Address, owner_of: OwnerOf, first_seen: float) -> None:
         """`first_seen` dates the records that have no time of eviction."""
@@ -77,7 +80,7 @@ class Batch:
                 held = 0
 
     def _move_to_disk(self) -> None:
-        # The file has no name, so no kill can leave entries behind in it.
+        # An unnamed temporary file, so that a killed Job leaves no entries behind on the disk.
         self._spill = self._spill or tempfile.TemporaryFile()  # noqa: SIM115
         for group, lines in self._lines.items():
             start = self._spill.tell()
@@ -85,7 +88,10 @@ class Batch:
             lines.clear()
 
     def objects(self, volume: str) -> Iterator[tuple[keys.ObjectKey, bytes]]:
-        """Where an object ends depends on its own owner and day alone, so purging a day changes no other object."""
+        """Each object with its content.
+
+        Objects are split within one owner and day, so purging one day does not change the keys of another.
+        """
         place = [keys.segment(part) for part in (volume, self._address.scope, self._address.kind)]
 
         def named(user: str, day: date, content: bytes) -> tuple[keys.ObjectKey, bytes]:

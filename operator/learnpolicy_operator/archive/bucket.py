@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 MAX_OBJECT_BYTES = 64 << 20
-"""Far above what we write. It keeps a planted object from using up a Job's memory."""
+"""Our objects are far smaller. The limit keeps someone else's huge object from using up a Job's memory."""
 DELETE_BATCH = 1000
 _SHORT_PAGE = 50
 _AFTER_RECEIPTS = "_s"
@@ -46,7 +46,7 @@ class Bucket:
     prefix: str
     pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(s3.CONNECTIONS))
     earlier: str | None = None
-    """Its URL, if it is a place of the workload's past."""
+    """The bucket's URL, if the workload used it earlier. None for the present bucket."""
     quick: QuickReads | None = None
 
     @classmethod
@@ -87,7 +87,8 @@ class Bucket:
         if prefix:
             yield from self._rows(kind, self._pages(kind, prefix))
             return
-        # Receipts pile up for good in the middle of the keys, so what is before and after them is listed apart.
+        # Receipts are never deleted, and their keys sort between the others. Two listings, one on each side of them,
+        # keep the cost from growing with their number.
         before = self._pages(kind, "", first=_SHORT_PAGE, until=RECEIPTS)
         yield from (version for version in self._rows(kind, before) if version.key < RECEIPTS)
         after = self._pages(kind, "", **{kind.start: self.prefix + _AFTER_RECEIPTS})  # type: ignore[arg-type]
@@ -106,7 +107,8 @@ class Bucket:
         self, kind: listing.Kind, prefix: str, *, first: int = listing.PAGE, until: str = "", **options: str
     ) -> Iterator[listing.Page]:
         request = {"Bucket": self.spec.bucket, "Prefix": self.prefix + prefix, **options}
-        # One page behind the server: a listing loses its place if the version that marks it has been destroyed.
+        # Each page is yielded only after the next has been fetched. The caller may delete the version that the server
+        # needs as a marker to continue the listing.
         previous = None
         with self._trying("list"):
             try:
@@ -227,7 +229,7 @@ class Bucket:
             ]
             with self._trying("delete"):
                 errors = self._delete(objects)
-            # A refusal comes per key, inside a 200.
+            # The server answers 200 even if it refuses some keys, and lists those in the body.
             for error in errors:
                 code, key = error.get("Code", ""), error.get("Key", "").removeprefix(self.prefix)
                 if code in ("NoSuchKey", "NoSuchVersion"):
@@ -239,7 +241,7 @@ class Bucket:
         return locked
 
     def _delete(self, objects: Any) -> list[Any]:
-        """The refusals. A server that cannot delete in bulk, as Google Cloud Storage could not, is asked one by one."""
+        """Returns the refusals. Objects are deleted one by one if the server has no bulk delete."""
         try:
             answer = self.client.delete_objects(Bucket=self.spec.bucket, Delete={"Objects": objects, "Quiet": True})
             return list(answer.get("Errors", ()))

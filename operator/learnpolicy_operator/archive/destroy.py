@@ -11,7 +11,7 @@ from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run.interruption import postponed
 
 BATCH = 20
-"""The most objects that can go after a hold's marker has been written."""
+"""Holds are checked before each batch, so at most this many objects are destroyed after a hold is marked."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ def destroy(
     *,
     dry_run: bool,
 ) -> int:
-    """Tells `count` of the entries destroyed, batch by batch, until a hold ends it. Returns how many a lock kept."""
+    """Destroy the objects in batches, and stop at a legal hold.
+
+    `count` is called with the number of entries in each batch. Returns the number of objects that Object Lock kept.
+    """
     remaining, kept = iter(objects), 0
     while (batch := list(islice(remaining, BATCH))) and storage.is_usable and holds.may_destroy(storage):
         locked: set[str] = set()

@@ -27,7 +27,7 @@ class MarkedDatabases(Protocol):
     """The run's databases, which other workloads may share, and which therefore keep markers of their own."""
 
     in_doubt: bool
-    """The markers of one cannot be read."""
+    """True if some database's markers cannot be read."""
 
     def place_hold(self, policy: str) -> bool: ...
 
@@ -66,7 +66,10 @@ class Holds:
                 self._mark_databases()
 
     def mark_buckets(self) -> None:
-        """Likewise in the bucket, and in the earlier ones, where a sweep would not otherwise know of a hold."""
+        """Write and remove the markers in the present and earlier buckets.
+
+        A sweep has no volume, and learns of a hold only from these.
+        """
         orders, outcome = self._orders, self._outcome
         for storage in () if orders.dry_run else self._storage.everywhere(Trust.FULL):
             with outcome.attempt(orders.bucket_step, "The hold marker"):
@@ -76,10 +79,11 @@ class Holds:
                 self.may_destroy(storage)
 
     def may_destroy(self, at: ObjectStorage | None = None, *, within: float = 0) -> bool:
-        """Ask right before each destructive step. While the bucket's markers cannot be read, the answer is no.
+        """Whether no hold is marked. Call it right before each destructive step.
 
-        `at` is the place that the step destroys in, if it is an earlier one. The bucket is not asked again if it was
-        asked `within` so many seconds. The volume always is.
+        It is False while the bucket's markers cannot be read. If the step destroys in an earlier bucket, pass that as
+        `at`. The volume is checked on every call; the bucket and databases only if `within` seconds have passed since
+        their last check.
         """
         result = self._outcome.result
         result.held = result.held or self._is_marked_on_volume()

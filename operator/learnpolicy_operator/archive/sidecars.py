@@ -81,7 +81,10 @@ class VolumeArchive:
         return [ArchiveFile(self, self._source, path) for path in self._source.sealed()]
 
     def stamp(self) -> str | None:
-        """If the archive is empty, a text that changes with every write to the store. None if there is no such text."""
+        """A value that changes with every write to the store.
+
+        None if the archive is not empty, or if the store has no such value.
+        """
         return self._source.stamp()
 
     def seal(self) -> None:

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ObjectStorage:
-    """With no bucket, the volume has the whole archive. With one that has failed, holds and receipts may be unseen."""
+    """One bucket, or none.
+
+    With none, the whole archive is on the volume. If the bucket has failed, it may have holds and receipts that this
+    run cannot see.
+    """
 
     _outcome: Outcome
     _bucket: "Bucket | None" = None
@@ -27,7 +31,7 @@ class ObjectStorage:
 
     @property
     def has_failed(self) -> bool:
-        """From the first failure of the bucket as a whole, until the run ends."""
+        """True from the first failure of the bucket as a whole until the run ends."""
         return (self._bucket.earlier if self._bucket else None) in self._outcome.failed_buckets
 
     @property
@@ -41,7 +45,7 @@ class ObjectStorage:
         return self._bucket
 
     def earlier(self, trust: Trust = Trust.REQUESTS) -> list["ObjectStorage"]:
-        """The usable places of the workload's past that are trusted this far. Those that fail are named."""
+        """The earlier buckets that are usable and have at least this trust. Those that fail are reported."""
         opened = self._past.opened() if self._past else []
         return [storage for place, storage in opened if place.trust >= trust and storage.is_usable]
 
@@ -50,14 +54,14 @@ class ObjectStorage:
         return (storage for storage in (self, *self.earlier(trust)) if storage.is_usable)
 
     def name_the_rest(self, trust: Trust = Trust.REQUESTS, *, holding: str = "") -> None:
-        """Name the places that are trusted less, unless they are seen to have no objects under the prefix `holding`."""
+        """Report the earlier buckets with less trust as out of reach, unless they have no objects under `holding`."""
         if self._past:
             self._past.name_the_rest(trust, holding)
 
 
 @dataclass
 class _Past:
-    """Nothing is opened until it is asked for, so that a server that hangs holds up no eviction."""
+    """The earlier buckets. They are opened on first use, so that a server that hangs does not delay eviction."""
 
     _orders: Orders
     _outcome: Outcome
@@ -75,10 +79,13 @@ class _Past:
         return self._opened
 
     def _namesakes(self) -> list[Place]:
-        """Where the cluster's name was only assumed, the same workload under the other names in the bucket."""
+        """This workload's prefix under other cluster names in the bucket, if the user did not give the cluster's name.
+        """
         task, names = self._orders.task, []
         if task.cluster_assumed and task.destination and self._present and not self._outcome.bucket_failed:
-            with suppress(BucketFailure):  # Credentials that are limited to one cluster's prefix show which is meant.
+            # The listing is denied if the credentials are limited to one cluster's prefix, and then no other cluster
+            # can be meant.
+            with suppress(BucketFailure):
                 root = self._present.at(keys.layout_prefix(task.destination.s3))
                 names = [keys.text_of(name.rstrip("/")) for name in root.directories()]
             others = [task.destination.model_copy(update={"cluster": name}) for name in names]
@@ -92,7 +99,7 @@ class _Past:
         return ObjectStorage(self._outcome)
 
     def _reach(self, place: Place) -> "Bucket | None":
-        """With the credentials that it had, or else with the present ones. None if the bucket no longer exists."""
+        """Open an earlier bucket with its own credentials, or else the present ones. None if it no longer exists."""
         from learnpolicy_operator.archive.bucket import Bucket
 
         own = earlier_variable(place.number, "") if place.number is not None else ""

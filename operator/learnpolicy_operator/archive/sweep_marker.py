@@ -21,7 +21,7 @@ def policy_in(bucket: "Bucket") -> str | None:
 
 
 def update(bucket: "Bucket", policy: str | None) -> None:
-    """A marker that stayed after its policy stopped applying would let that policy's sweep go on purging."""
+    """Write or remove the marker. A stale one would let a policy that no longer applies go on purging."""
     if policy_in(bucket) == policy:
         return
     if policy:

@@ -19,7 +19,7 @@ class BucketFailure(Failure):
     """The bucket as a whole cannot be used, so a run does not try it again for each store."""
 
     earlier: str | None = None
-    """The URL of the place, if it is one of the workload's past. The run names it, and does not fail over it."""
+    """The URL, if this is a bucket that the workload used earlier. The run reports it as out of reach and goes on."""
 
 
 _FULL = ("VolumeFull", "free some space or enlarge the volume")
@@ -34,7 +34,10 @@ _BY_ERRNO = {
 
 
 def explain(error: Exception, subject: str) -> Failure:
-    """Another's exception is never quoted: its text may hold a path, and so a user id, or a piece of an entry."""
+    """The failure to publish for an exception.
+
+    A foreign exception's text is left out, because it may hold part of an entry, or a path with a user id.
+    """
     if isinstance(error, Failure):
         return error
     if isinstance(error, LockTimeout):

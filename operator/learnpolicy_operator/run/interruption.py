@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class Interrupted(BaseException):
-    """Not an Exception, so that the handling of one bad store does not swallow it."""
+    """A BaseException, so that the `except Exception` around each store does not swallow it."""
 
 
 _postponing = False

@@ -57,5 +57,5 @@ class Orders:
 
 
 def _distinct(paths: list[str]) -> list[Path]:
-    """One directory under two names would be counted twice, and would wait for its own lock."""
+    """Drop other names for the same directory. A run would count it twice, and wait for its own lock."""
     return list({Path(path).resolve(): Path(path) for path in paths}.values())

@@ -20,7 +20,7 @@ class Outcome:
         self.result = Result(dry_run=dry_run)
         self.progress = progress or (lambda _: None)
         self.failed_buckets: set[str | None] = set()
-        """The earlier ones by URL, and None for the present one."""
+        """Earlier buckets are listed by URL, and the present bucket as None."""
         self.left_alone: set[str] = set()
         """The names of locations that could not be opened, or that another workload rules."""
 
@@ -48,7 +48,7 @@ class Outcome:
             return
         log.warning(problem.message, extra={"fields": {"step": step, "reason": problem.reason}})
         self.result.outcome = "PartlyFailed"
-        # Ten thousand unreadable stores must not crowd out the one line about the bucket.
+        # Past the cap, a new kind of problem is still listed, so that unreadable stores cannot hide a failed bucket.
         if len(problems) < MAX_LISTED or all((old.step, old.reason) != (step, problem.reason) for old in problems):
             problems.append(problem)
 
