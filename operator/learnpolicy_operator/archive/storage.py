@@ -79,8 +79,7 @@ class _Past:
         return self._opened
 
     def _namesakes(self) -> list[Place]:
-        """This workload's prefix under other cluster names in the bucket, if the user did not give the cluster's name.
-        """
+        """This workload's prefix under the bucket's other cluster names, if the user gave no cluster name."""
         task, names = self._orders.task, []
         if task.cluster_assumed and task.destination and self._present and not self._outcome.bucket_failed:
             # The listing is denied if the credentials are limited to one cluster's prefix, and then no other cluster

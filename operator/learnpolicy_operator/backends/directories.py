@@ -29,7 +29,10 @@ def links(data: Path, directories: Iterable[Parts]) -> Iterator[OutOfReach]:
 
 
 def remove_empty(data: Path, directories: Iterable[Parts], *, nested_users: bool = False) -> Iterator[OutOfReach]:
-    """Files that are not PraisonAI's stay, and are named. With `nested_users`, a subdirectory is another person's."""
+    """Remove the directories that are empty, and report those that still hold files.
+
+    With `nested_users`, a subdirectory belongs to another person, and is not reported.
+    """
     for parts in directories:
         if volume.linked(data, *parts):
             continue

@@ -96,7 +96,7 @@ class WholeFile:
 
 
 def contents(source: Source) -> Iterator[Found]:
-    """All that a source holds. A file that does not parse is given whole: it is held on the person all the same."""
+    """All that a source holds. A file that does not parse is given as text, because it is still the person's data."""
     place = str(source.path)
     try:
         yield from (Found("live", place, record) for record in source.records())

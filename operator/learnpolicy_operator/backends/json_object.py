@@ -82,7 +82,7 @@ class _Text:
         while True:
             try:
                 value, stop = _decoder.raw_decode(self._buffer, self._at)
-                if _END.match(self._buffer, stop):  # Or a number may go on in the next chunk.
+                if _END.match(self._buffer, stop):  # A number at the end of the buffer may continue in the next chunk.
                     self._at = stop
                     return value
             except json.JSONDecodeError:

@@ -1,7 +1,8 @@
-"""One saved session, as the JSON object that PraisonAI keeps in a file or in a row. It is streamed.
+"""One saved session, read as a stream from the JSON object that PraisonAI keeps in a file or in a row.
 
-Its records are its messages, and one *summary*: all that PraisonAI has made from them. It goes when any does.
-Its free-form metadata is one more record, unless both that and all the messages are one person's.
+Each message is one record. Everything that PraisonAI has derived from the messages is one more, the *summary*, which is
+removed when any message is. The free-form metadata is a record too, unless it and all the messages belong to the same
+person.
 """
 
 import codecs
@@ -56,7 +57,8 @@ class Session:
         named = next(filter(None, (self.header.get("user_id"), fields(self.header, "metadata").get("user_id"))), None)
         user = f"{bots[1]}:{bots[2]}" if bots else None if named is None else str(named)
         self._under = (None if owners.is_generated(user) else user_key(user)) if user else of_session()
-        # The session names only the last user to have opened it. That says nothing once others have spoken in it.
+        # `user_id` is only the last user who opened the session. Once others have spoken in it, that does not tell
+        # whose an untagged message is.
         self._default = self._under if bots or self._tags <= {None, self._under} else None
         if user and None in self._tags and of_agents.may_hold_others(str(self.header.get("session_id")), user):
             self._default = None
@@ -136,7 +138,7 @@ class Session:
 
     def _derived(self, made: Record, time: float, sources: set[str | None]) -> Item:
         owner = next(iter(sources)) if len(sources) == 1 else None
-        # A source that is still here as a message is counted as that message.
+        # An ownerless message that is still in the session is reported itself, so the summary need not be.
         is_lost = None in sources and not (None in self._owners and any(self._times.values()))
         made_from = frozenset(filter(None, sources)) | ({NOBODY} if is_lost else set())
         stands_alone = owner is not None and owner not in self._tags and not (owner == self._default and self._tags)
@@ -155,7 +157,8 @@ class Session:
             for section, value in members(stream, SECTIONS):
                 if section in times and not _is_summary(message := as_record(value)):
                     left -= section == last
-                    # The rest of the session goes with its last message, where that shows nobody another's data.
+                    # The session's other fields are archived with its last message, but only if it has one owner.
+                    # Otherwise an export would show one person another's data.
                     header = self._plain_header() if section == last and not left and self.sole_owner else brief
                     owner = owners.key_in(message.get("metadata")) or self._default
                     context = {"section": section, "session": header}
@@ -251,7 +254,7 @@ def restored(opener: Opener | None, records: list[Record]) -> tuple[Record | Non
 
 
 def _put_summary(document: Record, summary: Record) -> str:
-    """Not over a newer one, which has taken its place."""
+    """Put a summary back, unless the session has a newer one. Returns the outcome."""
     live = {name: document.get(name) for name in DERIVED} | {
         "messages": list(filter(_is_summary, document["messages"]))
     }

@@ -35,7 +35,8 @@ class SavedSessions(MixedBackend):
     what = "Saved sessions"
 
     def names(self, at: DataDirectory) -> Iterator[str]:
-        # Spilled turns go first: a kill must not leave them without the session that says whose they are.
+        # Spilled turns are erased first. Only their session says whose they are, so it must outlast them if the run is
+        # killed.
         yield from (name for name in (_SPILL, _SESSIONS) if at.path.joinpath(name).is_dir())
         yield from (name for name, schema in databases(at, _DATABASES) if has_sessions(schema))
 
@@ -63,7 +64,7 @@ class _SessionFiles(Collection):
         return AgentSessions(self.at)
 
     def parts(self) -> list[str]:
-        """A damaged copy goes before its session, which may be all that says whose it is."""
+        """Damaged copies come first, because only the intact session may say whose they are."""
         return sorted((file.name for file in self._files() if _FILE.fullmatch(file.name)), key=_is_session)
 
     def read(self, part: str) -> Iterator[Item]:
@@ -124,7 +125,7 @@ class _SessionFiles(Collection):
                 durable.remove_file(file)
             elif erased and file.name.endswith(".json.lock") and not file.with_suffix("").exists():
                 with contextlib.suppress(LockTimeout), _locked(file.with_suffix(""), seconds=0):
-                    pass  # Leaving removes the lock, whose name may hold an id.
+                    pass  # Releasing the lock removes its file, whose name may hold an id.
         for index, schema in self._indexes:
             session_index.tidy(index, schema, self._exists, erased=erased)
 
@@ -149,7 +150,7 @@ def _in_chunks(pieces: Iterator[bytes]) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def _reading(file: Path) -> Iterator[Opener | None]:
-    """Every reading is of the same version, whatever replaces the file meanwhile. None if there is no file."""
+    """Lets the file be read several times, in the same version even if it is replaced. None if there is no file."""
     try:
         descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except FileNotFoundError:

@@ -194,10 +194,13 @@ class SqliteStore:
             lambda record: None if self.owner_of(record).key == user_key(user) else record, file
         )
         with contextlib.suppress(OSError):
-            file.parent.rmdir()  # Once empty: its name holds the id.
+            file.parent.rmdir()  # The directory's name holds the id, so remove it once it is empty.
 
     def _scrub(self, user: str) -> None:
-        """The file itself stays for now: an agent that has it open could not write to it any more."""
+        """Delete the person's rows and their bytes.
+
+        The file stays, because an agent that has it open could not write to it once it was removed.
+        """
         with self.database.locked(), self._opened() as connection:
             connection.execute("BEGIN IMMEDIATE")
             rows = sqlite.rows_in(connection)

@@ -93,13 +93,13 @@ class _Outputs(Collection):
         return ["present" if exists else "restored"] * len(records)
 
     def tidy(self, *, erased: bool) -> None:
-        """PraisonAI removes old outputs by itself, and leaves their ties. A killed restore leaves a temporary file."""
+        """Remove the index entries of outputs that PraisonAI has deleted, and a killed restore's temporary files."""
         for part in self._below(()):
             if re.fullmatch(r"\..+\.[0-9a-f]{12}\.tmp", os.path.basename(part)):
                 durable.remove_file(self.path / part)
         live = {user_key(f"{name}/{part}") for name in _SHAPES for part in _Outputs(self.at, name).parts()}
         for name in self._index.hashes() - live:
             with contextlib.suppress(FileNotFoundError):
-                # A young tie's file may have been written since the listing.
+                # A recent entry stays, because its output may have been written since the listing.
                 if (tie := self._index.directory / name).stat().st_mtime < self.at.terms.now - _TIES_KEPT_FOR:
                     tie.unlink()

@@ -32,7 +32,7 @@ class Unowned:
         self._note(under)
 
     def add_guest(self) -> None:
-        """A record under the id that is being erased, which is tied to another id."""
+        """Count a record that is stored under the id being erased, but that a pod has tagged as another person's."""
         self._guests += 1
 
     def _note(self, under: str | None) -> None:

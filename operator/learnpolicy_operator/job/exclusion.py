@@ -14,7 +14,11 @@ LOCK_SECONDS = 300
 
 @contextmanager
 def one_run_at_a_time(orders: Orders, progress: Progress) -> Iterator[None]:
-    """Otherwise a prune could ship, after an erasure, a batch that it had read before. Agents never take this lock."""
+    """Hold the run lock of each data directory.
+
+    Without it, a prune could read a batch, an erasure could finish, and the prune could then ship the erased entries.
+    Agents do not take this lock.
+    """
     with ExitStack() as locks:
         for home in sorted(home.resolve() for home in orders.homes if home.is_dir() and not orders.dry_run):
             progress("Waiting for another run to finish")

@@ -62,7 +62,8 @@ def _on_one_workload(job: Execution) -> None:
         with outcome.attempt(orders.step, "The data directory"):
             if orders.task.action == "prune":
                 prune(job)
-            elif not job.storage.has_failed:  # Otherwise neither a hold nor an earlier receipt could be seen.
+            # A request waits while the bucket is down, because it may have a hold or an earlier receipt.
+            elif not job.storage.has_failed:
                 _answer_request(job, unreachable)
     except Interrupted:
         with outcome.attempt(orders.step, "The receipt"):
@@ -72,7 +73,8 @@ def _on_one_workload(job: Execution) -> None:
         job.receipt.close()
     if job.storage.is_usable and not orders.dry_run:
         with outcome.attempt(orders.bucket_step, "The note of the bucket"):
-            # Shipping leaves the note. This is for a place with only receipts, or one that another volume shipped to.
+            # Shipping writes the note of the bucket. This covers a run that shipped nothing, where the bucket has
+            # receipts or another volume's objects.
             if not past.is_remembered(orders) and next(job.storage.bucket.directories(), None):
                 past.remember(orders)
 

@@ -25,9 +25,10 @@ class Execution:
     def begin(
         cls, orders: Orders, outcome: Outcome, storage: ObjectStorage, databases: MarkedDatabases | None = None
     ) -> Self:
-        """Places and lifts the task's hold markers, so that no action runs before they are in force.
+        """Place and lift the task's hold markers, so that they are in force before any action runs.
 
-        A prune sees to those in the bucket itself, after it has evicted.
+        A prune writes the bucket's markers itself, after it has evicted, so that a bucket that hangs does not delay
+        eviction.
         """
         holds = Holds(orders, outcome, storage, databases)
         holds.mark_volume()

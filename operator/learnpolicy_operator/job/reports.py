@@ -22,7 +22,7 @@ from learnpolicy_operator.run.outcome import MAX_LISTED, Outcome
 TOTALS = "totals.json"
 MAX_REMEMBERED = 500
 _REACHABLE = {("learn", "file"), ("storePath", "file"), ("files", "file"), ("memory", "file"), ("memory", "sqlite")}
-_REACHABLE |= {("memory", "chroma")}  # It is not aged, and its backend says so.
+_REACHABLE |= {("memory", "chroma")}  # Chroma does not age, which its backend reports itself.
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
 _NOTES = (
@@ -49,11 +49,14 @@ class Counts(Model):
 
 
 class Totals(Counts):
-    """What outlives the reports."""
+    """Running totals, which are kept after the processes' reports are removed."""
 
     format: Literal[1] = 1
     counted: dict[str, Counts] = {}
-    """What each recent process has already added. A kill before its report is removed thus counts nothing twice."""
+    """What each recent process has already added to the totals.
+
+    If a run is killed before it removes a report, the next does not count it again.
+    """
     backends: list[str] = []
     """Every backend out of our reach that was ever in use: its data is still there after the agent has moved on."""
     last_given_up_at: Annotated[int, Field(ge=0, lt=2**37)] = 0
@@ -66,7 +69,7 @@ class Totals(Counts):
             evictions=process.evictions,
             flushes=process.flushes,
             recalls={outcome: count for outcome, count in process.recalls.items() if outcome in _RECALL_OUTCOMES},
-            # It never falls: a process that was taken for dead may report again, and then give up the same turns.
+            # The count must not fall. A process that seemed dead may report again, and then give up the same turns.
             turns_given_up=max(before.turns_given_up, process.turns_given_up + died_with),
         )
         self.evictions = _grown(self.evictions, before.evictions, counts.evictions)

@@ -19,7 +19,7 @@ from learnpolicy_operator.run.orders import Orders
 FILE = "summaries.json"
 FORMAT = 1
 MIN_STORES = 100
-"""Fewer are read in no time, and a run with nothing to do then writes nothing."""
+"""With fewer stores, reading them all is quick, so no summaries are written."""
 MAX_BYTES = 32 << 20
 
 _Summary = tuple[int, float | None, int, float]
@@ -35,7 +35,7 @@ class Summaries:
         self._after: dict[str, _Summary] = {}
 
     def _load(self) -> dict[str, _Summary]:
-        """One that cannot be read costs only time."""
+        """The saved summaries. If they cannot be read there are none, and every store is read."""
         try:
             with (self._orders.homes[0] / OWN_DIRECTORY / FILE).open("rb") as file:
                 document = json.loads(file.read(MAX_BYTES))
@@ -52,7 +52,7 @@ class Summaries:
         if not (summary := self._before.get(key := _key(stamp))):
             return None
         entries, oldest, undated, idle_since = summary
-        # A second early, since a time is rounded on its way here.
+        # The margin of one second allows for the rounding of `oldest`.
         too_old = oldest is not None and not self._created_before + 1 < oldest < 2**37
         if too_old or not idle_since >= self._active_before or 0 < self._orders.limits.max_entries < entries:
             return None
@@ -74,5 +74,5 @@ class Summaries:
 
 
 def _key(stamp: str) -> str:
-    """A stamp has the store's path, and so a user id."""
+    """A hash, because a stamp contains the store's path, and so a user id."""
     return blake2b(stamp.encode(errors="surrogateescape"), digest_size=12).hexdigest()

@@ -294,7 +294,7 @@ class Conversations(RowStore):
 
 
 def _is_theirs(db: Connection) -> str:
-    """Takes the person's user key, and then their id."""
+    """The SQL condition for one person's messages. Its parameters are the user key, and then the user id."""
     return f"({db.tag} = ? OR ({db.tag} IS NULL AND COALESCE({db.named}, s.user_id) = ?))"
 
 

@@ -75,7 +75,7 @@ class Postgres(Connection):
         return list(items)
 
     def scrub(self) -> None:
-        """Dead rows and the write-ahead log are the server's to recycle."""
+        """Does nothing: only the server can recycle dead rows and its write-ahead log."""
 
 
 @contextmanager

@@ -86,7 +86,10 @@ class Connection(ABC):
 
     @cached_property
     def tables(self) -> list[Tables]:
-        """Told by their columns, so that an application's own `*_messages` is never taken for one."""
+        """The conversation tables.
+
+        They are recognised by their columns, so that an application's own `*_messages` is left alone.
+        """
         columns: dict[tuple[str, str], set[str]] = {}
         for schema, table, column in self.rows(self.COLUMNS):
             columns.setdefault((schema, table), set()).add(column)

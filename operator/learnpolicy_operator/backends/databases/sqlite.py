@@ -75,7 +75,8 @@ def connected(at: SqliteDatabase) -> Iterator[Sqlite]:
         with closing(sqlite3.connect(address, uri=True, timeout=failures.BUSY_SECONDS, isolation_level=None)) as opened:
             opened.text_factory = lambda text: text.decode(errors="replace")
             if not at.read_only:
-                opened.execute("PRAGMA secure_delete = ON")  # Or a deleted row would stay in a free page.
+                # Without this, a deleted row's bytes would stay in a free page.
+                opened.execute("PRAGMA secure_delete = ON")
             yield Sqlite(opened, at.subject)
     except sqlite3.Error as error:
         name = getattr(error, "sqlite_errorname", type(error).__name__)

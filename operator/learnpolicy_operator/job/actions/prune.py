@@ -16,7 +16,7 @@ from learnpolicy_operator.run.errors import BucketFailure
 
 
 def prune(job: Execution) -> None:
-    """The bucket is asked for nothing until the limits hold on the volume, so one that hangs delays nothing there."""
+    """Evict first, and only then use the bucket, so that a bucket that hangs does not delay the limits."""
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
     archives = _evict(job)
     with outcome.attempt("prune", "The receipt"):
@@ -73,7 +73,7 @@ def _evict(job: Execution) -> list[VolumeArchive]:
 
 
 def _pruned(job: Execution, store: Store, summaries: Summaries) -> tuple[Pruned, bool]:
-    """Also whether the store is known to have nothing in its archive."""
+    """The result of pruning the store, and whether its archive is known to be empty."""
     stamp = store.archive.stamp() if store.archive else None
     if stamp and (known := summaries.if_not_due(stamp)):
         return known, True

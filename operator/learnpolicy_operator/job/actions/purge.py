@@ -22,8 +22,12 @@ HOLD_SECONDS = 5
 
 
 def purge_file(job: Execution, file: ArchiveFile) -> int:
-    """Also dates the records that stock PraisonAI archived. Returns how many records are left in the file."""
-    # Part of a sealed file may be in the bucket already. Taking out whole days leaves its other objects the same.
+    """Purge one archive file, and return how many records are left.
+
+    Records that stock PraisonAI archived are given an eviction time here.
+    """
+    # Part of a sealed file may be in the bucket already. It is purged by whole days, so that the remaining records make
+    # the same objects when shipping is retried.
     cutoff = _cutoff(job.orders, whole_days=file.is_sealed)
     first_seen = file.sealed_at if file.is_sealed else job.orders.now.timestamp()
     records = undated = expired = 0
@@ -102,7 +106,8 @@ def _purge_bucket(job: Execution, storage: ObjectStorage) -> None:
     count(0)
     listing = expired()
     kept = destroy(survey(storage, listing), storage, job.holds, job.receipt, count, dry_run=orders.dry_run)
-    stopped = any(True for _ in listing) if storage.is_usable else True  # After a hold, this reads the rest.
+    # If a hold stopped the purge, finish the listing to learn the oldest day.
+    stopped = any(True for _ in listing) if storage.is_usable else True
     if left := [day for day in days if day >= first_day_kept or kept or stopped or outcome.result.held]:
         note_oldest(job, min(left))
     if kept:

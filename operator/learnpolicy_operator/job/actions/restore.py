@@ -25,7 +25,7 @@ from learnpolicy_operator.run.errors import Failure
 from learnpolicy_operator.run.orders import Orders
 
 MAX_ENTRIES = 50_000
-"""Into one store at once. They are all in memory, as they will be in the agent's."""
+"""The most entries restored into one store at once. They are all held in memory, as they will be in the agent."""
 
 _OTHER_REPLICA = OutOfReach("Some objects came from another replica's volume; restore those with its --volume")
 
@@ -154,7 +154,7 @@ def _store_at(orders: Orders, address: Address) -> Store | OutOfReach:
     if unsafe or not any(backend.recognises(address) for backend in BACKENDS):
         return NO_SUCH_STORE
     possible = [(backend, at) for backend, at in visits(orders) if backend.recognises(address)]
-    # Where only one location can hold such a store, it is the one, whatever it was called when the object was shipped.
+    # If only one location can hold such a store, use it, even if it had another name when the object was shipped.
     homes = [(backend, at) for backend, at in possible if at.name == address.location or len(possible) == 1]
     if not homes:
         return OutOfReach("Some objects came from a directory that is no longer among the storage paths")

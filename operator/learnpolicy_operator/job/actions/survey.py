@@ -7,7 +7,7 @@ from learnpolicy_operator.run.errors import Failure
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 
-# Within these, a termination message shortens no list and no name.
+# Within these limits, the result fits a termination message without any list or name being shortened.
 MAX_FOUND = 32
 MAX_FOUND_BYTES = 3500
 
