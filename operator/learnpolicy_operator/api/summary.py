@@ -15,6 +15,7 @@ from learnpolicy_operator.api.status import Incomplete, WorkloadCounts
 
 _ROLE = "erasure-receipt"
 _FILE = "receipt.json"
+_REQUEST_STEM = "ClusterLearnErasure/"
 SELECTOR = f"{ROLE_LABEL}={_ROLE}"
 MAX_INCOMPLETE = 500
 
@@ -30,7 +31,11 @@ def config_map_name(erasure: str) -> str:
 
 def request_name(erasure: str) -> str:
     """What the receipts of each location call the erasure. No LearnErasure can have a name with a slash."""
-    return f"ClusterLearnErasure/{erasure}"
+    return _REQUEST_STEM + erasure
+
+
+def is_cluster_wide(request: str) -> bool:
+    return request.startswith(_REQUEST_STEM)
 
 
 class SummaryReceipt(Model):

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from learnpolicy_operator.api.result import PodReports, Result
+from learnpolicy_operator.api.summary import is_cluster_wide
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.archive import past, receipts
 from learnpolicy_operator.archive.storage import connected
@@ -84,7 +85,9 @@ def _answer_request(job: Execution, unreachable: list[str]) -> None:
     if not task.request or (task.action == "erase" and not task.request.user_id):
         raise Failure("InvalidTask", f"The task to {task.action} does not say what; report this")
     earlier = receipts.earlier_attempts(job.orders, outcome, job.storage)
-    if done := next((receipt for receipt in earlier if receipt.finished), None):
+    done = next((receipt for receipt in earlier if receipt.finished), None)
+    # A team can write these receipts. For a ClusterLearnErasure only the controller's record says what is done.
+    if done and not is_cluster_wide(task.request.name):
         outcome.result = done.result.model_copy(update={"already_done": True, "reports": outcome.result.reports})
     elif task.action == "erase":
         assert task.request.user_id
