@@ -49,6 +49,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, persistentvolumeclaims]
     verbs: [list, watch]
+  # A ClusterLearnErasure names the volumes that have outlived a covered workload's claim.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
   # create: dry runs only. patch: the policy annotation. delete: pods that our init containers keep from starting.
   - apiGroups: [""]
     resources: [pods]

@@ -1,10 +1,10 @@
-"""The labels, buckets and databases of namespaces that are gone, which the ledger forgets.
+"""What the ledger forgets: the labels, buckets and databases of deleted namespaces, and the volumes of deleted claims.
 
-Each has a ConfigMap, `learnpolicy-departed.<namespace>`, in the operator's namespace. A ClusterLearnErasure visits or
-names what they list. An administrator deletes one when that namespace's data is gone too.
+Each namespace has a ConfigMap, `learnpolicy-departed.<namespace>`, in the operator's namespace. A ClusterLearnErasure
+visits or names what they list. An administrator deletes one when that namespace's data is gone too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
@@ -19,6 +19,8 @@ _FILE = "namespace.json"
 class Departed(NamespacePast):
     labels: dict[str, str] | None = None
     """None if it was deleted while no controller ran."""
+    retained: list[str] = []
+    """The uids of PersistentVolumes that have outlived a covered workload's claim."""
 
 
 def load(kube: Kube, home: str) -> dict[str, Departed]:
@@ -38,10 +40,9 @@ def note(kube: Kube, home: str, namespace: str, past: NamespacePast, labels: Map
         for slug, used in past.workloads.items()
     }
     left = {slug: (buckets, used) for slug, (buckets, used) in left.items() if buckets or used.databases}
-    if not left:
+    before = _read(kube, home, namespace)
+    if not left and before == Departed():
         return
-    found = kube.get(CONFIG_MAPS, home, PREFIX + namespace)
-    before = Departed.model_validate_json(found["data"][_FILE]) if found else Departed()
     after = before.model_copy(deep=True)
     after.labels = before.labels if labels is None else dict(labels)
     after.destinations |= past.destinations
@@ -51,6 +52,21 @@ def note(kube: Kube, home: str, namespace: str, past: NamespacePast, labels: Map
         known.buckets |= dict.fromkeys(buckets)
         known.databases |= used.databases
         known.overflowed |= used.overflowed
+    _write(kube, home, namespace, before, after)
+
+
+def note_retained(kube: Kube, home: str, namespace: str, uids: Iterable[str], existing: set[str]) -> None:
+    before = _read(kube, home, namespace)
+    retained = sorted({*before.retained, *uids} & existing)
+    _write(kube, home, namespace, before, before.model_copy(update={"retained": retained}))
+
+
+def _read(kube: Kube, home: str, namespace: str) -> Departed:
+    found = kube.get(CONFIG_MAPS, home, PREFIX + namespace)
+    return Departed.model_validate_json(found["data"][_FILE]) if found else Departed()
+
+
+def _write(kube: Kube, home: str, namespace: str, before: Departed, after: Departed) -> None:
     if len(after.model_dump_json(exclude_defaults=True)) > MAX_BYTES:
         after = before.model_copy(update={"overflowed": True})
     if after != before:

@@ -39,7 +39,14 @@ def runs_of(context: Context, request: StoredRequest, lane: str = "") -> list[La
 
 
 def stop(context: Context, request: StoredRequest, lane: str = "") -> None:
-    runs.remove(context, [run for run in runs_of(context, request, lane) if run.active])
+    # `runs_of` leaves out a Job whose owners were edited, or whose uid a controller stopped before noting.
+    doubted = [
+        run
+        for run in context.world.runs.group(request.target)
+        if (run.namespace, run.purpose.erasure, run.purpose.lane) == (request.namespace, request.uid, lane)
+    ]
+    own = {run.uid: run for run in (*runs_of(context, request, lane), *doubted) if run.active}
+    runs.remove(context, own.values())
 
 
 def unfinished(verdict: Verdict) -> tuple[RequestStatus, Verdict]:

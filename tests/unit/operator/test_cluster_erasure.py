@@ -1,6 +1,7 @@
 """One ClusterLearnErasure reaches every workload, and says what it could not."""
 
 import copy
+import itertools
 import json
 from datetime import timedelta
 
@@ -8,77 +9,23 @@ import pytest
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
 from learnpolicy_operator.controller.erasures import record
-from tests.support.controller import NAMESPACE, orders_of
-
-KIND, ALICE = "ClusterLearnErasure", "alice@example.com"
-S3 = {"bucket": "archive", "secretName": "keys"}
-TEAM_A = {"matchLabels": {"team": "a"}}
-
-
-def erase(cluster, name="ticket", **spec):
-    created = {"creationTimestamp": cluster.api.now().isoformat()}
-    cluster.apply(KIND, name, None, metadata=created, spec={"userId": ALICE} | spec)
-
-
-def work(cluster, found=(), result=None, but=None):
-    """Lets the Jobs succeed, each erasing two entries. Returns the namespace and the orders of each that erased."""
-    erased = []
-    while jobs := [job for job in cluster.active_jobs() if job["metadata"]["namespace"] != but]:
-        task = orders_of(jobs[0])
-        if task.action == "erase":
-            erased.append((jobs[0]["metadata"]["namespace"], task))
-        rest = [each for each in sorted(found) if each > task.after]
-        answers = {"erase": result or Result(erased=2), "survey": Result(found=rest[:1], more=len(rest) > 1)}
-        cluster.finish(jobs[0], answers.get(task.action))
-    cluster.wait(seconds=3)
-    return erased
-
-
-def status(cluster, name="ticket"):
-    return cluster.api.objects[KIND, None, name]["status"]
-
-
-def ready(cluster, name="ticket"):
-    (condition,) = status(cluster, name)["conditions"]
-    return status(cluster, name)["phase"], condition["status"], condition["reason"]
-
-
-def incomplete(cluster, name="ticket"):
-    listed = status(cluster, name).get("incomplete", ())
-    return {f"{each['namespace']}/{each['workload']}": (each["state"], each["reason"]) for each in listed}
-
-
-def receipt(cluster):
-    found = cluster.api.objects.get(("ConfigMap", "operator", config_map_name("ticket")))
-    return found and SummaryReceipt.from_config_map(found)
-
-
-def holding_the_id(cluster):
-    return {
-        (kind, namespace) for (kind, namespace, _), body in cluster.api.objects.items() if ALICE in json.dumps(body)
-    }
-
-
-def add_tenant(cluster, namespace, team="a", **policy):
-    cluster.tenant(namespace)
-    cluster.apply("Namespace", namespace, None, metadata=labelled(cluster, namespace, team))
-    cluster.deployment(namespace=namespace, labels={} if policy else None)
-    if policy:
-        cluster.policy(namespace=namespace, **policy)
-    cluster.run_jobs()
-
-
-def labelled(cluster, namespace, team):
-    return cluster.api.objects["Namespace", None, namespace]["metadata"] | {"labels": {"team": team}}
-
-
-def remove_tenant(cluster, namespace):
-    for kind, home, name in [*cluster.api.objects]:
-        if home == namespace:
-            cluster.api.remove(kind, home, name)
-    cluster.delete("Namespace", namespace, None)
+from tests.support.controller import NAMESPACE, Controller, orders_of
+from tests.support.erasing import (
+    ALICE,
+    KIND,
+    S3,
+    TEAM_A,
+    add_tenant,
+    erase,
+    holding_the_id,
+    incomplete,
+    ready,
+    receipt,
+    remove_tenant,
+    status,
+    work,
+)
 
 
 @pytest.fixture
@@ -263,113 +210,6 @@ def test_workloads_that_share_a_directory_make_each_other_partial_only_if_one_is
     assert set(incomplete(cluster, "again")) == {"ns/deployment/support", "ns/deployment/twin"}
 
 
-@pytest.mark.parametrize("has_policy", [False, True])
-def test_the_claim_and_bucket_of_a_deleted_workload_are_erased_as_its_user(cluster, shipping, has_policy):
-    if has_policy:
-        cluster.policy(namespace="old", maxEntries=5)
-    cluster.delete("Deployment", "support", "old")
-    cluster.run_jobs()
-    cluster.restart()
-    erase(cluster)
-    pod = cluster.active_jobs("old")[0]["spec"]["template"]["spec"]
-    assert (pod["securityContext"]["runAsUser"], pod["volumes"][-1]["persistentVolumeClaim"]) == (
-        1,
-        {"claimName": "data"},
-    )
-    (task,) = [task for where, task in work(cluster, found=["old/deployment.support"]) if where != NAMESPACE]
-    assert (task.paths, (task.s3 or task.earlier[0].s3).bucket) == (["/volume/.praisonai"], "archive")
-    assert (ready(cluster)[0], status(cluster)["workloads"]["total"]) == ("Completed", 2)
-
-
-@pytest.mark.parametrize(("labels", "phase"), [(None, "Completed"), ({}, "Partial")])
-def test_a_deleted_workloads_claim_is_left_to_the_workload_that_has_it_now(cluster, shipping, labels, phase):
-    cluster.delete("Deployment", "support")
-    cluster.deployment("heir", labels=labels)
-    erase(cluster)
-    tasks = [
-        task for where, task in work(cluster) if (where, task.origin.workload) == (NAMESPACE, "deployment.support")
-    ]
-    assert ([task.paths for task in tasks], ready(cluster)[0]) == ([[]], phase)
-
-
-def test_a_deleted_workloads_databases_are_named(cluster):
-    cluster.deployment(env=[{"name": "URL", "value": "postgresql://db/agent"}])
-    cluster.policy(storage={"databases": [{"env": "URL"}]})
-    cluster.run_jobs()
-    cluster.delete("LearnPolicy", "support")
-    cluster.delete("Deployment", "support")
-    erase(cluster)
-    work(cluster)
-    assert "its databases" in status(cluster)["incomplete"][0]["message"]
-
-
-@pytest.mark.parametrize("spec", [{}, {"namespaceSelector": TEAM_A}])
-def test_the_prefixes_of_a_deleted_namespace_are_erased_from_the_operators(cluster, shipping, spec):
-    add_tenant(cluster, "spared", team="b")
-    remove_tenant(cluster, "old"), remove_tenant(cluster, "spared")
-    cluster.restart()
-    erase(cluster, **spec)
-    found = ["ns/deployment.support", "old/deployment.support", "old/cronjob.forgotten", "spared/deployment.support"]
-    ours = {f"{t.origin.namespace}/{t.origin.workload}" for where, t in work(cluster, found) if where == "operator"}
-    assert ours == set(found[1:3] if spec else found[1:])
-    assert (ready(cluster)[0], status(cluster)["workloads"]["total"]) == ("Completed", len(ours) + 1)
-
-
-def test_a_prefix_that_may_not_be_selected_or_is_no_workloads_is_only_named(cluster, shipping):
-    erase(cluster, namespaceSelector=TEAM_A)
-    assert "operator" not in dict(work(cluster, found=["ancient/deployment.support", "ns/Relist.x"]))
-    assert incomplete(cluster) == {
-        "ancient/deployment/support": ("Partial", "LabelsUnknown"),
-        "/clusterlearnpolicy/rules": ("Partial", "UnknownPrefix"),
-    }
-
-
-def test_a_namespace_that_is_deleted_meanwhile_has_its_prefix_erased(cluster, shipping):
-    erase(cluster)
-    work(cluster, but="old")
-    remove_tenant(cluster, "old")
-    assert [(where, task.origin.namespace) for where, task in work(cluster)] == [("operator", "old")]
-    assert ready(cluster)[0] == "Completed"
-
-
-@pytest.mark.parametrize("holder", ["cluster", "team"])
-def test_a_hold_outlasts_its_namespace(cluster, shipping, holder):
-    if holder == "cluster":
-        cluster.cluster_policy("case", legalHold=True, namespaceSelector=TEAM_A, selector={"matchLabels": {"x": "y"}})
-    else:
-        cluster.policy(namespace="old", legalHold=True)
-    remove_tenant(cluster, "old")
-    erase(cluster)
-    assert [where for where, _ in work(cluster, found=["old/deployment.support"])] == [NAMESPACE]
-    assert incomplete(cluster) == {"old/deployment/support": ("Held", "LegalHold")}
-    if holder == "cluster":
-        cluster.cluster_policy("case", legalHold=False, selector={"matchLabels": {"x": "y"}})
-        assert (len(work(cluster)), ready(cluster)[0]) == (1, "Completed")
-
-
-def test_a_teams_own_bucket_is_named_and_never_visited_once_its_namespace_is_gone(cluster, two):
-    add_tenant(cluster, "old", archive={"s3": {"bucket": "theirs"}})
-    remove_tenant(cluster, "old")
-    cluster.restart()
-    erase(cluster)
-    assert "operator" not in dict(work(cluster))
-    assert "s3://theirs" in status(cluster)["incomplete"][0]["message"]
-    cluster.delete("ConfigMap", "learnpolicy-departed.old", "operator")
-    erase(cluster, "again")
-    work(cluster)
-    assert ready(cluster, "again")[0] == "Completed"
-
-
-@pytest.mark.parametrize(("reason", "state"), [("NoCredentials", "Partial"), ("BucketUnreachable", "Waiting")])
-def test_a_bucket_that_cannot_be_surveyed_is_named(cluster, shipping, reason, state):
-    erase(cluster)
-    cluster.finish(
-        *cluster.active_jobs("operator"), Result(problems=[Problem(step="erase", reason=reason, message="")])
-    )
-    work(cluster)
-    assert (ready(cluster)[0], incomplete(cluster)) == (state, {"/clusterlearnpolicy/rules": (state, reason)})
-
-
 def test_a_job_that_a_tenant_deletes_and_copies_is_not_believed(cluster, two):
     erase(cluster)
     work(cluster, but="other")
@@ -395,3 +235,79 @@ def test_a_tenants_own_erasure_of_the_same_name_does_not_pass_for_it(cluster, tw
     cluster.apply("Job", job["metadata"]["name"], "other", metadata=owned)
     requests = [(task.request.name, task.request.user_id) for where, task in work(cluster) if where == "other"]
     assert requests == [("ticket", "nobody"), ("ClusterLearnErasure/ticket", ALICE)]
+
+
+class Stopped(BaseException):
+    """The controller's process ends."""
+
+
+def stop_after(cluster, writes):
+    """The last write takes effect, and its answer is never read."""
+    left = itertools.count(writes, -1)
+
+    def stopping(write):
+        def call(*arguments, **options):
+            answer = write(*arguments, **options)
+            if next(left) == 0:
+                raise Stopped
+            return answer
+
+        return call
+
+    for name in ("create", "merge", "set_status", "delete"):
+        setattr(cluster.api, name, stopping(getattr(cluster.api, name)))
+
+
+def test_a_controller_that_stops_after_any_write_ends_with_the_same_receipt():
+    for writes in itertools.count():
+        cluster = Controller()
+        cluster.cluster_policy(archive={"s3": S3})
+        cluster.deployment()
+        cluster.run_jobs()
+        stop_after(cluster, writes)
+        try:
+            erase(cluster)
+            work(cluster, found=["old/deployment.support"])
+        except Stopped:
+            cluster.restart()
+        else:
+            break
+        for _ in range(3):
+            work(cluster, found=["old/deployment.support"])
+            cluster.wait(seconds=30)
+        kept = receipt(cluster)
+        assert (ready(cluster)[0], kept.entries, kept.workloads.completed) == ("Completed", 4, 2), writes
+        assert "Job" not in dict(holding_the_id(cluster)), writes
+        assert record.load(cluster.api, "operator", "ticket") is None, writes
+    assert writes > 15
+
+
+def test_a_hold_stops_a_job_that_was_made_just_before_a_restart(cluster):
+    cluster.deployment()
+    cluster.policy()
+    cluster.run_jobs()
+    stop_after(cluster, 0)
+    with pytest.raises(Stopped):
+        erase(cluster)
+    cluster.restart()
+    assert [orders_of(job).action for job in cluster.active_jobs()] == ["erase"]
+    cluster.policy(legalHold=True)
+    assert work(cluster) == []
+
+
+def test_the_calls_to_the_api_server_grow_no_faster_than_the_workloads():
+    def calls(workloads):
+        cluster, made = Controller(), []
+        cluster.cluster_policy()
+        for number in range(workloads):
+            add_tenant(cluster, f"team-{number}")
+        for name in ("get", "each", "create", "merge", "set_status", "delete"):
+            method = getattr(cluster.api, name)
+            setattr(cluster.api, name, lambda *a, method=method, **k: made.append(a) or method(*a, **k))
+        erase(cluster)
+        assert len(cluster.active_jobs()) == min(workloads, 10)
+        work(cluster)
+        assert status(cluster)["workloads"]["completed"] == workloads
+        return len(made)
+
+    assert calls(20) <= 11 * calls(2)

@@ -71,7 +71,7 @@ def _advance(context: Context, erasing: Erasing) -> None:
     buckets = surveys.advance(context, erasing)
     surveying = [progress for _, progress in buckets if not progress.settled]
     lines = [Line(key.namespace, f"{key.kind.lower()}/{key.name}", each) for key, each in erasing.progress.items()]
-    lines += _unreachable(context, erasing)
+    lines += [*_unreachable(context, erasing), *_retained(context, erasing)]
     concerns_any = bool(lines)
     lines += [
         Line("", f"clusterlearnpolicy/{bucket.policy.name}", progress)
@@ -119,6 +119,20 @@ def _unreachable(context: Context, erasing: Erasing) -> Iterator[Line]:
                 yield Line(home or "", f"{mirror.resource.kind.lower()}/{name}", progress)
 
 
+def _retained(context: Context, erasing: Erasing) -> Iterator[Line]:
+    homes = {
+        uid: namespace
+        for namespace, past in erasing.departed.items()
+        if scope.selects(context.world, erasing, namespace) is not False
+        for uid in past.retained
+    }
+    message = "It has outlived its claim, so no Job can mount it; bind it to a covered workload, or wipe and delete it"
+    for volume in departures.retained(context) if homes else ():
+        if volume.uid in homes:
+            progress = Progress(state="Partial", reason="VolumeRetained", message=message)
+            yield Line(homes[volume.uid], f"persistentvolume/{volume.name}", progress)
+
+
 def _save(context: Context, erasing: Erasing) -> None:
     """And then deletes the Jobs that are done, so that the user id stays in a namespace no longer than it must."""
     saved = erasing.record
@@ -132,8 +146,8 @@ def _save(context: Context, erasing: Erasing) -> None:
 def _refresh(context: Context, erasing: Erasing) -> None:
     """A gap in a watch may hide a workload, so the erasure does not end on the watch's word."""
     world = context.world
-    mirrors: list[Mirror[Any]] = [world.namespaces, world.cluster_policies, world.policies, *world.kinds.values()]
-    for mirror in mirrors:
+    mirrors: list[Mirror[Any]] = [world.namespaces, world.cluster_policies, world.policies, world.claims]
+    for mirror in (*mirrors, *world.kinds.values()):
         mirror.replace(mirror.fetch(context.kube))
     context.censuses.clear()
     erasing.refreshed = erasing.rescan = True
