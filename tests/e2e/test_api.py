@@ -78,7 +78,7 @@ def test_only_admins_may_erase_and_the_operator_may_read_no_tenants_secret(clust
     until(lambda: who_may("list", "learnpolicies") == list(roles), "the bindings")
     assert who_may("create", "learnpolicies") == who_may("create", "learnrestores") == ["edit", "admin"]
     assert who_may("create", "learnerasures") == who_may("list", "learnerasures") == ["admin"]
-    assert who_may("create", "clusterlearnpolicies") == []
+    assert who_may("create", "clusterlearnpolicies") == who_may("create", "clusterlearnerasures") == []
     for component in ("controller", "webhook"):
         user = f"system:serviceaccount:{operator.namespace}:learnpolicy-{component}"
         assert [verb for verb in ("get", "list", "create") if may(cluster, user, verb, "secrets", ns.name)] == []
