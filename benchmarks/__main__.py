@@ -2,7 +2,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import costs, databases, edits, figures, jobs, library, locomo, real_model, remembering, scale, volumes
+from benchmarks import (
+    costs,
+    databases,
+    edits,
+    erasure,
+    figures,
+    jobs,
+    library,
+    locomo,
+    real_model,
+    remembering,
+    scale,
+    volumes,
+)
 from hack.environment import isolate
 
 PARTS = {
@@ -17,6 +30,7 @@ PARTS = {
     "history": costs.history,
     "scale": scale.measure,
     "volumes": volumes.measure,
+    "erasure": erasure.measure,
     "edits": edits.measure,
 }
 
