@@ -57,7 +57,7 @@ class SummaryReceipt(Model):
     entries: int
     workloads: WorkloadCounts
     incomplete: list[Incomplete] = []
-    """The first MAX_INCOMPLETE."""
+    """The first MAX_INCOMPLETE, or as many as fit."""
     incomplete_omitted: int = 0
 
     def config_map(self, erasure: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pytest
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.controller.erasures import record
+from learnpolicy_operator.controller.erasures import outcome, record
 from tests.support.controller import NAMESPACE, Controller, orders_of
 from tests.support.erasing import (
     ALICE,
@@ -189,6 +189,14 @@ def test_the_list_is_bounded_and_says_how_many_are_left_off(cluster):
         cluster.policy(f"absent-{number}")
     erase(cluster)
     assert (len(status(cluster)["incomplete"]), status(cluster)["incompleteOmitted"]) == (50, 3)
+
+
+def test_a_teams_file_names_cannot_make_the_receipt_too_large_to_write():
+    partial = record.Progress(state="Partial", reason="Partial", message="\x01" * 1000)
+    listed = outcome.incomplete([outcome.Line("team", f"deployment/{n}", partial) for n in range(600)])
+    kept = outcome.for_receipt(listed)
+    assert len(kept) > 100
+    assert sum(len(each.model_dump_json()) for each in kept) < 1_000_000
 
 
 def test_the_receipt_and_the_status_do_not_repeat_the_id(cluster, two):

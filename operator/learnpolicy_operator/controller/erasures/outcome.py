@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterErasureStatus, Incomplete, WorkloadCounts
-from learnpolicy_operator.api.summary import SummaryReceipt
-from learnpolicy_operator.controller.erasures.record import Progress
+from learnpolicy_operator.api.summary import MAX_INCOMPLETE, SummaryReceipt
+from learnpolicy_operator.controller.erasures.record import MAX_BYTES, Progress
 from learnpolicy_operator.controller.observation import Verdict
 
 UNDER_WAY = ("Running", "Queued", "Checking")
@@ -36,6 +37,12 @@ def incomplete(lines: Sequence[Line]) -> list[Incomplete]:
         for ns, name, each in ordered
         if each.state != "Completed"
     ]
+
+
+def for_receipt(listed: Sequence[Incomplete]) -> list[Incomplete]:
+    """As many as fit in a ConfigMap. Messages quote teams' file names, in which a character may take six bytes."""
+    sizes = accumulate(len(each.model_dump_json().encode()) for each in listed[:MAX_INCOMPLETE])
+    return list(listed[: sum(size <= MAX_BYTES for size in sizes)])
 
 
 def status_of(lines: Sequence[Line], deadline: datetime) -> ClusterErasureStatus:

@@ -5,7 +5,7 @@ from typing import Any
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.status import ClusterErasureStatus
-from learnpolicy_operator.api.summary import MAX_INCOMPLETE, SummaryReceipt, config_map_name
+from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
 from learnpolicy_operator.cluster import departed
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json
 from learnpolicy_operator.cluster.mirror import Mirror
@@ -163,6 +163,7 @@ def _why_none(context: Context, erasing: Erasing) -> str:
 
 def _receipt(context: Context, erasing: Erasing, lines: Sequence[Line]) -> SummaryReceipt:
     erasure, left = erasing.erasure, outcome.incomplete(lines)
+    listed = outcome.for_receipt(left)
     phase, reason, message = outcome.finished(lines)
     return SummaryReceipt(
         name=without_id(erasing, erasure.name),
@@ -177,8 +178,8 @@ def _receipt(context: Context, erasing: Erasing, lines: Sequence[Line]) -> Summa
         message=message,
         entries=sum(line.progress.entries for line in lines),
         workloads=outcome.counts(lines),
-        incomplete=left[:MAX_INCOMPLETE],
-        incomplete_omitted=len(left[MAX_INCOMPLETE:]),
+        incomplete=listed,
+        incomplete_omitted=len(left) - len(listed),
     )
 
 
