@@ -73,9 +73,12 @@ groups:
         expr: >-
           min(learnpolicy_erasure_deadline_timestamp_seconds or vector(Inf))
           and on () learnpolicy_controller_ready == 1
-      - record: learnpolicy:next_prune_timestamp_seconds:min
+      - record: learnpolicy:prune_due_timestamp_seconds:min
         expr: >-
-          min(learnpolicy_next_prune_timestamp_seconds or vector(Inf))
+          min(
+            (learnpolicy_prune_overdue == 1) * 0 or learnpolicy_prune_owed_since_timestamp_seconds
+            or learnpolicy_next_prune_timestamp_seconds or vector(Inf)
+          )
           and on () learnpolicy_controller_ready == 1
       - alert: LearnErasureDeadlineNear
         expr: >-
@@ -87,7 +90,7 @@ groups:
           summary: The controller is down, and the deadline of an erasure is within three days or past.
       - alert: LearnPolicyRetentionStale
         expr: >-
-          time() - last_over_time(learnpolicy:next_prune_timestamp_seconds:min[35d]) > 3600
+          time() - last_over_time(learnpolicy:prune_due_timestamp_seconds:min[35d]) > 3600
           unless on () learnpolicy_controller_ready == 1
         for: 5m
         labels: {severity: critical, controller: down}

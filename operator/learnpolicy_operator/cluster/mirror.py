@@ -19,7 +19,7 @@ class Listing(Generic[T]):
 
 
 class Mirror(Generic[T]):
-    """Only one thread may use it, but for `fetch`."""
+    """Only one thread may use it, but for `fetch` and iterating."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Mirror(Generic[T]):
         """Objects that exist and could not be parsed. They count as absent."""
 
     def __iter__(self) -> Iterator[T]:
-        return iter([item for _, item in self._items.values() if item is not None])
+        return iter([item for _, item in self._items.copy().values() if item is not None])
 
     def get(self, namespace: str | None, name: str) -> T | None:
         return self._items.get((namespace, name), (0, None))[1]

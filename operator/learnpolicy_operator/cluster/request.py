@@ -18,6 +18,7 @@ class _Stored:
     generation: int
     spec: Json = field(repr=False)
     status: Json = field(compare=False)
+    created: datetime
 
     @property
     def reference(self) -> Json:
@@ -57,12 +58,12 @@ class StoredRequest(_Stored):
             target=Key.of(metadata["namespace"], target["kind"], target["name"]),
             spec=body["spec"],
             status=body.get("status", {}),
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
         )
 
 
 @dataclass(frozen=True)
 class StoredClusterErasure(_Stored):
-    created: datetime
     wanted: ClusterLearnErasureSpec = field(repr=False)
     namespace: None = None
 
@@ -76,7 +77,7 @@ class StoredClusterErasure(_Stored):
 
     def request_to(self, target: Key, namespace: str) -> StoredRequest:
         spec = {"userId": self.wanted.user_id}
-        return StoredRequest(self.kind, self.name, self.uid, self.generation, spec, {}, namespace, target)
+        return StoredRequest(self.kind, self.name, self.uid, self.generation, spec, {}, self.created, namespace, target)
 
     @classmethod
     def parse(cls, body: Json) -> "StoredClusterErasure":

@@ -25,6 +25,7 @@ def reconcile(context: Context, key: Key) -> None:
     policy = context.world.cluster_policies.get(None, key.name)
     if policy is None:
         context.censuses.pop(key.name, None)
+        context.work.pop(key, None)
         return
     covered = [each for all_lanes in context.observations.values() for each in all_lanes if _is_under(each, policy)]
     covered.sort(key=lambda observation: observation.key)

@@ -1,17 +1,18 @@
 """What every reconcile works with."""
 
 import logging
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from learnpolicy_operator.api.status import MAX_MESSAGE
 from learnpolicy_operator.cluster.client import EVENTS, ApiError, Json, Kube
+from learnpolicy_operator.cluster.gaps import Gap
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.agenda import Agenda
 from learnpolicy_operator.controller.erasures.record import Erasing
 from learnpolicy_operator.controller.observation import Census, Observation
+from learnpolicy_operator.controller.tally import Work
 
 RELIST = Key("", "Relist", "")
 FORGERIES = "Forgeries"
@@ -37,7 +38,9 @@ class Context:
         """What is being reconciled."""
         self.observations: dict[Key, list[Observation]] = {}
         self.censuses: dict[str, Census] = {}
-        self.evicted_by_jobs: dict[Key, Counter[str]] = {}
+        self.work: dict[Key, Work] = {}
+        """By workload, and for sweeps by cluster policy."""
+        self.gaps: dict[Key, Gap] = {}
         self.waiting: dict[Key, bool] = {}
         """For a Job to end, so that theirs may start, and whether it is urgent. The first has waited longest."""
         self.behind: dict[Key, datetime] = {}

@@ -1,27 +1,63 @@
-"""Prometheus metrics, made from the latest observations when they are asked for."""
+"""Prometheus metrics, made from the latest observations when they are asked for, so that they go with their object.
 
+This runs beside the worker thread, so each collection that the worker changes is first copied in one step.
+"""
+
+from collections import Counter as Counts
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import get_args
 
 from prometheus_client import Counter
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from learnpolicy_operator.cluster.run import summarize
+from learnpolicy.flush.result import Reason
+from learnpolicy_operator.api.request import DEFAULT_DEADLINE
+from learnpolicy_operator.cluster.run import add_counts
+from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.observation import Observation
+from learnpolicy_operator.controller.tally import EVICTION_REASONS, Work, bounded, by_known
 
 RECONCILE_ERRORS = Counter("learnpolicy_reconcile_errors", "Reconciles that failed and will be tried again.")
 
+_DAY = 86400
+_RECALLS = ("recalled", "empty", "withheld", "failed")
 # Not "namespace", which Prometheus sets to that of the pod that it scrapes.
-_LABELS = ["workload_namespace", "workload"]
-_GAUGES = {
-    "ready": "1 if Ready is True, 0 if it is False. Absent while it is Unknown.",
-    "legal_hold": "1 under a legal hold.",
-    "uninjected_pods": "Pods that lack the library.",
-    "entries": "Entries in stores and memory after the last prune.",
-    "unshipped_entries": "Archived entries that the last prune left on the volume, though there is a bucket.",
-    "last_success_timestamp_seconds": "When every volume had last been pruned with no problem.",
-    "next_prune_timestamp_seconds": "When the next prune is due.",
+_WORKLOAD = ("workload_namespace", "workload")
+# No erasure's name, which may hold the user id, and which would make a series for each request.
+_ERASURES = ("kind", "workload_namespace", "phase")
+_METRICS = {
+    "ready": (_WORKLOAD, "1 if Ready is True, 0 if it is False. Absent while it is Unknown."),
+    "legal_hold": (_WORKLOAD, "1 under a legal hold."),
+    "uninjected_pods": (_WORKLOAD, "Pods that lack the library."),
+    "entries": (_WORKLOAD, "Entries in stores and memory after the last prune."),
+    "unshipped_entries": (_WORKLOAD, "Archived entries that the last prune left on the volume, despite a bucket."),
+    "last_success_timestamp_seconds": (_WORKLOAD, "When every volume had last been pruned with no problem."),
+    "next_prune_timestamp_seconds": (_WORKLOAD, "When the next prune is due."),
+    "prune_owed_since_timestamp_seconds": (_WORKLOAD, "When the prune that has yet to succeed became due."),
+    "prune_overdue": (_WORKLOAD, "1 while a prune has not succeeded in time, or none can be scheduled."),
+    "oldest_entry_timestamp_seconds": (_WORKLOAD, "When the oldest entry that the last prune left was created."),
+    "max_age_seconds": (_WORKLOAD, "maxAgeDays, where it is set."),
+    "oldest_archived_timestamp_seconds": (_WORKLOAD, "When the oldest entry left in the archive was evicted."),
+    "purge_after_seconds": (_WORKLOAD, "archive.purgeAfterDays, where it is set."),
+    "evictions_total": ((*_WORKLOAD, "by", "reason"), "Entries evicted."),
+    "shipped_total": (_WORKLOAD, "Entries moved to the bucket."),
+    "purged_total": (_WORKLOAD, "Archived entries destroyed."),
+    "flushes_total": ((*_WORKLOAD, "outcome"), "The pods' flushes."),
+    "recalls_total": ((*_WORKLOAD, "outcome"), "The pods' recalls."),
+    "turns_given_up_total": (_WORKLOAD, "Messages never flushed."),
+    "swept_total": (("policy",), "Archived entries destroyed by a cluster policy's sweeps of the bucket."),
+    "uncovered_pods": (("policy",), "Pods that a cluster policy selects and cannot cover."),
+    "uncovered_workloads": (("workload_namespace", "reason"), "Agents that no policy is enforced on."),
+    "erasures": (_ERASURES, "Erasures that exist."),
+    "erasure_deadline_timestamp_seconds": (_ERASURES, "The earliest deadline of those that are not Completed."),
+    "erasure_workloads": (("state",), "The workloads of the ClusterLearnErasures that have not finished."),
+    "controller_ready": ((), "1 while it reconciles."),
 }
+_Sample = tuple[str, tuple[str, ...], float | None]
+"""A metric, its labels, and its value if it has one."""
 
 
 class Workloads(Collector):
@@ -30,38 +66,92 @@ class Workloads(Collector):
         self._working = working
 
     def collect(self) -> Iterator[Metric]:
-        gauges = {
-            name: GaugeMetricFamily(f"learnpolicy_{name}", text, labels=_LABELS) for name, text in _GAUGES.items()
+        families = {
+            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
+                f"learnpolicy_{name}", text, labels=labels
+            )
+            for name, (labels, text) in _METRICS.items()
         }
-        evictions = CounterMetricFamily("learnpolicy_evictions", "Entries evicted.", labels=[*_LABELS, "by", "reason"])
-        flushes = CounterMetricFamily("learnpolicy_flushes", "The pods' flushes.", labels=[*_LABELS, "outcome"])
-        recalls = CounterMetricFamily("learnpolicy_recalls", "The pods' recalls.", labels=[*_LABELS, "outcome"])
-        given_up = CounterMetricFamily("learnpolicy_turns_given_up", "Messages never flushed.", labels=_LABELS)
-        # Copied in one step each, since the worker thread goes on changing them.
-        for key, (seen, *_) in self._context.observations.copy().items():
-            effective, summary, labels = seen.lane.effective, summarize(seen.runs), [key.namespace, key.slug]
-            if effective.audit:
-                continue
-            values = {
-                "ready": {"True": 1, "False": 0}.get(seen.ready.status),
-                "legal_hold": int(bool(effective.holds)),
-                "uninjected_pods": seen.pods - seen.injected,
-                "entries": summary.entries if summary else None,
-                "unshipped_entries": summary.archived if summary and effective.s3 else None,
-                "last_success_timestamp_seconds": seen.last_success.timestamp() if seen.last_success else None,
-                "next_prune_timestamp_seconds": seen.next_prune.timestamp() if seen.next_prune else None,
-            }
-            for name, value in values.items():
-                if value is not None:
-                    gauges[name].add_metric(labels, value)
-            by_jobs = dict(self._context.evicted_by_jobs.get(key, {}))
-            for by, counts in (("job", by_jobs), ("pod", summary.evicted_by_pods if summary else {})):
-                for reason, count in counts.items():
-                    evictions.add_metric([*labels, by, reason], count)
-            if summary:
-                given_up.add_metric(labels, summary.turns_given_up)
-                for family, outcomes in ((flushes, summary.flushes), (recalls, summary.recalls)):
-                    for outcome, count in outcomes.items():
-                        family.add_metric([*labels, outcome], count)
-        running = GaugeMetricFamily("learnpolicy_controller_ready", "1 while it reconciles.", int(self._working()))
-        yield from (*gauges.values(), evictions, flushes, recalls, given_up, running)
+        for name, labels, value in self._samples():
+            if value is not None:
+                families[name].add_metric(labels, value)
+        yield from families.values()
+
+    def _samples(self) -> Iterator[_Sample]:
+        context = self._context
+        # First, so that a 1 is never beside what was read before the controller knew the cluster.
+        yield "controller_ready", (), int(self._working())
+        for key, (seen, *_) in context.observations.copy().items():
+            if not seen.lane.effective.audit:
+                labels = (key.namespace, key.slug)
+                yield from ((name, labels, value) for name, value in _gauges(seen).items())
+                yield "prune_owed_since_timestamp_seconds", labels, _seconds(context.behind.get(key))
+                yield from _counters(labels, seen, context.work.get(key, Work()))
+        for policy in context.world.cluster_policies:
+            census = context.censuses.get(policy.name)
+            yield "uncovered_pods", (policy.name,), len(census.pods) if census else None
+            yield "swept_total", (policy.name,), context.work.get(Key("", policy.kind, policy.name), Work()).purged
+        gaps = Counts((key.namespace, gap) for key, gap in context.gaps.copy().items())
+        yield from (("uncovered_workloads", place, count) for place, count in gaps.items())
+        yield from _erasures(context)
+
+
+def _seconds(time: datetime | None) -> float | None:
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None
+
+
+def _gauges(seen: Observation) -> dict[str, float | None]:
+    effective, pruned = seen.lane.effective, seen.conditions.get("Pruned")
+    settings, results = effective.settings, [run.result for run in seen.runs if run.result]
+
+    def earliest(times: Iterator[datetime | None]) -> float | None:
+        return min((seconds for seconds in map(_seconds, times) if seconds is not None), default=None)
+
+    return {
+        "ready": {"True": 1, "False": 0}.get(seen.ready.status),
+        "legal_hold": int(bool(effective.holds)),
+        "uninjected_pods": seen.pods - seen.injected,
+        "entries": sum(bounded(r.entries) for r in results) if results else None,
+        "unshipped_entries": sum(bounded(r.archived) for r in results) if results and effective.s3 else None,
+        "last_success_timestamp_seconds": _seconds(seen.last_success),
+        "next_prune_timestamp_seconds": _seconds(seen.next_prune),
+        # With no Pruned condition, the policy is invalid or the reconcile fails, and so no Job is started.
+        "prune_overdue": int(pruned is None or pruned.reason in ("Overdue", "InvalidSchedule")),
+        "oldest_entry_timestamp_seconds": earliest(result.oldest_entry for result in results),
+        "max_age_seconds": settings.max_age_days * _DAY or None,
+        "oldest_archived_timestamp_seconds": earliest(result.oldest_archived for result in results),
+        "purge_after_seconds": settings.archive.purge_after_days * _DAY or None,
+    }
+
+
+def _counters(labels: tuple[str, ...], seen: Observation, work: Work) -> Iterator[_Sample]:
+    # From zero, since Prometheus sees no increase in a series that begins with its first count.
+    yield "shipped_total", labels, work.shipped
+    yield "purged_total", labels, work.purged
+    for reason in dict.fromkeys([*EVICTION_REASONS, *work.evicted]):
+        yield "evictions_total", (*labels, "job", reason), work.evicted[reason]
+    if (totals := seen.pod_totals) is None:
+        return
+    yield "turns_given_up_total", labels, sum(bounded(each.turns_given_up) for each in totals)
+    for name, more, counts, known in (
+        ("evictions_total", ("pod",), [each.evicted for each in totals], EVICTION_REASONS),
+        ("flushes_total", (), [each.flushes for each in totals], get_args(Reason)),
+        ("recalls_total", (), [each.recalls for each in totals], _RECALLS),
+    ):
+        for word, count in by_known(add_counts(counts), known).items():
+            yield name, (*labels, *more, word), count
+
+
+def _erasures(context: Context) -> Iterator[_Sample]:
+    world, deadlines = context.world, dict[tuple[str, ...], list[datetime]]()
+    wide = list(world.cluster_erasures)
+    due = [(each.kind, each.namespace, each.status, each.created + DEFAULT_DEADLINE) for each in world.erasures]
+    due += [(each.kind, "", each.status, each.deadline) for each in wide]
+    for kind, namespace, status, deadline in due:
+        deadlines.setdefault((kind, namespace, status.get("phase", "Waiting")), []).append(deadline)
+    for group, times in deadlines.items():
+        yield "erasures", group, len(times)
+        yield "erasure_deadline_timestamp_seconds", group, None if group[-1] == "Completed" else _seconds(min(times))
+    counts = [each.status.get("workloads", {}) for each in wide if not each.finished]
+    for state in ("completed", "partial", "waiting", "held"):
+        yield "erasure_workloads", (state,), sum(count.get(state, 0) for count in counts)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from learnpolicy_operator.api.result import PodReports
 from learnpolicy_operator.api.status import Truth
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.catalog import Lane
@@ -36,6 +37,7 @@ class Observation:
     injected: int = 0
     runs: list[LaunchedJob] = field(default_factory=list)
     """The latest finished prune of each volume."""
+    pod_totals: list[PodReports] | None = None
     last_success: datetime | None = None
     next_prune: datetime | None = None
     unanswered: set[str] = field(default_factory=set)

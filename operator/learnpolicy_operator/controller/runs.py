@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
@@ -16,6 +15,7 @@ from learnpolicy_operator.cluster.world import FORGED
 from learnpolicy_operator.controller import evidence
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
+from learnpolicy_operator.controller.tally import Work
 
 # How long a Job may take to get a running pod before its Events are looked at.
 _SUSPECT_SECONDS = 5
@@ -113,9 +113,16 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
         note(context, run, run.purpose, output)
         if done := context.world.runs.get(run.namespace, run.name):
             collected.append(done)
-            if done.purpose.workload and done.result and not done.result.dry_run:
-                context.evicted_by_jobs.setdefault(done.purpose.workload, Counter()).update(done.result.evicted)
+            _count(context, done)
     return collected
+
+
+def _count(context: Context, run: LaunchedJob) -> None:
+    """A sweep counts for the policy that is being reconciled. A request's Job counts if its workload is covered."""
+    key = run.purpose.workload or context.key
+    has_series = run.purpose.action in ("prune", "sweep") or key in context.observations
+    if has_series and run.result and not run.result.dry_run:
+        context.work[key] = context.work.get(key, Work()).plus(run.result)
 
 
 def _check_output(run: LaunchedJob, pods: Sequence[Pod]) -> str:

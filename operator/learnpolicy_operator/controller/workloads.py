@@ -6,11 +6,12 @@ from datetime import timedelta
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting
 from learnpolicy_operator.cluster.catalog import Coverage, StoredPolicy
+from learnpolicy_operator.cluster.gaps import gap
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import summarize
 from learnpolicy_operator.cluster.workload import Key, Workload
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.controller import conditions, lending, overdue, prunes, rollout, runs, status
+from learnpolicy_operator.controller import conditions, lending, overdue, prunes, rollout, runs, status, tally
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
 from learnpolicy_operator.resolve import no_limits
@@ -27,6 +28,10 @@ def reconcile(context: Context, key: Key) -> None:
         _remember_ties(context, key)
     coverage = Coverage() if leaving else world.covering(key)
     workload = world.workload(key)
+    if reason := None if leaving else gap(world, key, coverage):
+        context.gaps[key] = reason
+    else:
+        context.gaps.pop(key, None)
     _collect(context, key, coverage)
     pods = world.current_pods(context.kube, workload) if workload and coverage.lanes else []
     if not (coverage.enforced or leaving):
@@ -113,7 +118,8 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         context.again_at(loss + conditions.LOSS_SHOWN_FOR)
     flushing = conditions.flushing(subject, last, loss=loss)
     counted = [verdict for name, verdict in parts.items() if not (subject.effective.audit and name == "Injected")]
-    successes = {r.purpose.volume: r.finished for r in context.world.history(subject, "prune") if r.succeeded}
+    history = context.world.history(subject, "prune")
+    successes = {run.purpose.volume: run.finished for run in history if run.succeeded}
     times = [successes.get(run.purpose.volume) for run in last]
     return Observation(
         subject.key,
@@ -122,6 +128,7 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         pods=len(present),
         injected=sum(map(subject.has_library, present)),
         runs=last,
+        pod_totals=tally.pod_totals(history, [volume.name for volume in subject.storage.volumes]),
         last_success=min(filter(None, times), default=None) if all(times) else None,
         next_prune=pruning.next_time,
         unanswered=pruning.unanswered,
@@ -173,7 +180,7 @@ def _publish(context: Context, key: Key, observations: list[Observation]) -> Non
     if observations:
         context.observations[key] = observations
     else:
-        context.evicted_by_jobs.pop(key, None)
+        context.work.pop(key, None)
     for policy in (policy for observation in before + observations for policy in observation.lane.policies):
         if not policy.namespace:
             context.agenda.add(Key("", policy.kind, policy.name), context.now + _SUMMING_DELAY)
