@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from pydantic import ValidationError
+
 from learnpolicy_operator.api.base import API_VERSION
 from learnpolicy_operator.api.request import DEFAULT_DEADLINE, ClusterLearnErasureSpec
 from learnpolicy_operator.cluster.client import CLUSTER_ERASURES, Json
@@ -65,6 +67,8 @@ class StoredRequest(_Stored):
 @dataclass(frozen=True)
 class StoredClusterErasure(_Stored):
     wanted: ClusterLearnErasureSpec = field(repr=False)
+    invalid: str | None = None
+    """Why the spec cannot be read, though the API server took it. `wanted` is then empty."""
     namespace: None = None
 
     @property
@@ -81,7 +85,14 @@ class StoredClusterErasure(_Stored):
 
     @classmethod
     def parse(cls, body: Json) -> "StoredClusterErasure":
-        metadata = body["metadata"]
+        metadata, invalid = body["metadata"], None
+        try:
+            # During an upgrade the CRD may be newer than this process.
+            wanted = ClusterLearnErasureSpec.model_validate(body["spec"], extra="ignore")
+        except ValidationError as error:
+            first = error.errors()[0]
+            invalid = f"spec.{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            wanted = ClusterLearnErasureSpec.model_construct(user_id="")
         return cls(
             kind=CLUSTER_ERASURES.kind,
             name=metadata["name"],
@@ -90,6 +101,6 @@ class StoredClusterErasure(_Stored):
             spec=body["spec"],
             status=body.get("status", {}),
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
-            # During an upgrade the CRD may be newer than this process.
-            wanted=ClusterLearnErasureSpec.model_validate(body["spec"], extra="ignore"),
+            wanted=wanted,
+            invalid=invalid,
         )

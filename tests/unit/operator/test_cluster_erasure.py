@@ -319,3 +319,11 @@ def test_the_calls_to_the_api_server_grow_no_faster_than_the_workloads():
         return len(made)
 
     assert calls(20) <= 11 * calls(2)
+
+
+@pytest.mark.parametrize("spec", [{"userId": ""}, {"userId": "\u00a0"}, {"deadline": "soon"}])
+def test_a_spec_that_cannot_be_read_fails_and_changes_nothing(cluster, two, spec):
+    erase(cluster, **spec)
+    assert (work(cluster), receipt(cluster)) == ([], None)
+    assert ready(cluster) == ("Failed", "False", "InvalidSpec")
+    assert next(iter(spec)) in status(cluster)["conditions"][0]["message"]

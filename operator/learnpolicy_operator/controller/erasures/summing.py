@@ -31,6 +31,9 @@ def reconcile(context: Context, key: Key) -> None:
         return
     if erasure.finished:
         requests.clear_away(context, context.world.cluster_erasures, erasure)
+    elif erasure.invalid:
+        why = f"Nothing was erased, because of {erasure.invalid}; delete this erasure, correct it, and apply it again"
+        _fail(context, erasure, ClusterErasureStatus(), "InvalidSpec", why)
     elif erasing := erasing or _begin(context, erasure):
         erasing.erasure = erasure
         _advance(context, erasing)
