@@ -60,8 +60,20 @@ def note_written(directory: str | os.PathLike[str], below: str) -> Path:
             return data
     data = path.parents[below.count("/")] if path.match(below) else path
     if not any(map(path.is_relative_to, policy.current().data_paths)):
-        report.note_place("files", "file", data)
+        report.note_place("files", "file", _publishable(data))
     return data
+
+
+def _publishable(directory: Path) -> Path:
+    """A directory that the agent's code has chosen may be named after a user, so a `*` stands for that part of it."""
+    home, working = Path(os.path.expanduser("~")), Path.cwd()
+    usual = [home / ".praisonai", working / ".praisonai", Path(os.getenv("PRAISONAI_HOME", "")).expanduser()]
+    for each in (directory, *directory.parents):
+        if each in usual:
+            return each
+        if each in (home, working) or len(each.parts) <= 2 or os.path.ismount(each):
+            return each if each == directory else each / "*"
+    return directory
 
 
 def _tag_metadata(owner: type, methods: list[str], whose: Whose) -> None:

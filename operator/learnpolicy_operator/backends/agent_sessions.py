@@ -3,7 +3,6 @@
 A message there that has no tie is that user's only if the data directory shows no sign of anybody else.
 """
 
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -11,9 +10,7 @@ from learnpolicy import owners
 from learnpolicy.layout import listing
 from learnpolicy.memory.files import directory_names
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.user_ids import lossy_name
-
-_NAMED_AFTER_A_USER = (("long_term_", ".db"), ("short_term_", ".db"), ("chroma_db_", ""))
+from learnpolicy_operator.backends.user_ids import lossy_name, users_in
 
 
 class AgentSessions:
@@ -27,7 +24,7 @@ class AgentSessions:
         data = self._at.path
         scopes = [Path(entry.path) for entry in listing(data / "learn") if entry.is_dir()]
         names = {entry.name for place in (data / "memory", *scopes) for entry in listing(place) if entry.is_dir()}
-        names |= set(_users_in(entry.name for entry in listing(data)))
+        names |= set(users_in(entry.name for entry in listing(data)))
         return {name for name in names if not owners.is_anonymous(name)}
 
     @property
@@ -51,12 +48,3 @@ class AgentSessions:
 
 def _index_name(session_id: str) -> str:
     return f"sessions/{session_id}"
-
-
-def _users_in(names: Iterable[str]) -> Iterable[str]:
-    return (
-        name.removeprefix(start).removesuffix(end)
-        for name in names
-        for start, end in _NAMED_AFTER_A_USER
-        if name.startswith(start) and name.endswith(end)
-    )

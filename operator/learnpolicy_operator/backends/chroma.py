@@ -4,16 +4,17 @@ Chroma's index cannot be edited without Chroma, so a directory that holds anybod
 """
 
 import contextlib
-import shutil
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
 from learnpolicy import durable, owners
-from learnpolicy.layout import listing, user_key
+from learnpolicy.layout import listing, subdirectories, user_key
 from learnpolicy.retention import Limits
 from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
@@ -23,13 +24,16 @@ from learnpolicy_operator.backends.file_stores import whole
 from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
-from learnpolicy_operator.backends.sqlite_files import opened, schema_of, scrub
-from learnpolicy_operator.backends.user_ids import lossy_name, sole_owner
+from learnpolicy_operator.backends.sqlite_files import COMPANIONS, opened, schema_of, scrub
+from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
 _PREFIX, _DATABASE, _LABEL = "chroma_db", "chroma.sqlite3", "Chroma memory"
 _TEXT_TABLES = ("embedding_metadata", "embedding_metadata_array", "embedding_fulltext_search")
+_DATABASE_FILES = [_DATABASE + ending for ending in (*COMPANIONS, "")]
+_VECTORS = re.compile(r"[0-9a-f-]{36}/(\w+\.bin|index_metadata\.pickle)")
+_COLLECTION = "memory_store"
 _DELETE = 3
 _ROWS = """
     SELECT e.id, e.embedding_id, e.created_at, m.key, coalesce(m.string_value, m.int_value, m.float_value, m.bool_value)
@@ -54,7 +58,8 @@ class Chroma(Backend[DataDirectory]):
                 yield from _Directory(at, Path(found.path), user).searched()
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
-        return len(parts) > 1 and _is_memory(parts[0])
+        inner = "/".join(parts[1:])
+        return _is_memory(parts[0]) and (inner in _DATABASE_FILES or bool(_VECTORS.fullmatch(inner)))
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
         path = at.path / f"{_PREFIX}_{lossy_name(user)}"
@@ -72,6 +77,13 @@ def _is_emptied(at: DataDirectory, path: Path) -> bool:
 def _has_database(at: DataDirectory, path: Path) -> bool:
     file = path / _DATABASE
     return file.is_file() and not file.is_symlink() and "embedding_metadata" in schema_of(file, read_only=at.read_only)
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    """Chroma's own. The database is last, so that after a kill it still says whose the rest are."""
+    for inner in subdirectories(path):
+        yield from (file for file in volume.files(inner) if _VECTORS.fullmatch(f"{inner.name}/{file.name}"))
+    yield from filter(volume.files(path).__contains__, (path / name for name in _DATABASE_FILES))
 
 
 def _rows(at: DataDirectory, path: Path) -> Iterator[Record]:
@@ -102,31 +114,46 @@ class _Directory:
             user=self.user,
         )
 
-    @property
+    @cached_property
     def _name(self) -> str:
-        return self.path.name[len(_PREFIX) + 1 :]
+        """The lossy name of the id that it was made for. Empty if it was made for none, or is a copy of another."""
+        name = self.path.name[len(_PREFIX) + 1 :]
+        if not _has_database(self.at, self.path):
+            return name
+        with opened(self.path / _DATABASE, read_only=self.at.read_only, label=_LABEL) as connection:
+            collections = {str(row[0]) for row in connection.execute("SELECT name FROM collections")}
+        # PraisonAI names the collection after the same id, unless the agent's code names it.
+        return "" if any(each.startswith(_COLLECTION) for each in collections - {f"{_COLLECTION}_{name}"}) else name
 
     def _owner(self, row: Record) -> str | None:
         named = row["metadata"].get("user_id") or sole_owner(self._name)
         is_somebody = named and (named == self.user or not self.at.is_shared(str(named)))
         return owners.key_in(row["metadata"]) or (user_key(str(named)) if is_somebody else None)
 
+    def _owners(self) -> set[str | None]:
+        if _has_database(self.at, self.path):
+            return set(map(self._owner, _rows(self.at, self.path)))
+        if not any(_files_in(self.path)):
+            return set()
+        return {user_key(owner) if (owner := sole_owner(self._name)) else None}
+
     def searched(self) -> Iterator["Store | OutOfReach"]:
-        is_named_for_them, key = self._name == lossy_name(self.user), user_key(self.user)
-        may_be_theirs = is_named_for_them or not self._name or self.at.is_shared(self._name)
+        key = user_key(self.user)
         try:
-            found = set(map(self._owner, _rows(self.at, self.path))) if _has_database(self.at, self.path) else None
+            found, is_named_for_them = self._owners(), self.path.name == f"{_PREFIX}_{lossy_name(self.user)}"
+            may_be_theirs = is_named_for_them or not self._name or self.at.is_shared(self._name)
+            if is_named_for_them and found <= {key}:
+                yield self
+            elif key in found:
+                yield from (_SHARED, _ExportOnly(self.at, self.path, self.user))
+            elif (None in found and may_be_theirs) or self._has_remains():
+                yield _SHARED
         except (OSError, Failure) as error:  # One directory that cannot be read must not hide the others.
             yield OutOfReach(_LABEL, error)
-            return
-        if found is None:
-            found = {key if sole_owner(self._name) == self.user else None}
-        if is_named_for_them and found <= {key}:
-            yield self
-        elif key in found:
-            yield from (_SHARED, _ExportOnly(self.at, self.path, self.user))
-        elif None in found and may_be_theirs:
-            yield _SHARED
+
+    def _has_remains(self) -> bool:
+        """In a database that is damaged, or in the log of a row that has been deleted."""
+        return any(mentions(file, self.user) for file in volume.files(self.path) if file.name in _DATABASE_FILES)
 
     def records_of(self, user: str) -> Iterator[Found]:
         """A database that cannot be read is given whole."""
@@ -153,13 +180,11 @@ class _Directory:
                 scrub(connection, _LABEL)
         with is_open_elsewhere(database) if database.is_file() else contextlib.nullcontext() as is_open:
             if not is_open:
-                # The vectors go first. The rest is moved away at once, so that a kill leaves no half of a directory.
-                for inner in listing(self.path):
-                    if inner.is_dir(follow_symlinks=False):
-                        shutil.rmtree(inner.path)
-                gone = volume.own_directory(self.at.path) / "erased-chroma"
-                shutil.rmtree(gone, ignore_errors=True)
-                shutil.rmtree(shutil.move(self.path, gone))
+                for file in list(_files_in(self.path)):
+                    durable.remove_file(file)
+                for directory in (*subdirectories(self.path), self.path):
+                    with contextlib.suppress(OSError):  # It has files that are not Chroma's, and those are named.
+                        directory.rmdir()
                 durable.sync_directory(self.at.path)
 
     def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:

@@ -1,5 +1,9 @@
-"""Names each file in a data directory that no backend claims, unless it is known or declared to be impersonal."""
+"""Names each file in a data directory that no backend claims, unless it is known or declared to be impersonal.
 
+After an erasure it also names what is still called after the person.
+"""
+
+import contextlib
 import os
 import re
 from collections import Counter
@@ -14,7 +18,7 @@ from learnpolicy_operator.backends import sqlite_files
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach
-from learnpolicy_operator.backends.user_ids import lossy_name
+from learnpolicy_operator.backends.user_ids import lossy_name, users_in
 
 MAX_NAMED = 8
 MAX_DEPTH = 64
@@ -50,7 +54,15 @@ _WRITERS = {
     "traces": "Traces",
 }
 _BY_USER = ("learn", "memory")
+_PUBLISHED = {*_WRITERS, *_BY_USER, "sessions"}
+"""PraisonAI's own names, which are nobody's id."""
+_KINDS = {
+    "link": "Symbolic links, which are not followed",
+    "unlisted": "Directories that cannot be listed",
+    "session": "Saved sessions outside sessions/",
+}
 _LIKE_AN_ID = re.compile(r"[^\s/]*@[^\s/]*|\d{4,}|[^\w .+*-]")
+_RENAME = "rename or remove them by hand"
 _ADVICE = "remove what is personal by hand, or declare in storage.ignore that nothing is"
 
 
@@ -69,39 +81,42 @@ class Inventory(Backend[DataDirectory]):
             (sqlite_files.COMPANION.sub("", parts[0]), len(parts) > 1 or kind == "unlisted", kind)
             for parts, kind in self._unaccounted(at, skipped)
         )
-        ids = _ids(at, user) if left else []
+        # Code that chooses a directory for sessions often names it after the user, of whom we may know nothing else.
+        ids = _ids(at, user, {name for name, _, kind in left if kind == "session"}) if left else []
         for (name, is_directory, kind), count in sorted(left.items())[:MAX_NAMED]:
-            shown = (name if name in (*_WRITERS, *_BY_USER, "sessions") else _masked(name, ids)) + "/" * is_directory
-            what = {"link": "Symbolic links, which are not followed", "unlisted": "Directories that cannot be listed"}
-            subject = f"{shown} holds what we cannot {'age' if user is None else 'search'}"
-            yield OutOfReach(f"{subject}: {what.get(kind) or _WRITERS.get(name, 'Unknown files')} ({count}); {_ADVICE}")
+            verb = "age" if user is None else "search"
+            subject = f"{_masked(name, ids)}{'/' * is_directory} holds what we cannot {verb}"
+            what = _KINDS.get(kind) or _WRITERS.get(name, "Unknown files")
+            yield OutOfReach(f"{subject}: {what} ({count}); {_ADVICE}")
         if len(left) > MAX_NAMED:
             yield OutOfReach(f"{len(left) - MAX_NAMED} more names in the data directory hold unknown files")
 
+    def finish_erasure(self, at: DataDirectory, user: str) -> Iterator[OutOfReach]:
+        """The backends that name files after users have seen to theirs. These names were chosen by the agent's code."""
+        if at.is_shared(user):
+            return
+        spellings, left = {user, lossy_name(user), lossy_name(user).replace(".", "_")}, Counter[str]()
+        for parts, entry in _walk(at, {OWN_DIRECTORY, *_BY_USER}):
+            if entry and (spellings - _PUBLISHED) & {*parts, Path(entry.name).stem}:
+                if parts[0] == "sessions":  # PraisonAI makes a session's directory again when it needs it.
+                    with contextlib.suppress(OSError):
+                        os.rmdir(entry)
+                # The search has named a file that nobody claims.
+                if _is_empty_directory(entry) or (entry.is_file() and self._is_accounted_for(at, parts, entry)):
+                    left[
+                        _masked(parts[0], _ids(at, user, set())) + "/" if len(parts) > 1 else "The data directory"
+                    ] += 1
+        for place, count in sorted(left.items())[:MAX_NAMED]:
+            yield OutOfReach(f"{place} has files or directories with the user's id as their name ({count}); {_RENAME}")
+
     def _unaccounted(self, at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, str]]:
-        patterns = [_pattern(each) for each in (*_NO_USER_TEXT, *at.terms.ignore)]
-        waiting: list[Parts] = [()]
-        while waiting:
-            directory = waiting.pop()
-            try:
-                entries = listing(at.path.joinpath(*directory))
-            except OSError:
-                if directory != ("lost+found",):  # It is root's, on every new ext4 volume.
-                    yield directory or (".",), "unlisted"
-                continue
-            for entry in entries:
-                parts = (*directory, entry.name)
-                if parts[0] in skipped or any(_covers(pattern, parts) for pattern in patterns):
-                    continue
-                if entry.is_symlink():
-                    yield parts, "link"
-                elif entry.is_dir():
-                    if len(parts) >= MAX_DEPTH:
-                        yield parts, "unlisted"
-                    elif Path(entry.path) not in at.terms.directories:  # Which is a location of its own.
-                        waiting.append(parts)
-                elif entry.is_file() and not self._is_accounted_for(at, parts, entry):
-                    yield parts, "file"
+        for parts, entry in _walk(at, skipped):
+            if entry is None:
+                yield parts, "unlisted"
+            elif entry.is_symlink():
+                yield parts, "link"
+            elif entry.is_file() and not self._is_accounted_for(at, parts, entry):
+                yield parts, "session" if _is_stray_session(parts, entry) else "file"
 
     def _is_accounted_for(self, at: DataDirectory, parts: Parts, entry: os.DirEntry[str]) -> bool:
         try:
@@ -114,6 +129,40 @@ class Inventory(Backend[DataDirectory]):
             return True
         except OSError:
             return False
+
+
+def _walk(at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, os.DirEntry[str] | None]]:
+    """All that no pattern covers. A directory that cannot be listed comes a second time, with no entry."""
+    patterns = [_pattern(each) for each in (*_NO_USER_TEXT, *at.terms.ignore)]
+    waiting: list[Parts] = [()]
+    while waiting:
+        directory = waiting.pop()
+        try:
+            entries = listing(at.path.joinpath(*directory))
+        except OSError:
+            if directory != ("lost+found",):  # It is root's, on every new ext4 volume.
+                yield directory or (".",), None
+            continue
+        for entry in entries:
+            parts = (*directory, entry.name)
+            if parts[0] in skipped or any(_covers(pattern, parts) for pattern in patterns):
+                continue
+            yield parts, entry
+            if entry.is_dir(follow_symlinks=False):
+                if len(parts) >= MAX_DEPTH:
+                    yield parts, None
+                elif Path(entry.path) not in at.terms.directories:  # Which is a location of its own.
+                    waiting.append(parts)
+
+
+def _is_empty_directory(entry: os.DirEntry[str]) -> bool:
+    return entry.is_dir(follow_symlinks=False) and os.path.isdir(entry) and not listing(Path(entry), lambda _: None)
+
+
+def _is_stray_session(parts: Parts, entry: os.DirEntry[str]) -> bool:
+    """PraisonAI leaves a lock beside each session's file."""
+    is_session = "sessions" in parts[1:-1] or (entry.name.endswith(".json") and os.path.lexists(f"{entry.path}.lock"))
+    return is_session and len(parts) > 1 and parts[0] not in _PUBLISHED
 
 
 def _is_unused_database(at: DataDirectory, parts: Parts) -> bool:
@@ -146,16 +195,19 @@ def _covers(pattern: Parts, parts: Parts) -> bool:
     return bool(pattern) and len(parts) in reached
 
 
-def _ids(at: DataDirectory, user: str | None) -> list[str]:
+def _ids(at: DataDirectory, user: str | None, suspects: set[str]) -> list[str]:
     """Every spelling of every id that is known here, the longest first."""
     scopes = [Path(entry.path) for entry in listing(at.path / "learn", lambda _: None)]
     found = {entry.name for place in (at.path / "memory", *scopes) for entry in listing(place, lambda _: None)}
+    found |= {*suspects, *users_in(entry.name for entry in listing(at.path, lambda _: None))}
     found |= {user, user.rpartition(":")[2], user.partition("@")[0]} if user else set()
     return sorted({spelling for each in found for spelling in (each, lossy_name(each)) if spelling}, key=len)[::-1]
 
 
 def _masked(name: str, ids: Iterable[str]) -> str:
     """Only a path's first name is published, and from that whatever may be an id is taken out."""
+    if name in _PUBLISHED:
+        return name
     for each in ids:
         if each.lower() in name.lower():
             # A very short id is inside most words by chance.

@@ -322,6 +322,8 @@ class MixedStore:
         # Only a run writes here, and one at a time, so a temporary file is a copy that a killed run left.
         for file in self.source.leftovers():
             durable.remove_file(file)
+        with contextlib.suppress(OSError):
+            self.source.archive.parent.rmdir()  # Once empty: it has the collection's name, which may hold an id.
 
 
 class MixedBackend(Backend[DataDirectory]):

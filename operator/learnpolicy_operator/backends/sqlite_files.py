@@ -18,7 +18,9 @@ from learnpolicy_operator.run.errors import Failure
 
 BUSY_SECONDS = 30
 PAGE = 200
-COMPANION = re.compile(r"-(wal|shm|journal)$")
+COMPANIONS = ("-wal", "-shm", "-journal")
+"""What sqlite adds to a database's name for the files that it keeps beside it."""
+COMPANION = re.compile(f"({'|'.join(COMPANIONS)})$")
 _SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 Schema = Mapping[str, frozenset[str]]

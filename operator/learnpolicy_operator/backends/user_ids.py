@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from learnpolicy import owners
@@ -11,12 +12,18 @@ from learnpolicy_operator.backends.json_object import Readable
 
 _CHUNK = 1 << 20
 _LONGEST_MENTION = 2048
+_NAMED_AFTER_A_USER = re.compile(r"(?:long|short)_term_(.+)\.db|chroma_db_(.+)")
 _MENTION = re.compile(rb'"%s": ?"([0-9a-f]{64})"|"user_id": ?("(?:[^"\\]|\\.){1,1000}")' % owners.FIELD.encode())
 
 
 def lossy_name(user_id: str) -> str:
     """What is left of an id in the name of a sqlite file or a chroma directory."""
     return "".join(letter if letter.isalnum() or letter in "-_." else "_" for letter in user_id.strip())
+
+
+def users_in(names: Iterable[str]) -> Iterator[str]:
+    """The lossy names of the ids that these entries of a data directory are named after."""
+    return (match[1] or match[2] for match in map(_NAMED_AFTER_A_USER.fullmatch, names) if match)
 
 
 def sole_owner(name: str) -> str | None:

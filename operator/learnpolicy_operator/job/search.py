@@ -66,10 +66,13 @@ def name_other_directories(orders: Orders, outcome: Outcome) -> None:
 
     A Job does not see the pods' paths at all: the controller compares those.
     """
-    visited = {path.resolve() for path in (*orders.paths, *orders.store_paths)}
+    searched = {path.resolve() for path in orders.paths}
+    visited = searched | {path.resolve() for path in orders.store_paths}
     reports = outcome.result.reports
     for directory in reports.every_directory:
-        if Path(directory).is_dir() and Path(directory).resolve() not in visited:
+        # A pod puts a `*` for the part of a path that may be a user's id. Only the inventory sees what is below it.
+        path = Path(directory.removesuffix("*"))
+        if path.is_dir() and path.resolve() not in (searched if directory.endswith("*") else visited):
             outcome.out_of_reach(
                 f"The agent also keeps data in {directory}, which this run was not given; add it with --data"
             )

@@ -120,6 +120,11 @@ class RowArchives(Backend[DatabaseFiles]):
             except (OSError, ValueError, TypeError) as error:
                 yield OutOfReach("An archive of rows", error)
 
+    def finish_erasure(self, at: DatabaseFiles, user: str) -> Iterable[OutOfReach]:
+        for archive in RowArchive.all_in(at.path):
+            archive.remove_if_empty()
+        return ()
+
 
 class ArchivedRows:
     """It has the address of the store that its rows came from, and restores into that."""

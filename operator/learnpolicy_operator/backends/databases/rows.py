@@ -72,6 +72,12 @@ class RowArchive(Source):
     def address(self) -> Address:
         return Address(**json.loads(self.path.with_name(ADDRESS_FILE).read_bytes()), mixed=True)
 
+    def remove_if_empty(self) -> None:
+        """Its address may have the path of a SQLite file, and so a user id."""
+        if [entry.name for entry in volume.entries(self.path.parent)] == [ADDRESS_FILE]:
+            durable.remove_file(self.path.with_name(ADDRESS_FILE))
+            self.path.parent.rmdir()
+
     def leftovers(self) -> list[Path]:
         return [file for file in volume.files(self.path.parent) if file.suffix == ".tmp"]
 
