@@ -94,8 +94,17 @@ class _Past:
     def _open(self, place: Place) -> ObjectStorage:
         if place.trust > Trust.NAME:
             with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
-                return ObjectStorage(self._outcome, self._reach(place))
+                try:
+                    return ObjectStorage(self._outcome, self._reach(place))
+                except BucketFailure as failure:
+                    if not self._is_given_up(place):
+                        failure.args = (f"{failure}. {_how_to_give_up(place)}",)
+                        raise
         return ObjectStorage(self._outcome)
+
+    def _is_given_up(self, place: Place) -> bool:
+        """The policy declares that nothing is left there. A bucket that answers is visited all the same."""
+        return _bucket_name(place) in self._orders.task.ignore
 
     def _reach(self, place: Place) -> "Bucket | None":
         """Open an earlier bucket with its own credentials, or else the present ones. None if it no longer exists."""
@@ -122,14 +131,23 @@ class _Past:
             with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
                 if place.trust >= trust:
                     continue
-                if place.trust == Trust.NAME:
-                    advice = "run the command with a policy that names it"
+                if place.trust == Trust.NAME and not self._is_given_up(place):
+                    advice = f"run the command with a policy that names it. {_how_to_give_up(place)}"
                     self._outcome.out_of_reach(f"The earlier archive {place.url} is on another server; {advice}")
                 elif storage.is_usable and next(storage.bucket.versions(holding), None):
                     advice = f"run the command for that workload, with --cluster {place.origin.cluster}"
                     self._outcome.out_of_reach(f"{place.url} has objects too, and was not visited; {advice}")
         for doubt in self._doubts:
             self._outcome.out_of_reach(doubt)
+
+
+def _bucket_name(place: Place) -> str:
+    server = place.destination.server
+    return f"s3://{place.destination.s3.bucket}" + (f" at {server}" if server else "")
+
+
+def _how_to_give_up(place: Place) -> str:
+    return f'If it is gone for good, add "{_bucket_name(place)}" to storage.ignore'
 
 
 @contextmanager

@@ -116,6 +116,28 @@ def test_an_earlier_bucket_that_is_down_is_named_and_one_that_is_deleted_is_not(
     assert (result.erased, result.problems, [down.server in what for what in result.out_of_reach]) == (1, [], [True])
 
 
+@pytest.mark.parametrize("known_by", ["the volume", "the controller"])
+def test_an_earlier_bucket_that_is_gone_for_good_can_be_given_up_as_the_message_says(at, ship, bucket, known_by):
+    with s3_proxy(bucket.server) as proxy:
+        dead = ship(at("old", endpoint=proxy.endpoint), "a").destination
+    known = {"earlier": [dead]} if known_by == "the controller" else {}
+
+    def erase(name, *ignore):
+        return execute(at("new", "erase", request=ALICE | {"name": name}, ignore=list(ignore), **known))
+
+    (named,) = erase("one", f"s3://{bucket.name}").out_of_reach  # That is a bucket of the same name on AWS.
+    declaration = named.split('"')[-2]
+    result = erase("two", declaration)
+    assert (result.out_of_reach, result.problems) == ([], [])
+    assert any(declaration.encode() in content for key, content in bucket.versions() if "_receipts" in key)
+
+
+def test_an_earlier_bucket_that_is_given_up_and_answers_is_erased_all_the_same(at, ship, bucket):
+    known = {"earlier": [ship(at("old"), "a").destination]}
+    ignore = [f"s3://{bucket.name} at {bucket.server.endpoint}"]
+    assert execute(at("new", "erase", request=ALICE, ignore=ignore, **known)).erased == 1
+
+
 @pytest.mark.parametrize("wrong", ["AWS_SECRET_ACCESS_KEY", "LEARNPOLICY_EARLIER_0_AWS_SECRET_ACCESS_KEY"])
 def test_an_earlier_bucket_is_reached_with_its_own_credentials_or_the_present_ones(
     at, ship, task, bucket, monkeypatch, wrong
