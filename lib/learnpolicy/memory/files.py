@@ -6,16 +6,19 @@ import codecs
 import contextlib
 import json
 import math
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from learnpolicy import durable, layout
+from learnpolicy import durable, layout, report
+from learnpolicy.memory import large
 from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.retention import Limits, to_datetime
-from learnpolicy.store import reading, sidecar, streaming
+from learnpolicy.store import archive, reading, sidecar, streaming
 from learnpolicy.store.errors import StoreError
 from learnpolicy.store.records import Record, as_record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored, Source, count_evictions, seconds
@@ -72,7 +75,11 @@ class Document:
     def check_unchanged(self) -> None:
         """Stock PraisonAI takes no lock on these files, so it is looked for at the last moment."""
         if reading.read_if_changed(self.path, self._version)[1] is not None:
-            raise StoreError(f"{self.path} was written meanwhile by a process without learnpolicy; try again")
+            raise _written_meanwhile(self.path)
+
+
+def _written_meanwhile(file: Path) -> StoreError:
+    return StoreError(f"{file} was written meanwhile by a process without learnpolicy; try again")
 
 
 class MemoryFile(Source):
@@ -110,23 +117,62 @@ class MemoryFile(Source):
             return self._expire(limits, moment, write=True)
 
     def _expire(self, limits: Limits, now: float, *, write: bool) -> Pruned:
-        cutoff, damaged = limits.created_before(now), False
-        reasons: list[str] = []
-        remaining: list[float] = []
-        for document in map(Document, self._live_files()):
+        each = []
+        for file in self._live_files():
+            expire = self._expire_large if streaming.is_large(file) else self._expire_small
+            pruned = expire(file, limits, now, write)
             # With no age limit nothing here is ours to change, not even a damaged file.
-            if document.damaged and limits.max_age_days:
-                damaged = True
-                if write:
-                    sidecar.quarantine(document.path)
-            items = document.items
-            evicted = [(items.pop(key), "age") for key, item in list(items.items()) if created(item) < cutoff]
-            evicted += [(items.pop(key), "cap") for key in over_max_facts(items, limits.max_facts, {})]
-            remaining += map(created, items.values())
-            reasons += [reason for _, reason in evicted]
-            if evicted and write:
-                self.save(document, evicted, now=now)
-        return Pruned.of(reasons, remaining, damaged=damaged)
+            if pruned is None and limits.max_age_days and write:
+                sidecar.quarantine(file)
+            each.append(pruned or Pruned(damaged=bool(limits.max_age_days)))
+        return Pruned(
+            dict(sum((Counter(pruned.evicted) for pruned in each), Counter[str]())),
+            sum(pruned.entries for pruned in each),
+            min((pruned.oldest for pruned in each if pruned.oldest), default=None),
+            sum(pruned.undated for pruned in each),
+            any(pruned.damaged for pruned in each),
+        )
+
+    def _expire_small(self, file: Path, limits: Limits, now: float, write: bool) -> Pruned | None:
+        """None if the file is damaged."""
+        document, cutoff = Document(file), limits.created_before(now)
+        if document.damaged:
+            return None
+        items = document.items
+        evicted = [(items.pop(key), "age") for key, item in list(items.items()) if created(item) < cutoff]
+        evicted += [(items.pop(key), "cap") for key in over_max_facts(items, limits.max_facts, {})]
+        if evicted and write:
+            self.save(document, evicted, now=now)
+        return Pruned.of((reason for _, reason in evicted), map(created, items.values()))
+
+    def _expire_large(self, file: Path, limits: Limits, now: float, write: bool) -> Pruned | None:
+        with open(archive.open_file(file), "rb") as stream:
+            status = os.fstat(stream.fileno())
+            if status.st_size > reading.MAX_FILE_BYTES:
+                raise reading.too_large(file)
+            try:
+                plan = large.Plan(stream.fileno(), self._brackets, limits, now)
+            except (ValueError, RecursionError):
+                return None
+
+            def check_unchanged() -> None:
+                if reading.stamp(os.stat(file)) != reading.stamp(status):
+                    raise _written_meanwhile(file)
+
+            if plan.outcome.evicted and write:
+                records = (self._archived_form(file, item, reason, now) for item, reason in plan.evicted())
+                self._sidecar.replace_streaming(file, plan.next_file(), records, check_unchanged)
+                for reason, count in plan.outcome.evicted.items():
+                    report.count_evictions(reason, count)
+            return plan.outcome
+
+    @property
+    def _brackets(self) -> str:
+        return "{}" if self.name == "entities" else "[]"
+
+    def _archived_form(self, file: Path, item: Any, reason: str, now: float) -> Record:
+        day = {_DAY_FIELD: file.stem} if self.name == EPISODIC else {}
+        return marked({**as_record(item), **day}, reason, now)
 
     @contextlib.contextmanager
     def editing(self, timeout: float) -> Iterator[Document]:
@@ -146,8 +192,7 @@ class MemoryFile(Source):
         guard: Callable[[], object] = bool,
     ) -> None:
         """Write a document and archive the items taken out of it, each with its reason. The caller holds the lock."""
-        day: Mapping[str, str] = {_DAY_FIELD: document.path.stem} if self.name == EPISODIC else {}
-        records = [marked({**as_record(item), **day}, reason, now or seconds(None)) for item, reason in evicted]
+        records = [self._archived_form(document.path, item, reason, now or seconds(None)) for item, reason in evicted]
 
         def last_check() -> None:
             document.check_unchanged()
@@ -159,8 +204,7 @@ class MemoryFile(Source):
     def records(self) -> Iterator[Record]:
         for file in self._live_files():
             if streaming.is_large(file):
-                brackets = "{}" if self.name == "entities" else "[]"
-                yield from (as_record(item) for _, item in streaming.read(file, brackets))
+                yield from (as_record(item) for _, item in streaming.read(file, self._brackets))
             else:
                 yield from map(as_record, self._sound(file).items.values())
 

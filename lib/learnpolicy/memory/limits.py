@@ -13,12 +13,16 @@ Key = TypeVar("Key")
 
 def facts_by_use(items: Mapping[Key, Any], recalled: Mapping[Any, float]) -> list[Key]:
     """The facts among `items`, the least recently said or recalled first. `recalled` has unsaved recalls, by id."""
-    ranks = {}
-    for key, item in items.items():
-        if isinstance(item, dict) and is_fact(item.get("metadata")):
-            used, said = last_used(item["metadata"], item.get("created_at"))
-            ranks[key] = (max(used, recalled.get(item.get("id"), 0)), said)
+    ranks = {key: rank for key, item in items.items() if (rank := fact_rank(item, recalled))}
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def fact_rank(item: Any, recalled: Mapping[Any, float]) -> tuple[float, float] | None:
+    """The lowest goes first. None if the item is no fact."""
+    if not (isinstance(item, dict) and is_fact(item.get("metadata"))):
+        return None
+    used, said = last_used(item["metadata"], item.get("created_at"))
+    return max(used, recalled.get(item.get("id"), 0)), said
 
 
 def over_max_facts(items: Mapping[Key, Any], max_facts: int, recalled: Mapping[Any, float]) -> list[Key]:

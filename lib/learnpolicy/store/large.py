@@ -37,7 +37,8 @@ class Plan:
             uses.append(min(entry.rank[0], 1e300))
             born.append(entry.rank[1])
             hashes[hash(key) % 256].append(hash(key))
-        self._mark_repeated({each for some in hashes for each, count in Counter(some).items() if count > 1})
+        for at in shadowed(descriptor, hashes):
+            fates[at] = _REPEATED
         if 0 < limits.max_entries < fates.count(_KEPT):
             self._cap(limits.max_entries, uses, born)
         oldest = min((created[at] for at in self._kept()), default=NEVER)
@@ -51,15 +52,6 @@ class Plan:
 
     def _kept(self) -> Iterator[int]:
         return (at for at, fate in enumerate(self._fates) if fate == _KEPT)
-
-    def _mark_repeated(self, suspects: set[int]) -> None:
-        """Of two members with one key, every JSON reader sees only the later."""
-        last: dict[str, int] = {}
-        for at, (key, _) in enumerate(members(self._descriptor) if suspects else ()):
-            if hash(key) in suspects:
-                if key in last:
-                    self._fates[last[key]] = _REPEATED
-                last[key] = at
 
     def _cap(self, limit: int, uses: array[float], born: array[float]) -> None:
         """As `retention.over_cap` chooses. Only the smaller side of the dividing line is held in memory."""
@@ -83,6 +75,17 @@ class Plan:
         for fate, (key, value) in zip(self._fates, members(self._descriptor), strict=True):
             if _KEPT < fate < _REPEATED:
                 yield marked(with_id(key, value), _FATES[fate], self._now)
+
+
+def shadowed(descriptor: int, hashes: list[array[int]]) -> Iterator[int]:
+    """The places of members whose key comes again, so that no JSON reader sees them. `hashes` are all the keys'."""
+    suspects = {each for some in hashes for each, count in Counter(some).items() if count > 1}
+    last: dict[str, int] = {}
+    for at, (key, _) in enumerate(members(descriptor) if suspects else ()):
+        if hash(key) in suspects:
+            if key in last:
+                yield last[key]
+            last[key] = at
 
 
 def with_id(key: str, value: object) -> Record:
