@@ -598,6 +598,7 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .spec.targetRef.name
+    - jsonPath: .spec.legalHold
     served: true
     storage: true
     subresources:

@@ -64,6 +64,8 @@ class Api:
         found = [body for body in self.all(resource.kind) if namespace in (None, body["metadata"].get("namespace"))]
         if fields.startswith("spec.targetRef.name="):
             return [body for body in found if body["spec"]["targetRef"]["name"] == fields.partition("=")[2]]
+        if fields == "spec.legalHold=true":
+            return [body for body in found if body["spec"].get("legalHold")]
         if fields.startswith("metadata.name="):
             return [body for body in found if body["metadata"]["name"] == fields.partition("=")[2]]
         return [] if fields else found
@@ -116,7 +118,7 @@ class Controller:
         worker, context = self.worker, self.worker.context
         while True:
             worker._take_events(0)
-            due = context.agenda.next_due
+            context.now, due = self.api.now(), context.agenda.next_due
             if not (places.next_in_turn(context) or (due and due <= self.api.now())):
                 return
             worker.step()

@@ -62,6 +62,8 @@ def definition(kind: Kind) -> dict[str, Any]:
     }
     if kind.namespaced:
         version["selectableFields"] = [{"jsonPath": ".spec.targetRef.name"}]
+    if kind.name == "LearnPolicy":
+        version["selectableFields"].append({"jsonPath": ".spec.legalHold"})
     names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "categories": ["learn"]}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

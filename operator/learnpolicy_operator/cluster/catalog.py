@@ -220,6 +220,18 @@ class Catalog:
         policy = self.policy(name)
         return bool(policy and policy.spec.legal_hold) or self.ledger.is_held_by(name)
 
+    def may_hold_in(self, namespace: str) -> bool:
+        """Whether any hold could apply to a workload of this namespace."""
+        selecting = (
+            self._selects_namespace(hold, Key(namespace, "", "")) for hold in self.ledger.cluster_holds.values()
+        )
+        return (
+            any(selecting)
+            or any(policy.spec.legal_hold for policy in self.policies.group(namespace))
+            or any(workload.startswith(f"{namespace}/") for workload in self.ledger.holds)
+            or any(map(self.is_holding, self.ledger.ties.in_namespace(namespace)))
+        )
+
     def tie(self, namespace: str, marks: set[str], policies: Iterable[str]) -> bool:
         """True if any is new. Releases, and holds that the ledger refused, have no limit, so they get what is left."""
         return self.ledger.ties.add(
@@ -228,10 +240,12 @@ class Catalog:
 
     def forget_spent_ties(self) -> bool:
         """True if there were any. A release counts as a say, since Jobs have markers to remove for it."""
+        unreadable = {f"{CLUSTER_POLICIES.kind}/{name}" for _, name in self.cluster_policies.unreadable}
 
         def lasts(namespace: str, name: str) -> bool:
             policy = self.policy(name)
             has_say = self.is_holding(name) or (policy and (policy.rules_archive or policy.spec.legal_hold is False))
+            has_say = has_say or name in unreadable
             return bool(has_say and self.namespaces.get(None, namespace))
 
         return self.ledger.ties.keep(lasts)

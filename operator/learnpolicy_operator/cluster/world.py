@@ -156,10 +156,14 @@ class World(Catalog):
         lenders = self.policies.group((namespace, family))
         return self.workloads((namespace, family)) + [each for p in lenders for each in self.workloads(p.target)]
 
+    def claim_families(self, key: Key) -> set[str]:
+        """Of the claims that a workload may mount, by its own spec or by a policy's claimName."""
+        families = set(workload.claim_families) if (workload := self.workload(key)) else set()
+        return families.union(claim_family(each.claim_name) for each in self.policies.group(key) if each.claim_name)
+
     def neighbours(self, key: Key) -> list[Workload]:
         """Other workloads that may mount one of this one's claims."""
-        families = set(workload.claim_families) if (workload := self.workload(key)) else set()
-        families.update(claim_family(policy.claim_name) for policy in self.policies.group(key) if policy.claim_name)
+        families = self.claim_families(key)
         found = {other.key: other for family in families for other in self.users_of(key.namespace, family)}
         return [other for other in found.values() if other.key != key]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.catalog import Namespace
+from learnpolicy_operator.cluster.catalog import Namespace, StoredPolicy
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.kinds import parse_workload
 from learnpolicy_operator.cluster.pod import Pod
@@ -112,20 +112,44 @@ def _labels_are_current(context: Context, key: Key) -> bool:
     return all(each is None or each.labels == workload.labels for each in live)
 
 
-def policies_are_current(context: Context, key: Key | None) -> bool:
-    """A gap in the watch may hide a new hold or a deleted policy, so nothing is destroyed on the watch's word."""
-    world, kube = context.world, context.kube
+def _neighbours_are_current(context: Context, key: Key) -> bool:
+    """A held workload may have come to share a directory. Only a list of every kind tells, so it takes a hold to ask."""
+    world = context.world
+    if not ((families := world.claim_families(key)) and world.may_hold_in(key.namespace)):
+        return True
+    lent_to = {policy.target for family in families for policy in world.policies.group((key.namespace, family))}
+    for mirror in world.kinds.values():
+        for name, (_, live) in mirror.fetch(context.kube, key.namespace).items.items():
+            if live and not live.part_of and (live.claim_families & families or live.key in lent_to):
+                known = mirror.get(*name)
+                if known is None or known.template_text != live.template_text:
+                    return False
+    return True
+
+
+def _policies_that_matter(context: Context, key: Key | None) -> tuple[list[Json], list[StoredPolicy]]:
+    """As they are, and as they are known. Any hold in the namespace may be on a workload that has used the directory."""
+    world, kube, namespace = context.world, context.kube, key.namespace if key else None
     live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.cluster_policies)
+    around = world.policies.group(namespace) if namespace else list(world.policies)
     if key and world.neighbours(key):
-        live += kube.each(POLICIES, key.namespace)
-        known += world.policies.group(key.namespace)
-    elif key:
-        bodies = kube.each(POLICIES, key.namespace, fields="" if key.may_be_cut else f"spec.targetRef.name={key.name}")
+        return [*live, *kube.each(POLICIES, namespace)], known + around
+    live += kube.each(POLICIES, namespace, fields="spec.legalHold=true")
+    known += [policy for policy in around if policy.spec.legal_hold]
+    if key:
+        bodies = kube.each(POLICIES, namespace, fields="" if key.may_be_cut else f"spec.targetRef.name={key.name}")
         live += [body for body in bodies if Key.of(key.namespace, **body["spec"]["targetRef"]) == key]
         known += world.policies.group(key)
+    return live, known
+
+
+def policies_are_current(context: Context, key: Key | None) -> bool:
+    """A gap in the watch may hide a new hold or a deleted policy, so nothing is destroyed on the watch's word."""
+    world = context.world
+    live, known = _policies_that_matter(context, key)
     versions = {(body["metadata"]["uid"], body["metadata"]["generation"]) for body in live}
     if versions == {(policy.uid, policy.generation) for policy in known} and (
-        not key or _labels_are_current(context, key)
+        not key or (_labels_are_current(context, key) and _neighbours_are_current(context, key))
     ):
         return True
     unreadable = world.policies.unreadable | world.cluster_policies.unreadable

@@ -153,3 +153,24 @@ def test_a_deleted_workloads_bucket_is_purged_where_no_cluster_policy_could_keep
     cluster.cluster_policy(**spec)
     cluster.policy(archive={"s3": S3, "purgeAfterDays": 30})
     assert purges(cluster) == {(30, TEAM)}
+
+
+UNREADABLE = {
+    "a setting": {"maxEntries": "many"},
+    "its selector": {"selector": {"matchExpressions": [{"key": "a", "operator": "Later"}]}},
+}
+
+
+@leaving
+@pytest.mark.parametrize("mistake", UNREADABLE.values(), ids=UNREADABLE)
+def test_a_cluster_policy_keeps_its_say_while_it_cannot_be_read_and_afterwards(cluster, leave, mistake):
+    governed(cluster, archive={"s3": S3, "purgeAfterDays": 2555})
+    leave(cluster)
+    cluster.run_jobs()
+    spec = cluster.api.objects["ClusterLearnPolicy", None, "rules"]["spec"]
+    cluster.cluster_policy(**spec | mistake)
+    cluster.wait(hours=2)
+    assert not any(task.purge_after_days for task in cluster.run_jobs())
+    cluster.cluster_policy(**spec)
+    cluster.wait(hours=2)
+    assert {task.purge_after_days for task in cluster.run_jobs()} == {2555}
