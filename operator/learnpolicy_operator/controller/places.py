@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import ACTIVE
 from learnpolicy_operator.controller.context import Context
@@ -14,14 +15,17 @@ QUEUED = Verdict(
 _STUCK_SECONDS = 120
 
 
+def _takes_a_place(context: Context, run: LaunchedJob) -> bool:
+    """Not one that cannot start or cannot end, or a few missing Secrets or a lost node would stop all other runs."""
+    pods, age = context.world.pods.group(run.uid), context.seconds_since(run.created)
+    if any(pod.phase == "Running" and not pod.terminating for pod in pods):
+        return age <= context.installation.jobs.deadline_seconds + _STUCK_SECONDS
+    return age <= _STUCK_SECONDS and not any(pod.obstacle for pod in pods if not pod.finished)
+
+
 def _taken(context: Context) -> Counter[str]:
-    """By namespace. Jobs that cannot start do not count, or a few missing Secrets would stop all other runs."""
-    taken: Counter[str] = Counter()
-    for run in context.world.runs.group(ACTIVE):
-        pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
-        stuck = any(pod.obstacle for pod in pods) or context.seconds_since(run.created) > _STUCK_SECONDS
-        taken[run.namespace] += any(pod.phase == "Running" for pod in pods) or not stuck
-    return taken
+    """By namespace."""
+    return Counter(run.namespace for run in context.world.runs.group(ACTIVE) if _takes_a_place(context, run))
 
 
 def _has_room(context: Context, taken: Counter[str], key: Key, *, urgent: bool) -> bool:
@@ -44,13 +48,14 @@ def ask(context: Context, *, urgent: bool = False) -> bool:
 
 
 def next_in_turn(context: Context) -> Key | None:
-    """The urgent first, then the namespace with the fewest Jobs, then whichever has waited longest."""
+    """The urgent first, then the namespace with the fewest Jobs, stuck ones included, then whichever has waited longest."""
     if not context.waiting or (taken := _taken(context)).total() >= context.installation.jobs.max_concurrent:
         return None
     firsts = {(urgent, key.namespace): key for key, urgent in reversed(context.waiting.items())}
     order = {key: position for position, key in enumerate(context.waiting)}
+    active = Counter(run.namespace for run in context.world.runs.group(ACTIVE))
     turns = [
-        (not urgent, taken[_namespace(context, key)], order[key], key)
+        (not urgent, active[_namespace(context, key)], order[key], key)
         for (urgent, _), key in firsts.items()
         if _has_room(context, taken, key, urgent=urgent)
     ]

@@ -8,6 +8,7 @@ from learnpolicy_operator.api.kinds import RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.client import ApiError
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
+from tests.support import controller
 from tests.support.controller import NAMESPACE, merged, orders_of
 
 
@@ -79,6 +80,37 @@ def test_one_namespace_cannot_take_every_place_and_the_next_goes_to_whoever_has_
     assert (len(cluster.active_jobs("busy")), len(cluster.active_jobs("other"))) == (8, 2)
     cluster.finish(cluster.active_jobs("busy")[0])
     assert (len(cluster.active_jobs("busy")), len(cluster.active_jobs("other"))) == (7, 3)
+
+
+UNSCHEDULED = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+UNPULLED = {
+    "containerStatuses": [{"name": "learnpolicy", "image": "a", "state": {"waiting": {"reason": "ErrImagePull"}}}]
+}
+STUCK = {
+    "never scheduled": ({"status": UNSCHEDULED}, 0),
+    "cannot pull": ({"status": UNPULLED}, 0),
+    "never mounted": ({"status": {}}, 3),
+    "no pod": (None, 3),
+    "on a lost node": ({"status": {"phase": "Running"}, "metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}, 3),
+    "its deadline is edited away": ({"status": {"phase": "Running"}}, 65),
+}
+
+
+@pytest.mark.parametrize(("pod", "minutes"), STUCK.values(), ids=STUCK)
+def test_stuck_jobs_give_their_places_to_a_namespace_that_has_none(cluster, monkeypatch, pod, minutes):
+    jobs = controller.INSTALLATION.jobs.model_copy(update={"max_concurrent": 2})
+    monkeypatch.setattr(controller, "INSTALLATION", controller.INSTALLATION.model_copy(update={"jobs": jobs}))
+    cluster.restart()
+    crowd(cluster, "one", 3)
+    crowd(cluster, "two", 3)
+    crowd(cluster, "other", 1)
+    assert not cluster.active_jobs("other")
+    for job in cluster.active_jobs() if pod else ():
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "controller": True} | job["metadata"]
+        body = merged(pod, {"metadata": pod.get("metadata", {}) | {"ownerReferences": [owner]}})
+        cluster.apply("Pod", owner["name"], owner["namespace"], spec=job["spec"]["template"]["spec"], **body)
+    cluster.wait(minutes=minutes)
+    assert cluster.active_jobs("other")
 
 
 def test_a_hold_and_an_erasure_go_first(cluster):
