@@ -88,9 +88,11 @@ webhooks:
           has(object.metadata.ownerReferences) &&
           object.metadata.ownerReferences.exists(owner, owner.kind in ['ReplicaSet', 'StatefulSet', 'DaemonSet', 'CronJob', 'Job'])
       # Retention goes on while the webhook is down, also in a namespace that fails closed.
+      # The label is not enough: an agent's Job may carry it, to pass the same NetworkPolicy.
       - name: not-our-job
         expression: >-
           !(has(object.metadata.labels) && 'learnpolicy.dev/role' in object.metadata.labels &&
           object.metadata.labels['learnpolicy.dev/role'] == 'job' && has(object.metadata.ownerReferences) &&
-          object.metadata.ownerReferences.exists(owner, owner.kind == 'Job'))
+          object.metadata.ownerReferences.exists(owner, owner.kind == 'Job') &&
+          object.spec.containers.exists(each, each.name == 'learnpolicy' || each.name.startsWith('learnpolicy-probe-')))
   {{- end }}

@@ -29,6 +29,8 @@ class Rollout(Model):
     failures: int = 0
     restarts: int = 0
     restarted_at: datetime | None = None
+    missed: str | None = None
+    """A pod of a CronJob's last run that lacked the library. It may be gone long before the next run."""
 
 
 class ClusterHold(Model):

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.databases import holds_no_memory
 from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.world import Subject
@@ -58,13 +59,15 @@ def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
 
 def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
     """A pod can have the library and still run without it. Only its reports tell."""
-    if verdict.reason != "Injected" or not runs or not subject.storage.volumes or subject.storage.has_only_databases:
+    if verdict.status != "True" or not runs or not subject.storage.volumes or subject.storage.has_only_databases:
         return verdict
-    oldest = min(pod.created for pod in pods)
-    since = [run for run in runs if run.started >= oldest and run.result and run.result.outcome != "Failed"]
-    if failures := [failure for result in _results(since) for failure in result.reports.attach_failures]:
+    oldest = min((pod.created for pod in pods), default=None)
+    since = [run for run in runs if oldest and run.started >= oldest and run.result and run.result.outcome != "Failed"]
+    # Where pods run to their end, a Job seldom meets one, and the last one to have run speaks for the next.
+    telling = _results(since if WORKLOAD_KINDS[subject.key.kind].restarts else runs)
+    if failures := [failure for result in telling for failure in result.reports.attach_failures]:
         return Verdict("False", "AttachFailed", f"Part of PraisonAI runs as stock in the pods ({failures[0]})")
-    late = [run for run in since if (run.started - oldest).total_seconds() > REPORT_SECONDS]
+    late = [run for run in since if oldest and (run.started - oldest).total_seconds() > REPORT_SECONDS]
     if len(late) == len(subject.storage.volumes) and not any(result.reports.processes for result in _results(late)):
         causes = "the program does not import praisonaiagents, or Python runs with -I, -E or -S, or PYTHONPATH is reset"
         return Verdict("False", "NoReports", f"No process in the pods has loaded the library: {causes}")

@@ -1,7 +1,7 @@
 """Gets the library into a workload's pods, and keeps it from ever taking the workload down."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
 from learnpolicy_operator.api.status import MAX_MESSAGE
@@ -66,17 +66,60 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
 
     if unfit := lending.fault(context.world, subject):
         return unfit
+    if not WORKLOAD_KINDS[workload.key.kind].restarts:
+        return _uninterrupted(context, subject, workload, state, pods, lacking)
     if lacking:
         return _replace(context, subject, workload, state, pods, lacking)
-    if waiting := [pod for pod in pods if not pod.installed]:
-        return _under_way(context, workload, pods, f"Pod {waiting[0].name} has yet to run its init containers")
+    if starting := _starting(context, workload, pods):
+        return starting
     if workload.desired and not pods:
         return Verdict("Unknown", "RollingOut", f"{workload.key.described} has no pod yet")
     if not workload.rolling:
         forget(context, subject.key)
+    return _none_lacks(workload, pods)
+
+
+def _starting(context: Context, workload: Workload, pods: Sequence[Pod]) -> Verdict | None:
+    if waiting := [pod for pod in pods if not pod.installed]:
+        return _under_way(context, workload, pods, f"Pod {waiting[0].name} has yet to run its init containers")
+    return None
+
+
+def _none_lacks(workload: Workload, pods: Sequence[Pod]) -> Verdict:
     if not pods:
         return Verdict("True", "NoPods", f"{workload.key.described} runs no pod now, so none lacks the library")
     return Verdict("True", "Injected", "Every pod has the library")
+
+
+def _missing(subject: Subject, pods: Sequence[Pod], lacking: Sequence[Pod]) -> str:
+    claim = subject.effective.settings.storage.claim_name
+    what = "the library" if all(map(subject.has_mounts, lacking)) else f"the mount of claim {claim}"
+    return f"{len(lacking)} of {len(pods)} pods lack {what}, such as {min(pod.name for pod in lacking)}"
+
+
+def _uninterrupted(
+    context: Context, subject: Subject, workload: Workload, state: Rollout, pods: Sequence[Pod], lacking: Sequence[Pod]
+) -> Verdict:
+    """For pods that run to their end. A run's start is no news, and its end does not make up for a missed injection."""
+    target = workload.key.described
+    if lacking:
+        context.again_in(60)  # Such pods do not have our label, so no event tells of them.
+        covered_since = datetime.fromisoformat(min(policy.created for policy in subject.lane.policies))
+        missed = [pod.name for pod in lacking if pod.created > covered_since]
+        if missed and not state.missed and WORKLOAD_KINDS[workload.key.kind].has_parts:
+            state.missed = min(missed)
+            _remember(context, subject, state)
+        outlook = f"{target} is never interrupted; its next pods will get it"
+        return Verdict("False", "PodsNotInjected", f"{_missing(subject, pods, lacking)}. {outlook}")
+    if state.missed and not pods:
+        advice = "check that the webhook runs. This shows until the next run"
+        return Verdict("False", "PodsNotInjected", f"Pod {state.missed} of {target} ran without the library; {advice}")
+    starting = _starting(context, workload, pods)
+    if starting and starting.status == "False":
+        return starting
+    if pods and not starting:
+        forget(context, subject.key)
+    return _none_lacks(workload, pods)
 
 
 def _would_lose_data(subject: Subject) -> str | None:
@@ -149,16 +192,9 @@ def _while_blocked(
 def _replace(
     context: Context, subject: Subject, workload: Workload, state: Rollout, pods: Sequence[Pod], lacking: Sequence[Pod]
 ) -> Verdict:
-    target = workload.key.described
-    claim = subject.effective.settings.storage.claim_name
-    what = "the library" if all(map(subject.has_mounts, lacking)) else f"the mount of claim {claim}"
-    missing = f"{len(lacking)} of {len(pods)} pods lack {what}, such as {min(pod.name for pod in lacking)}"
+    target, missing = workload.key.described, _missing(subject, pods, lacking)
     by_hand = f"kubectl rollout restart -n {workload.key.namespace} {workload.key.kind.lower()}/{workload.name}"
     context.again_in(60)  # Such pods do not have our label, so no event tells of them.
-    if not WORKLOAD_KINDS[workload.key.kind].restarts:
-        return Verdict(
-            "False", "PodsNotInjected", f"{missing}. {target} is never interrupted; its next pods will get it"
-        )
     loss, risk = _would_lose_data(subject), subject.storage.at_risk
     if subject.effective.settings.rollout != "Auto" and not (risk and subject.effective.holds):
         warning = f". Either would lose the pods' data, because {risk}" if risk else ""

@@ -11,6 +11,7 @@ from learnpolicy_operator.cluster.client import CLAIMS, Json, Kube
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, whole_of, workload_of
+from learnpolicy_operator.cluster.run import claims_to_be_ours
 from learnpolicy_operator.cluster.workload import Key, agent_containers
 from learnpolicy_operator.cluster.world import policy_file
 from learnpolicy_operator.resolve import Effective
@@ -36,10 +37,12 @@ async def _workload(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> 
     key, labels = workload_of(pod, namespace), pod["metadata"].get("labels") or {}
     if key is None or not WORKLOAD_KINDS[key.kind].may_be_part:
         return key
-    if labels.get(ROLE_LABEL) == "job" or not catalog.may_cover(key, labels):
+    if not catalog.may_cover(key, labels):
         return None
     # Read live: a Job's first pod comes too soon after the Job for a watch.
     owner = await asyncio.to_thread(kube.get, WORKLOAD_KINDS[key.kind].resource, namespace, key.name)
+    if owner and claims_to_be_ours(owner):
+        return None
     return (whole_of(owner) if owner else None) or key
 
 
@@ -76,7 +79,8 @@ def _inject(pod: Json, effective: Effective, installation: Installation, lent: l
     evictable = dict.fromkeys([*filter(None, annotations.get(_EVICTABLE, "").split(",")), LIBRARY_VOLUME])
     ours = {POLICY_ANNOTATION: policy_file(effective, agents), _EVICTABLE: ",".join(evictable)}
     metadata["annotations"] = annotations | ours
-    metadata["labels"] = (metadata.get("labels") or {}) | {ROLE_LABEL: "agent"}
+    # Any value has the pod watched, and a selector or a NetworkPolicy may depend on the one that it has.
+    metadata["labels"] = {ROLE_LABEL: "agent"} | (metadata.get("labels") or {})
     spec["volumes"] = _with(spec.get("volumes"), _VOLUMES)
 
     present = {container["name"]: container for container in spec.get("initContainers") or ()}

@@ -1,9 +1,14 @@
 """DaemonSets, CronJobs and Jobs are covered, and pods of any other kind are named."""
 
 import asyncio
+import copy
+from functools import reduce
+from operator import getitem
 
 import pytest
 
+from learnpolicy_operator.api.kinds import ROLE_LABEL
+from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.injection import INSTALLER
 from learnpolicy_operator.webhook.inject import admit
 from tests.support.controller import NAMESPACE
@@ -78,6 +83,66 @@ def test_a_running_job_is_never_interrupted(cluster):
     cluster.run_jobs()
     assert cluster.condition("Injected")["reason"] == "PodsNotInjected"
     assert (cluster.api.all("CronJob")[0]["metadata"]["generation"], len(cluster.api.all("Pod"))) == (1, 1)
+
+
+def one_run(cluster, name, *, injected):
+    """Takes a CronJob through a run, and returns what Ready said at each step."""
+    metadata = owned_by("Job", name) | {"creationTimestamp": cluster.api.now().isoformat()}
+    pod = {"metadata": metadata, "spec": copy.deepcopy(TEMPLATE["spec"])}
+    for path, value in patch_for(cluster, metadata | owned_by("CronJob", "support")).items() if injected else ():
+        *parents, last = (int(part) if part.isdigit() else part for part in path.split("/")[1:])
+        reduce(getitem, parents, pod)[last] = value
+    done = {"state": {"terminated": {"exitCode": 0}}}
+    inits = {"initContainerStatuses": [done | {"name": c["name"]} for c in pod["spec"].get("initContainers", ())]}
+    said = []
+    for kind, fields in (
+        ("Job", {"metadata": owned_by("CronJob", "support"), "spec": {"template": TEMPLATE}}),
+        ("Pod", pod),
+        ("Pod", {"status": inits | {"phase": "Running"}}),
+        ("Pod", {"status": inits | {"phase": "Succeeded"}}),
+        ("Job", {"status": ENDED}),
+    ):
+        cluster.apply(kind, name, **fields)
+        said.append(cluster.condition("Ready")["status"])
+    cluster.delete("Pod", name)
+    return said
+
+
+@pytest.fixture
+def nightly(cluster):
+    cluster.apply("CronJob", "support", **BODIES["CronJob"])
+    cluster.policy(targetRef={"kind": "CronJob", "name": "support"})
+    cluster.run_jobs()
+    return cluster
+
+
+def test_a_cron_job_stays_ready_through_a_run(nightly):
+    assert one_run(nightly, "first", injected=True) == ["True"] * 5
+
+
+def test_a_run_without_the_library_shows_until_one_has_it(nightly):
+    assert one_run(nightly, "first", injected=False) == ["True"] + ["False"] * 4
+    nightly.restart()
+    assert nightly.condition("Ready")["reason"] == "PodsNotInjected"
+    assert one_run(nightly, "second", injected=True) == ["False"] + ["True"] * 4
+
+
+def test_a_hook_that_failed_in_the_last_run_shows_between_runs_and_during_the_next(nightly):
+    nightly.ask_for_prune()
+    nightly.run_jobs(Result(reports=PodReports(attach_failures=["stores: no"])))
+    assert nightly.condition("Ready")["reason"] == "AttachFailed"
+    assert one_run(nightly, "next", injected=True) == ["False"] * 5
+
+
+def test_our_label_does_not_make_an_agents_job_ours(cluster):
+    cluster.cluster_policy(selector={"matchLabels": {ROLE_LABEL: "job"}})
+    labels = {"labels": {ROLE_LABEL: "job"}}
+    cluster.apply("Job", "theirs", metadata=labels, spec={"template": TEMPLATE | {"metadata": labels}})
+    changed = patch_for(cluster, owned_by("Job", "theirs") | labels)
+    assert "/spec/initContainers" in changed
+    assert "/metadata/labels" not in changed
+    (ours,) = cluster.active_jobs()
+    assert not patch_for(cluster, owned_by("Job", ours["metadata"]["name"]) | labels)
 
 
 @pytest.mark.parametrize(("failing", "still_injected"), [("agent", True), (INSTALLER, False)])
