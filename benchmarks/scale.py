@@ -21,8 +21,9 @@ from hack.cluster.control_plane import control_plane
 from hack.paths import ROOT
 from hack.shell import free_port
 from hack.waiting import answers, until
-from learnpolicy_operator.cluster.client import BY_KIND, JOBS, PODS, POLICIES, Json, Kube
+from learnpolicy_operator.cluster.client import JOBS, PODS, POLICIES, Json, Kube
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.controller.certificates import issue
 
 IDLE_SECONDS = 60
@@ -73,18 +74,41 @@ def component(cluster: Cluster, name: str) -> Iterator[tuple[subprocess.Popen, i
         yield started, ports["webhookPort"]
 
 
+def kind_of(number: int) -> str:
+    return list(WORKLOAD_KINDS)[number % len(WORKLOAD_KINDS)]
+
+
+def without_pods(kind: str, name: str) -> Json:
+    template = {"metadata": {"labels": {"app": name}}, "spec": POD}
+    selecting = {"selector": {"matchLabels": {"app": name}}, "template": template}
+    job = {"suspend": True, "template": template | {"spec": POD | {"restartPolicy": "Never"}}}
+    specs = {
+        "Deployment": selecting | {"replicas": 0},
+        "StatefulSet": selecting | {"replicas": 0},
+        "DaemonSet": selecting,
+        "CronJob": {"schedule": "@yearly", "suspend": True, "jobTemplate": {"spec": job}},
+        "Job": job,
+    }
+    return {"metadata": {"name": name}, "spec": specs[kind]}
+
+
+def has_been_seen(workload: Json) -> bool:
+    """By its own controller, which writes nothing on a suspended CronJob."""
+    status = workload["status"]
+    return "jobTemplate" in workload["spec"] or "observedGeneration" in status or "conditions" in status
+
+
 def settle(kube: Kube, namespace: str, count: int) -> float:
     """From the first policy's creation to the last one's status."""
     names = [f"agent-{n}" for n in range(count)]
-    for name in names:
-        template = {"metadata": {"labels": {"app": name}}, "spec": POD}
-        spec = {"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template}
-        kube.create(BY_KIND["Deployment"], namespace, {"metadata": {"name": name}, "spec": spec})
-    until(lambda: all(each["status"] for each in kube.each(BY_KIND["Deployment"], namespace)), "the Deployments", 600)
+    for n, name in enumerate(names):
+        kube.create(WORKLOAD_KINDS[kind_of(n)].resource, namespace, without_pods(kind_of(n), name))
+    resources = [kind.resource for kind in WORKLOAD_KINDS.values()]
+    until(lambda: all(has_been_seen(w) for each in resources for w in kube.each(each, namespace)), "the workloads", 900)
     time.sleep(10)
     started = time.perf_counter()
-    for name in names:
-        spec = {"targetRef": {"kind": "Deployment", "name": name}, "maxEntries": 1000, "flush": {}}
+    for n, name in enumerate(names):
+        spec = {"targetRef": {"kind": kind_of(n), "name": name}, "maxEntries": 1000, "flush": {}}
         kind = {"apiVersion": POLICIES.api_version, "kind": POLICIES.kind}
         kube.create(POLICIES, namespace, {**kind, "metadata": {"name": name}, "spec": spec})
     while "status" not in (kube.get(POLICIES, namespace, names[-1]) or {}):
@@ -109,8 +133,11 @@ def calls(cluster: Cluster, verbs: str) -> int:
     return sum(map(int, re.findall(pattern, cluster.request("GET", "/metrics").text, re.MULTILINE)))
 
 
-def review(name: str) -> bytes:
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{name}-abc", "uid": "1", "controller": True}
+def review(number: int) -> bytes:
+    name, kind = f"agent-{number}", kind_of(number)
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "1", "controller": True}
+    if kind == "Deployment":
+        owner |= {"kind": "ReplicaSet", "name": f"{name}-abc"}
     metadata = {"namespace": "many", "labels": {"app": name, "pod-template-hash": "abc"}, "ownerReferences": [owner]}
     request: Json = {
         "uid": "1",
@@ -141,8 +168,10 @@ def admission(cluster: Cluster, directory: Path) -> Iterator[Figure]:
         ours, idle = (http.client.HTTPSConnection("127.0.0.1", each, context=trust) for each in (port, idle_port))
         took: dict[http.client.HTTPSConnection, list[float]] = {ours: [], idle: []}
         before, began = calls(cluster, "[A-Z]+"), time.perf_counter()
+        # A Job's pod is left out: it costs one read of the Job, to learn whether a CronJob made it.
+        numbers = [n for n in range(1000) if WORKLOAD_KINDS[kind_of(n)].restarts]
         for n in range(ADMISSIONS):
-            body = review(f"agent-{n % 1000}")
+            body = review(numbers[n % len(numbers)])
             for connection, times in took.items():
                 started = time.perf_counter()
                 connection.request("POST", "/inject", body, {"Content-Type": "application/json"})
