@@ -29,6 +29,7 @@ def test_a_cluster_policy_covers_every_kind_and_names_a_bare_pod(cluster, namesp
     daemon, nightly, once = (idle(ns.workload(name, claim=name, node=node)) for name in volumes)
     bare = idle(ns.workload("bare", claim=None))["spec"]["template"]
     pod_spec(once)["containers"][0]["command"] = ["false"]
+    nightly["spec"]["template"]["metadata"]["labels"] |= {"learnpolicy.dev/role": "job"}
     ns.apply(as_kind("DaemonSet", daemon), as_kind("CronJob", nightly), as_kind("Job", once, suspend=True))
     ns.apply({"apiVersion": "v1", "kind": "Pod", "metadata": bare["metadata"] | {"name": "bare"}, "spec": bare["spec"]})
     until(lambda: ns.pods("daemon"), "the DaemonSet's first pod")

@@ -113,7 +113,7 @@ def _labels_are_current(context: Context, key: Key) -> bool:
 
 
 def _neighbours_are_current(context: Context, key: Key) -> bool:
-    """A held workload may have come to share a directory. Only a list of every kind tells, so it takes a hold to ask."""
+    """A held workload may have come to share a directory. Telling takes five lists, so it is done only near a hold."""
     world = context.world
     if not ((families := world.claim_families(key)) and world.may_hold_in(key.namespace)):
         return True
@@ -128,7 +128,7 @@ def _neighbours_are_current(context: Context, key: Key) -> bool:
 
 
 def _policies_that_matter(context: Context, key: Key | None) -> tuple[list[Json], list[StoredPolicy]]:
-    """As they are, and as they are known. Any hold in the namespace may be on a workload that has used the directory."""
+    """Live, and as known. Every hold in the namespace counts, since its workload may have used the directory."""
     world, kube, namespace = context.world, context.kube, key.namespace if key else None
     live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.cluster_policies)
     around = world.policies.group(namespace) if namespace else list(world.policies)

@@ -48,7 +48,7 @@ def ask(context: Context, *, urgent: bool = False) -> bool:
 
 
 def next_in_turn(context: Context) -> Key | None:
-    """The urgent first, then the namespace with the fewest Jobs, stuck ones included, then whichever has waited longest."""
+    """The urgent first, then the namespace with the fewest Jobs, stuck or not, then whichever has waited longest."""
     if not context.waiting or (taken := _taken(context)).total() >= context.installation.jobs.max_concurrent:
         return None
     firsts = {(urgent, key.namespace): key for key, urgent in reversed(context.waiting.items())}

@@ -36,8 +36,8 @@ def _is_missed(context: Context, policy: StoredPolicy, pod: Pod) -> bool:
     world = context.world
     if pod.finished or pod.terminating or context.installation.excludes(pod.namespace):
         return False
-    if READER_LABEL in pod.labels and not pod.workload:
-        return False
+    if READER_LABEL in pod.labels and pod.watched and not pod.owner:
+        return False  # `readers` deletes such a pod at the Jobs' deadline, so no agent can stay behind the label.
     if pod.workload:
         is_our_job = pod.job_uid and world.runs.get(pod.namespace, pod.workload.name)
         if is_our_job or context.seconds_since(pod.created) < _SETTLED_SECONDS:

@@ -8,6 +8,7 @@ from operator import getitem
 import pytest
 
 from learnpolicy_operator.api.kinds import ROLE_LABEL
+from learnpolicy_operator.api.reading import READER_LABEL
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.injection import INSTALLER
 from learnpolicy_operator.webhook.inject import admit
@@ -167,6 +168,8 @@ def test_a_daemon_set_is_restarted(cluster):
     ("metadata", "owner"),
     [
         ({"labels": LABELS}, "no controller"),
+        ({"labels": LABELS | {ROLE_LABEL: "job"}}, "no controller"),
+        ({"labels": LABELS | {READER_LABEL: "true"}}, "no controller"),
         (owned_by("ReplicaSet", "rollout-1", "apps"), "ReplicaSet"),
         (owned_by("StatefulSet", "support", "apps.kruise.io"), "StatefulSet"),
     ],
