@@ -635,6 +635,10 @@ spec:
               observedGeneration:
                 description: The metadata.generation that this status describes.
                 type: integer
+              rank:
+                description: Its place among the cluster policies that were created in the same second. The lowest counts
+                  as the oldest.
+                type: integer
               uncoveredPods:
                 description: The first 50 pods that match and belong to no workload that is covered, each with the kind of
                   its controller.

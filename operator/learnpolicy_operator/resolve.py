@@ -54,16 +54,17 @@ class Policy:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
 
     @property
-    def is_in_force(self) -> bool:
-        return False
+    def rank(self) -> float:
+        """Among policies created in the same second, the lowest comes first."""
+        return math.inf
 
     @property
-    def seniority(self) -> tuple[str, bool, str]:
+    def seniority(self) -> tuple[str, float, str]:
         """Orders policies oldest first.
 
         Creation times are in whole seconds, so on a tie the policy already in force comes first.
         """
-        return self.created, not self.is_in_force, self.name
+        return self.created, self.rank, self.name
 
     @property
     def enforces(self) -> bool:

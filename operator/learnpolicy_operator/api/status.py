@@ -167,6 +167,8 @@ class ClusterLearnPolicyStatus(Status):
     last_prune: PruneSummary | None = None
     last_sweep_time: datetime | None = None
     """When the bucket was last purged of workloads and namespaces that are gone."""
+    rank: int | None = None
+    """Its place among the cluster policies that were created in the same second. The lowest counts as the oldest."""
 
 
 class RequestStatus(Status):

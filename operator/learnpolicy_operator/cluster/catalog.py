@@ -88,6 +88,11 @@ class StoredPolicy(Policy):
     def is_in_force(self) -> bool:
         return "revision" in self.status
 
+    @property
+    def rank(self) -> float:
+        """Only one of a workload's LearnPolicies is in force. All cluster policies are, so they are numbered."""
+        return 0 if self.is_in_force else float(self.status.get("rank", super().rank))
+
 
 @dataclass(frozen=True)
 class Lane:

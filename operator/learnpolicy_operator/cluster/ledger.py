@@ -46,7 +46,7 @@ class ControllerLedger(Model):
     cluster_holds: dict[str, ClusterHold] = {}
     """Likewise, by ClusterLearnPolicy."""
     behind: dict[str, datetime] = {}
-    """By workload, since when a prune has been due and has not succeeded."""
+    """By workload or cluster policy, since when a prune or sweep has been due and has not succeeded."""
     ties: Ties = Ties()
     past: Past = Past()
 

@@ -40,6 +40,8 @@ class Purpose(Model):
     releases: list[str] = []
     requests: list[str] = []
     """The prune requests that it answers."""
+    spared: str | None = None
+    """For a sweep, a digest of the workloads that it leaves alone."""
     erasure: str | None = None
     """The uid of the erasure that it works for. Owner references are not sealed, so they cannot be trusted to tell."""
     job: str | None = None

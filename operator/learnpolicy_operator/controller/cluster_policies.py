@@ -1,6 +1,6 @@
 """Sums a ClusterLearnPolicy's workloads, and purges the bucket for those that are gone."""
 
-import math
+from datetime import datetime
 
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, Failure
 from learnpolicy_operator.api.task import Destination, Origin
@@ -9,14 +9,12 @@ from learnpolicy_operator.cluster.catalog import StoredPolicy
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.workload import Key, digest
-from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import launch, places, prunes, runs, status, uncovered
+from learnpolicy_operator.controller import launch, overdue, places, prunes, runs, sparing, status, uncovered
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation, Verdict
-from learnpolicy_operator.resolve import Effective, longest_keeper, resolve_alone
+from learnpolicy_operator.resolve import Effective, resolve_alone
 
 _MESSAGE_LENGTH = 256
-_SPARED_BYTES = 64 << 10
 # What a database or a proxy fails with, when it has the labels of the agent beside it.
 _PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeeded", "RestartWouldLoseData")
 
@@ -24,6 +22,7 @@ _PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeede
 def reconcile(context: Context, key: Key) -> None:
     policy = context.world.cluster_policies.get(None, key.name)
     if policy is None:
+        overdue.forget(context, key)
         context.censuses.pop(key.name, None)
         context.work.pop(key, None)
         return
@@ -33,7 +32,12 @@ def reconcile(context: Context, key: Key) -> None:
     held = [str(observation.key) for observation in covered if observation.lane.effective.holds]
     missed = uncovered.pods(context, policy)
     history = _sweeps(context, policy)
-    sweep = _sweep(context, policy, history)
+    last_sweep = next((run.finished for run in reversed(history) if run.succeeded), None)
+    sweep, owed_since = _sweep(context, policy, history)
+    if sweep:
+        sweep = overdue.unless_late(context, key, "sweep of the bucket", owed_since, last_sweep, sweep)
+    else:
+        overdue.forget(context, key)
     document = ClusterLearnPolicyStatus(
         legal_hold=context.world.is_holding(policy.key),
         limits=resolve_alone(policy).limits,
@@ -47,10 +51,24 @@ def reconcile(context: Context, key: Key) -> None:
         ],
         uncovered_pods=missed[:MAX_LISTED] or None,
         last_prune=summarize([run for observation in covered for run in observation.runs]),
-        last_sweep_time=next((run.finished for run in reversed(history) if run.succeeded), None),
+        last_sweep_time=last_sweep,
+        rank=_rank(context, policy),
     )
     verdicts = {"Ready": _ready(policy, covered, document, missed, sweep)} | ({"Swept": sweep} if sweep else {})
     status.write(context, context.world.cluster_policies, policy, document, verdicts)
+
+
+def _rank(context: Context, policy: StoredPolicy) -> int | None:
+    """Ranks are given in the order that already holds, so that giving one changes nothing."""
+    if "rank" in policy.status:
+        return int(policy.rank)
+    seniors = [
+        p for p in context.world.cluster_policies if p.created == policy.created and p.seniority < policy.seniority
+    ]
+    if any("rank" not in senior.status for senior in seniors):
+        context.again_in(1)
+        return None
+    return max((int(senior.rank) for senior in seniors), default=-1) + 1
 
 
 def _is_under(observation: Observation, policy: StoredPolicy) -> bool:
@@ -112,8 +130,10 @@ def _sweeps(context: Context, policy: StoredPolicy) -> list[LaunchedJob]:
     return sorted(own(), key=lambda run: run.purpose.sequence)
 
 
-def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -> Verdict | None:
-    """The Swept condition, after starting or stopping the Job. None where the policy has no bucket to purge."""
+def _sweep(
+    context: Context, policy: StoredPolicy, history: list[LaunchedJob]
+) -> tuple[Verdict | None, datetime | None]:
+    """Starts or stops the Job. Returns Swept, if there is a bucket to purge, and since when a sweep is owed."""
     ledger, last = context.world.ledger, history[-1] if history else None
     runs.tidy(context, history, context.installation.jobs.history)
     effective = resolve_alone(policy)
@@ -123,26 +143,34 @@ def _sweep(context: Context, policy: StoredPolicy, history: list[LaunchedJob]) -
     purges = policy.enforces and not policy.invalid and has_bucket and effective.settings.archive.purge_after_days
     # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
     paused = bool(ledger.cluster_holds) or effective.settings.prune.suspend
-    spared = _to_spare(context.world, policy) if purges else []
-    revision = digest(effective.revision, spared)
     outdated = not purges or paused or isinstance(schedule, Verdict)
-    runs.remove(context, [run for run in history if run.active and (outdated or run.purpose.revision != revision)])
+    runs.remove(context, [run for run in history if run.active and (outdated or _is_stale(context, policy, run))])
     if not purges or isinstance(schedule, Verdict):
-        return None
+        return None, None
     if paused:
         cause = f"{min(ledger.cluster_holds)} has a legal hold" if ledger.cluster_holds else "prune.suspend is true"
-        return Verdict("Unknown", "Suspended", f"Archives of workloads that are gone are not purged while {cause}")
+        message = f"Archives of workloads that are gone are not purged while {cause}"
+        return Verdict("Unknown", "Suspended", message), None
 
     requests = [policy.request_token] if policy.request_token else []
     sequence = last.purpose.sequence + 1 if last else 0
-    wanted = Purpose(action="sweep", sequence=sequence, revision=revision, requests=requests, at=context.now)
-    pending = None
+    wanted = Purpose(action="sweep", sequence=sequence, revision=effective.revision, requests=requests, at=context.now)
+    pending, owed_since = None, last.started if last and not last.succeeded else None
     if last and last.output is None:
         pending = runs.progress(context, last)
     elif (due := prunes.due_time(wanted, last, schedule, policy.key, context.now)) and due > context.now:
         context.again_at(due)
     else:
-        pending = _start_sweep(context, policy, effective, wanted, spared)
+        pending, owed_since = _start_sweep(context, policy, effective, wanted), owed_since or due
+    return _swept(context, history, pending), owed_since
+
+
+def _is_stale(context: Context, policy: StoredPolicy, run: LaunchedJob) -> bool:
+    orders = resolve_alone(policy).revision, digest(sparing.to_spare(context, policy))
+    return (run.purpose.revision, run.purpose.spared) != orders
+
+
+def _swept(context: Context, history: list[LaunchedJob], pending: Verdict | None) -> Verdict:
     result = next((run.result for run in reversed(history) if run.result), None)
     if pending and (pending.status == "False" or not result):
         return pending._replace(message=f"In namespace {context.installation.namespace}: {pending.message}")
@@ -164,53 +192,14 @@ def _remember_bucket(context: Context, policy: StoredPolicy, effective: Effectiv
             context.save_ledger()
 
 
-def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
-    """The bucket may still name this policy, and lack a marker, if the workload's own Job has yet to run."""
-    ties = world.ties(key)
-    keeper = longest_keeper(filter(None, map(world.policy, ties))) if policy.key in ties else None
-    kept_longer = keeper is not None and keeper.keeps_days > policy.keeps_days
-    lane = world.covering(key).enforced
-    if lane and policy.key in ties:
-        kept_longer |= (lane.effective.settings.archive.purge_after_days or math.inf) > policy.keeps_days
-    return kept_longer or any(map(world.is_holding, ties)) or bool(lane and lane.effective.purge_conflict)
-
-
-def _to_spare(world: World, policy: StoredPolicy) -> list[str]:
-    """Also among the workloads that are gone, which are known by the buckets that they used."""
-    kinds = {kind.lower(): kind for kind in WORKLOAD_KINDS}
-    used = (
-        (namespace, *slug.partition("."))
-        for namespace, past in world.ledger.past.root.items()
-        for slug in past.workloads
-    )
-    gone = [Key(namespace, kinds[kind], name) for namespace, kind, _, name in used if namespace and kind in kinds]
-    held = [Key(*name.split("/")) for name in world.ledger.holds]
-    # A hold that the ledger had no room for counts while its policy exists.
-    held += [each.target for each in world.policies if each.target and each.spec.legal_hold]
-    return _spared([key for key in {*world.targets(), *gone} if _is_spared(world, key, policy)] + held)
-
-
-def _spared(keys: list[Key]) -> list[str]:
-    """A Job's orders are one variable, of at most 128 KiB. Where they would not fit, the longest lists become a `*`."""
-    names: dict[str, set[str]] = {}
-    for key in keys:
-        names.setdefault(key.namespace, set()).add(f"{key.namespace}/{key.slug}")
-    spared: list[str] = []
-    room = _SPARED_BYTES
-    for size, namespace in sorted((sum(len(name) + 3 for name in own), ns) for ns, own in names.items()):
-        room -= size
-        spared += names[namespace] if room >= 0 else [f"{namespace}/*"]
-    return sorted(spared)
-
-
-def _start_sweep(
-    context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose, spared: list[str]
-) -> Verdict:
+def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose) -> Verdict:
     if not places.ask(context):
         return places.QUEUED
     if not launch.policies_are_current(context, None):
         return launch.OUTDATED
     world, installation = context.world, context.installation
+    spared = sparing.to_spare(context, policy, afresh=True)
+    purpose = purpose.model_copy(update={"spared": digest(spared)})
     origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
     task = effective.task("sweep", origin).model_copy(update={"releases": [], "spared": spared})
     task.earlier = world.ledger.past.destinations(_key(policy), besides=task.destination)

@@ -49,6 +49,8 @@ class Context:
         """The unfinished ClusterLearnErasures, by name."""
         self.last_labels: dict[str, dict[str, str]] = {}
         """Of the namespaces that have just been deleted."""
+        self.spared: dict[str, dict[str, list[str]]] = {}
+        """By namespace and cluster policy, what a sweep leaves alone. A change in a namespace drops its entry."""
         self.ledger_store = LedgerStore(kube, self.installation.namespace)
         self._unsaved: set[str] = set()
 
@@ -63,6 +65,7 @@ class Context:
 
     def ledger_changed(self, namespace: str) -> None:
         """Has that namespace's part saved next, and again until it succeeds. The empty name stands for the root."""
+        self.spared.pop(namespace, None)
         if namespace not in self._unsaved:
             self._unsaved.add(namespace)
             self.agenda.add(Key(namespace, LEDGER_PART, ""), datetime.min.replace(tzinfo=UTC))

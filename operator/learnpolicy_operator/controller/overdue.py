@@ -1,4 +1,4 @@
-"""Tells when a workload's prune has not succeeded in time, whatever the cause.
+"""Tells when a workload's prune, or a cluster policy's sweep, has not succeeded in time, whatever the cause.
 
 Tenants can delete Jobs, so the time is not read from those alone. It goes into the ledger once a run is late.
 """
@@ -21,17 +21,31 @@ def forget(context: Context, key: Key) -> None:
 
 
 def judge(context: Context, subject: Subject, owed_since: datetime | None, pruned: Verdict) -> Verdict:
-    """The Pruned condition, or Overdue in its place. `owed_since` is what the Jobs that exist tell."""
-    key, remembered = subject.key, context.world.ledger.behind
+    """The Pruned condition, or Overdue in its place."""
     if subject.effective.audit:
         return pruned
+    successes = {run.purpose.volume: run.finished for run in context.world.history(subject, "prune") if run.pruned}
+    times = [successes.get(volume.name) for volume in subject.storage.volumes]
+    last_success = min(filter(None, times), default=None) if all(times) else None
+    return unless_late(context, subject.key, "prune", owed_since, last_success, pruned)
+
+
+def unless_late(
+    context: Context,
+    key: Key,
+    action: str,
+    owed_since: datetime | None,
+    last_success: datetime | None,
+    verdict: Verdict,
+) -> Verdict:
+    """The verdict, or Overdue in its place. `owed_since` is what the Jobs that exist tell."""
+    remembered = context.world.ledger.behind
     if owed_since is None:
         forget(context, key)
-        return pruned
+        return verdict
     since = min(filter(None, (owed_since, context.behind.get(key), remembered.get(str(key)))))
     # Runs that follow each other with no gap are always owed, and are not late while they succeed.
-    successes = {run.purpose.volume: run.finished for run in context.world.history(subject, "prune") if run.pruned}
-    context.behind[key] = since = max(since, min(successes.get(v.name) or since for v in subject.storage.volumes))
+    context.behind[key] = since = max(since, last_success or since)
     if context.now < since + _REMEMBERED_AFTER:
         context.again_at(since + _REMEMBERED_AFTER)
     elif remembered.get(str(key)) != since:
@@ -40,6 +54,6 @@ def judge(context: Context, subject: Subject, owed_since: datetime | None, prune
     limit = since + timedelta(seconds=max(ALLOWED_SECONDS, context.installation.jobs.deadline_seconds))
     if context.now < limit:
         context.again_at(limit)
-        return pruned
-    cause = pruned.message if pruned.status != "True" else "Its Job has not ended; see `kubectl describe` on it"
-    return Verdict("False", "Overdue", f"A prune has been due since {since:%Y-%m-%dT%H:%M:%SZ}. {cause}")
+        return verdict
+    cause = verdict.message if verdict.status != "True" else "Its Job has not ended; see `kubectl describe` on it"
+    return Verdict("False", "Overdue", f"A {action} has been due since {since:%Y-%m-%dT%H:%M:%SZ}. {cause}")

@@ -5,7 +5,7 @@ from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.storage import Claim
-from learnpolicy_operator.cluster.workload import Key, claim_family
+from learnpolicy_operator.cluster.workload import Key, Workload, claim_family
 from learnpolicy_operator.controller.context import DEPARTURES, FORGERIES, Context
 
 
@@ -15,7 +15,7 @@ class Triggers:
         self._world = world = context.world
         world.policies.on_change = world.cluster_policies.on_change = self._policy
         for mirror in world.kinds.values():
-            mirror.on_change = lambda workload: self._around(workload.part_of or workload.key)
+            mirror.on_change = self._changed
         world.erasures.on_change = world.restores.on_change = world.cluster_erasures.on_change = self._request
         world.namespaces.on_change = self._namespace
         world.claims.on_change = self._claim
@@ -48,6 +48,10 @@ class Triggers:
         for key in self._world.targets(namespace):
             self._workload(key)
 
+    def _changed(self, workload: Workload) -> None:
+        self._context.spared.pop(workload.key.namespace, None)
+        self._around(workload.part_of or workload.key)
+
     def _around(self, key: Key) -> None:
         self._workload(key)
         for neighbour in self._world.neighbours(key):
@@ -60,11 +64,13 @@ class Triggers:
     def _policy(self, policy: StoredPolicy) -> None:
         self.remember_hold(policy)
         if policy.target:
+            self._context.spared.pop(policy.target.namespace, None)
             self._around(policy.target)
             if policy.key in self._world.ledger.ties.in_namespace(policy.target.namespace):
                 self._workloads(policy.target.namespace)
                 self._cluster_erasures()
             return
+        self._context.spared.clear()
         self._workloads()
         self._cluster_erasures()
         self._cluster_policies()  # Last, as each sums up its workloads.
@@ -73,6 +79,7 @@ class Triggers:
         self._add(Key(request.namespace or "", request.kind, request.name))
 
     def _namespace(self, namespace: Namespace) -> None:
+        self._context.spared.pop(namespace.name, None)
         self._workloads(namespace.name)
         if self._world.namespaces.get(None, namespace.name) is None:
             self._context.last_labels[namespace.name] = namespace.labels
@@ -80,6 +87,7 @@ class Triggers:
         self._cluster_erasures()
 
     def _claim(self, claim: Claim) -> None:
+        self._context.spared.pop(claim.namespace, None)
         for workload in self._world.users_of(claim.namespace, claim_family(claim.name)):
             self._workload(workload.key)
 

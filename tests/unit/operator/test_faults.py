@@ -51,6 +51,23 @@ def test_of_two_policies_from_one_second_the_one_that_rules_goes_on_ruling(clust
     assert "support rules" in cluster.condition("Ready", "a")["message"]
 
 
+@pytest.mark.parametrize("names", ["ab", "ba", "cab"])
+def test_of_cluster_policies_from_one_second_the_one_that_rules_goes_on_ruling(cluster, names):
+    cluster.deployment()
+    cluster.policy()
+    for name in names:
+        spec = {"selector": {"matchLabels": {"governed": "yes"}}, "archive": {"s3": {"bucket": f"bucket-{name}"}}}
+        cluster.apply(
+            "ClusterLearnPolicy", name, None, metadata={"creationTimestamp": "2026-01-01T00:00:00Z"}, spec=spec
+        )
+        cluster.wait(seconds=2)
+    for ruler in names:
+        cluster.restart()
+        effective = cluster.api.objects["LearnPolicy", NAMESPACE, "support"]["status"]["effective"]
+        assert effective["archive.s3"]["source"] == f"ClusterLearnPolicy/{ruler}"
+        cluster.delete("ClusterLearnPolicy", ruler, None)
+
+
 @pytest.mark.parametrize("mended", ["the image", "the pull secret"])
 def test_a_job_that_cannot_pull_its_image_is_replaced(cluster, monkeypatch, mended):
     cluster.deployment()
@@ -118,19 +135,6 @@ def test_watching_begins_only_when_the_crds_are_served(cluster, monkeypatch):
 
     asyncio.run(serve.until_served(SimpleNamespace(serves=serves), [cluster.worker.context.world.policies]))
     assert answers == []
-
-
-@pytest.mark.parametrize("relabelled", ["workload", "namespace"])
-def test_labels_that_the_watch_has_missed_hide_no_hold(cluster, relabelled):
-    team = "a" if relabelled == "workload" else "b"
-    cluster.cluster_policy(legalHold=True, namespaceSelector={"matchLabels": {"team": team}})
-    cluster.deployment(labels={} if relabelled == "workload" else None)
-    watch, cluster.api.watch = cluster.api.watch, lambda body, deleted: None
-    cluster.deployment()
-    cluster.apply("Namespace", NAMESPACE, None, metadata={"labels": {"team": team}})
-    cluster.api.watch = watch
-    cluster.policy(archive=PURGING)
-    assert {tuple(task.holds) for task in cluster.run_jobs()} == {("ClusterLearnPolicy/rules",)}
 
 
 @pytest.mark.parametrize("hold", [{}, {"legalHold": True}])

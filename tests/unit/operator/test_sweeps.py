@@ -1,7 +1,9 @@
-"""A sweep leaves alone a workload that has moved to a longer purge time, though the bucket still names the old one."""
+"""A sweep leaves alone a workload that has moved to a longer purge time, and says when it is late."""
 
 import pytest
 
+from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.cluster.world import World
 from tests.support.controller import orders_of
 
 S3 = {"bucket": "archive"}
@@ -42,3 +44,48 @@ def test_one_that_moves_while_the_sweep_runs(covered):
     covered.deployment(labels={"keep": "long"})
     covered.wait(seconds=2)
     assert [] not in spared(covered)
+
+
+def test_what_to_spare_is_not_worked_out_again_while_nothing_changes(covered, monkeypatch):
+    covered.deployment("left", claim=None)
+    covered.deployment("left", {}, claim=None)
+    covered.wait(hours=2)
+    assert spared(covered) == [[]]
+    looked_at, ties = [], World.ties
+    monkeypatch.setattr(World, "ties", lambda world, key: looked_at.append(key.name) or ties(world, key))
+    covered.wait(seconds=31)
+    covered.run_jobs()
+    covered.deployment("unrelated", {}, claim=None)
+    covered.wait(seconds=31)
+    assert "unrelated" in looked_at
+    assert "left" not in looked_at
+
+
+FAILED = Result(
+    outcome="Failed", problems=[Problem(step="purge", reason="BucketUnreachable", message="no", retry=True)]
+)
+CAUSES = {
+    "it never ends": lambda cluster, job: None,
+    "it is deleted": lambda cluster, job: cluster.delete("Job", job["metadata"]["name"], "operator"),
+    "it fails": lambda cluster, job: cluster.finish(job, FAILED),
+}
+
+
+@pytest.mark.parametrize("hinder", CAUSES.values(), ids=CAUSES)
+def test_a_sweep_that_does_not_succeed_is_overdue_also_across_restarts(cluster, hinder):
+    def reasons():
+        conditions = cluster.api.objects["ClusterLearnPolicy", None, "rules"]["status"]["conditions"]
+        return [condition["reason"] for condition in conditions]
+
+    cluster.cluster_policy(archive=LONGER)
+    cluster.run_jobs()
+    for _ in range(8):
+        cluster.wait(minutes=20)
+        for job in cluster.active_jobs():
+            hinder(cluster, job)
+        cluster.restart()
+    assert reasons() == ["Overdue", "Overdue"]
+    cluster.wait(minutes=20)
+    cluster.run_jobs()
+    assert reasons() == ["NoWorkloads", "Swept"]
+    assert not cluster.worker.context.world.ledger.behind
