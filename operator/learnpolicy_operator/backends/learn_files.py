@@ -34,6 +34,9 @@ class LearnFiles(Backend[DataDirectory]):
     def shared_keys(self, at: DataDirectory) -> Iterable[str]:
         return {*at.shared_keys, *map(user_key, _shared_ids(at))}
 
+    def kinds(self) -> Iterable[str]:
+        return STORE_NAMES
+
     def recognises(self, address: Address) -> bool:
         return name_and_user(address)[0] in STORE_NAMES and address.user_key != SHARED
 

@@ -44,6 +44,9 @@ class MemoryFiles(Backend[DataDirectory]):
     def shared_keys(self, at: DataDirectory) -> Iterable[str]:
         return map(user_key, _shared_ids(at))
 
+    def kinds(self) -> Iterable[str]:
+        return files.NAMES
+
     def recognises(self, address: Address) -> bool:
         return address.scope == files.SCOPE and name_and_user(address)[0] in files.NAMES
 

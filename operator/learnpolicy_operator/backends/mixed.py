@@ -365,6 +365,9 @@ class MixedBackend(Backend[DataDirectory]):
         collection = self.collection(at, name)
         return MixedStore(collection, self.scope) if collection else None
 
+    def kinds(self) -> Iterable[str]:
+        return [self.scope]
+
     def recognises(self, address: Address) -> bool:
         return address.scope == address.kind == self.scope
 

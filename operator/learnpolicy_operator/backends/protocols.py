@@ -96,6 +96,10 @@ class Backend(Protocol[At]):
         """Whether `stores` answers for the file at this path in a data directory. One that nobody claims is named."""
         return False
 
+    def kinds(self) -> Iterable[str]:
+        """The `Address.kind` of each store that a restore can reach, which are the choices of `--store`."""
+        return ()
+
     def recognises(self, address: Address) -> bool:
         """Whether an object with this address came from a store of this backend."""
         return False

@@ -40,6 +40,7 @@ _KINDS: tuple[Backend[Any], ...] = (
     files.NotReached(),
 )
 BACKENDS = (*_KINDS, inventory.Inventory(_KINDS))
+STORE_KINDS = tuple(dict.fromkeys(kind for backend in BACKENDS for kind in backend.kinds()))
 
 open_databases = opening.opened
 not_reached = opening.not_reached

@@ -70,6 +70,9 @@ class SqliteMemory(Backend[DataDirectory]):
         _remove_emptied(at)
         return ()
 
+    def kinds(self) -> Iterable[str]:
+        return "long_term", "short_term"
+
     def recognises(self, address: Address) -> bool:
         return address.scope == sqlite.SCOPE and bool(sqlite.STEM.fullmatch(address.name))
 

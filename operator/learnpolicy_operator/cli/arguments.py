@@ -4,12 +4,8 @@ from datetime import UTC, datetime
 
 from pydantic import TypeAdapter, ValidationError
 
-from learnpolicy.layout import STORE_NAMES
 from learnpolicy_operator.api.request import UserId
 from learnpolicy_operator.cli.errors import UsageError
-
-_MEMORY = ("long_term", "short_term", "entities", "summaries", "episodic", "entity", "user")
-STORES = (*STORE_NAMES, *_MEMORY, "sessions", "conversations", "runs", "tool_outputs", "bots")
 
 
 def user_id(text: str) -> str:
@@ -20,8 +16,12 @@ def user_id(text: str) -> str:
 
 
 def store(name: str | None) -> str | None:
-    if name is not None and name not in STORES:
-        raise UsageError(f"--store: there is no store {name!r}; choose one of {', '.join(STORES)}")
+    if name is None:
+        return None
+    from learnpolicy_operator.backends.registry import STORE_KINDS  # Slow, and few commands need it.
+
+    if name not in STORE_KINDS:
+        raise UsageError(f"--store: there is no store {name!r}; choose one of {', '.join(STORE_KINDS)}")
     return name
 
 

@@ -60,6 +60,9 @@ class SqlConversations(Backend[SqlDatabase]):
             store = Conversations(at, tables)
             yield from [store] if user is None else store.search(user)
 
+    def kinds(self) -> Iterable[str]:
+        return [KIND]
+
     def recognises(self, address: Address) -> bool:
         return (address.scope, address.kind) == (SCOPE, KIND)
 

@@ -38,6 +38,9 @@ class MongoMemory(Backend[MongoDatabase]):
         for name in sorted(names & _OTHERS.keys()):
             yield OutOfReach(f"{at.subject} has the collection {name}, {_OTHERS[name]}; use MongoDB's own tools on it")
 
+    def kinds(self) -> Iterable[str]:
+        return map(_kind, COLLECTIONS)
+
     def recognises(self, address: Address) -> bool:
         return address.scope == SCOPE and address.name in COLLECTIONS
 
@@ -49,8 +52,12 @@ class MongoMemory(Backend[MongoDatabase]):
         return [SHARED]
 
 
+def _kind(collection: str) -> str:
+    return collection.removesuffix("_memory")
+
+
 def _store(at: MongoDatabase, name: str) -> "MongoStore":
     from learnpolicy_operator.backends.databases.mongo_memory import MongoStore
 
-    kind = name.removesuffix("_memory")
+    kind = _kind(name)
     return MongoStore(at, Address(location=at.name, scope=SCOPE, name=name, kind=kind, label=at.subject, mixed=True))
