@@ -67,7 +67,7 @@ def _plan(kube: Kube, namespace: str, name: str | None) -> Plan:
         target = targets.named(kube, namespace, name)
         return sources.of(target.view, target.key)
     plan = sources.everything(View.load(kube, None))
-    if not (plan.workloads or plan.buckets):
+    if plan.is_empty:
         raise CommandError("no policy covers any workload, so there is nothing to read; see `learnpolicy status -A`")
     return plan
 

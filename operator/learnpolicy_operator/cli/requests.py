@@ -1,5 +1,6 @@
 """erase and restore through a cluster: they create a request, and follow the controller's work on it."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from learnpolicy_operator.api.status import ClusterErasureStatus, WorkloadCounts
@@ -64,7 +65,7 @@ def _request(target: Target, resource: Resource, spec: Json, *, as_json: bool) -
             show(f"Waiting for the Job of {resource.kind} {made['metadata']['name']}: {waited:.0f} s")
             return "completionTime" in status or any(c["status"] == "False" for c in status.get("conditions", ()))
 
-        request = follow(target.kube, resource, made, has_stopped)
+        request = _follow(target.kube, resource, made, has_stopped)
     return _conclude(resource, request, [], as_json=as_json)
 
 
@@ -89,7 +90,7 @@ def erase_everywhere(where: Where, user_id: str, *, yes: bool, as_json: bool) ->
                 only_held = bool(counts.held and not counts.waiting)
                 return bool(status.completion_time) or only_held or waited - moved_at >= STALLED_SECONDS
 
-            request = follow(kube, CLUSTER_ERASURES, made, has_stopped)
+            request = _follow(kube, CLUSTER_ERASURES, made, has_stopped)
     status = ClusterErasureStatus.model_validate(request["status"])
     left = [
         f"{each.state}: {'/'.join(filter(None, (each.namespace, each.workload)))}: {each.message} ({each.reason})"
@@ -108,7 +109,7 @@ def _show_reach(kube: Kube) -> None:
             raise
         output.warn(f"it reaches every covered workload, which cannot be listed here: {error}")
         return
-    if not (plan.workloads or plan.buckets):
+    if plan.is_empty:
         raise CommandError("no policy covers any workload, so nothing was changed; see `learnpolicy status -A`")
     rows = [("WORKLOAD", "PLACES", "HELD BY")]
     for source in (*plan.workloads, *plan.buckets):
@@ -116,6 +117,22 @@ def _show_reach(kube: Kube) -> None:
         rows.append((name, ", ".join(source.places) or "none that a Job reaches", ", ".join(source.holds)))
     for line in output.table(rows):
         output.note(line)
+    for each in plan.out_of_reach:
+        output.warn(f"out of reach: {each.name}: {each.what}")
+
+
+def _follow(kube: Kube, resource: Resource, made: Json, has_stopped: Callable[[Json, float], bool]) -> Json:
+    try:
+        return follow(kube, resource, made, has_stopped)
+    except (KeyboardInterrupt, ApiError):
+        _say_that_it_stays(resource, made)
+        raise
+
+
+def _say_that_it_stays(resource: Resource, request: Json) -> None:
+    scope = f" -n {namespace}" if (namespace := request["metadata"].get("namespace")) else ""
+    cancel = f"`kubectl delete {resource.kind.lower()} {request['metadata']['name']}{scope}` cancels it"
+    output.warn(f"the request stays in the cluster, and goes on when it can; {cancel}")
 
 
 def _conclude(resource: Resource, request: Json, left: list[str], *, as_json: bool) -> int:
@@ -127,7 +144,5 @@ def _conclude(resource: Resource, request: Json, left: list[str], *, as_json: bo
     if ready["reason"] == "NothingFound" and "userId" in request["spec"]:
         output.note(output.HOW_USERS_ARE_NAMED)
     if "completionTime" not in status:
-        scope = f" -n {namespace}" if (namespace := request["metadata"].get("namespace")) else ""
-        cancel = f"`kubectl delete {resource.kind.lower()} {name}{scope}` cancels it"
-        output.warn(f"it stays in the cluster, and goes on when it can; {cancel}")
+        _say_that_it_stays(resource, request)
     return DONE if status["phase"] == "Completed" else FAILED

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster import manifests
+from learnpolicy_operator.cluster.briefing import Briefing
 from learnpolicy_operator.cluster.catalog import Namespace, StoredPolicy
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.kinds import parse_workload
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.run import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.volume_users import holder_of
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import ACTIVE, Subject
 from learnpolicy_operator.controller import checks, evidence, places, runs
@@ -58,18 +60,14 @@ def launch(
     purpose = purpose.model_copy(update={"claim": claim.name if claim else None, "node": node, "at": context.now})
     deadline = context.installation.jobs.deadline_seconds
     job = manifests.job(purpose, owners, pod | manifests.placement(subject, pods, node), deadline)
+    if task.action == "prune":
+        job["metadata"]["annotations"] |= Briefing.on(context.world, subject, volume).annotations
     return runs.start(context, subject.key.namespace, job)
 
 
 def _places_a_hold(context: Context, subject: Subject, purpose: Purpose) -> bool:
     last = [run for run in context.world.last_prunes(subject) if run.purpose.volume == purpose.volume]
     return bool(set(purpose.holds).difference(*(run.purpose.holds for run in last)))
-
-
-def holder_of(claim: str, pods: Sequence[Pod]) -> Pod | None:
-    """The pod on whose node the claim is attached. In a rollout that is the one that runs, not the one that waits."""
-    using = [pod for pod in pods if claim in pod.claims and pod.node]
-    return min(using, key=lambda pod: (pod.phase != "Running", pod.terminating, pod.created), default=None)
 
 
 def is_misplaced(context: Context, run: LaunchedJob, pods: Sequence[Pod]) -> bool:

@@ -1,7 +1,9 @@
 """Deletes the reader pods that a command line has left behind, as when it was killed."""
 
+from contextlib import suppress
+
 from learnpolicy_operator.api.reading import READER_LABEL
-from learnpolicy_operator.cluster.client import PODS
+from learnpolicy_operator.cluster.client import PODS, ApiError
 from learnpolicy_operator.controller.context import Context
 
 
@@ -11,4 +13,5 @@ def remove_ended(context: Context) -> None:
         if READER_LABEL in pod.labels and not pod.owner and not pod.terminating:
             overdue = context.seconds_since(pod.created) > context.installation.jobs.deadline_seconds
             if pod.finished or overdue:
-                context.kube.delete(PODS, pod.namespace, pod.name, pod.uid)
+                with suppress(ApiError):  # One namespace's admission rules must not stop the controller's start.
+                    context.kube.delete(PODS, pod.namespace, pod.name, pod.uid)

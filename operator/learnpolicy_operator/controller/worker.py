@@ -23,7 +23,16 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import cluster_policies, departures, places, requests, runs, sealing, workloads
+from learnpolicy_operator.controller import (
+    cluster_policies,
+    departures,
+    places,
+    readers,
+    requests,
+    runs,
+    sealing,
+    workloads,
+)
 from learnpolicy_operator.controller.certificates import Certificates
 from learnpolicy_operator.controller.context import (
     CERTIFICATE,
@@ -167,6 +176,7 @@ class Worker:
             if self.context.world.forget_what_is_gone():
                 self._save_every_part()
         self.context.again_in(RELIST_SECONDS)
+        readers.remove_ended(self.context)
 
     def _save_every_part(self) -> None:
         for namespace in self.context.ledger_store.namespaces:

@@ -17,7 +17,8 @@ from learnpolicy_operator.cli import permissions
 from learnpolicy_operator.cli.errors import CommandError
 from learnpolicy_operator.cli.remote import pods
 from learnpolicy_operator.cli.remote.pods import Unread
-from learnpolicy_operator.cli.remote.sources import Location, Plan, Source, workload_named
+from learnpolicy_operator.cli.remote.sources import Location, Plan, Source
+from learnpolicy_operator.cli.remote.view import workload_named
 from learnpolicy_operator.cluster.client import ApiError, Json, Kube
 
 AT_ONCE = 4
@@ -53,6 +54,7 @@ def read(
     """
     reading = _Reading(kube, {"verb": verb, **asking})
     reading.check_permissions(plan)
+    yield from (Answer(it.name, unread=it.what) for it in plan.out_of_reach if it.has_receipts or verb == "export")
     total, done = len(plan.workloads) + len(plan.buckets), 0
     pool = ThreadPoolExecutor(AT_ONCE)
     try:
@@ -165,7 +167,8 @@ def _taken(source: Source, at: Location, frames: Iterable[Json]) -> Generator[An
             frame = Frame.model_validate(each)
         except ValueError:
             raise Unread("the reader's answer cannot be understood") from None
-        name = workload_named(frame.origin) if frame.origin and not source.is_workload else source.name
+        origin = None if source.is_workload else frame.origin
+        name = workload_named(origin.namespace, origin.workload) if origin else source.name
         if frame.row is not None:
             rows += 1
             yield Answer(name, at.task.origin.volume, row=frame.row)

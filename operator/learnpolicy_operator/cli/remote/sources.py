@@ -8,21 +8,19 @@ from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.reading import READER_LABEL
 from learnpolicy_operator.api.task import Origin, Task
 from learnpolicy_operator.archive.past import given
-from learnpolicy_operator.cli.remote.view import View
+from learnpolicy_operator.cli.remote import unreached
+from learnpolicy_operator.cli.remote.view import View, key_of
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.catalog import Lane, StoredPolicy
-from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.catalog import Lane
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, Json
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.volume_users import evident_identity, holder_of
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.resolve import resolve_alone, resolve_audit
-
-_KINDS = {kind.lower(): kind for kind in WORKLOAD_KINDS}
 
 
 @dataclass
@@ -77,6 +75,11 @@ class Plan:
     workloads: list[Source]
     buckets: list[Source] = field(default_factory=list)
     """Those that cluster policies have named. They hold what is left of namespaces that are gone."""
+    out_of_reach: list[unreached.Unreached] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.workloads or self.buckets or self.out_of_reach)
 
     def has_bucket(self, workload: str) -> bool:
         """One that is not among `workloads` was found in a bucket."""
@@ -94,29 +97,25 @@ def of(view: View, key: Key) -> Plan:
 def everything(view: View, namespace: str | None = None) -> Plan:
     """Each workload that a policy covers or has covered. With no namespace, the cluster policies' buckets too."""
     world = view.world
-    pasts = {name: past for name, past in world.ledger.past.root.items() if name and namespace in (None, name)}
-    used = (_key_of(name, slug) for name, past in pasts.items() for slug in past.workloads)
+    pasts = {name: past for name, past in world.ledger.past.root.items() if namespace in (None, name)}
+    used = (key_of(name, slug) for name, past in pasts.items() if view.has_namespace(name) for slug in past.workloads)
     keys = sorted({*world.targets(namespace), *filter(None, used)})
     workloads = {f"{key.namespace}/{key.slug}": source for key in keys if (source := _workload(view, key))}
-    buckets = [] if namespace else list(filter(None, (_buckets(view, policy) for policy in world.cluster_policies)))
+    if namespace:
+        return Plan(list(workloads.values()))
+    deleted = (slug.partition(".")[2] for slug in (pasts[""].workloads if "" in pasts else ()))
+    names = sorted({*(policy.name for policy in world.cluster_policies), *deleted})
+    buckets = list(filter(None, (_buckets(view, name) for name in names)))
     for source in buckets:
         source.heads = {name: heads for name, heads in (view.heads or {}).items() if name not in workloads}
-    return Plan(list(workloads.values()), buckets)
-
-
-def workload_named(origin: Origin) -> str:
-    return str(_key_of(origin.namespace, origin.workload) or f"{origin.namespace}/{origin.workload}")
-
-
-def _key_of(namespace: str, slug: str) -> Key | None:
-    kind, _, name = slug.partition(".")
-    return Key(namespace, _KINDS[kind], name) if kind in _KINDS else None
+    read = {place.destination.identity for source in buckets for at in source.locations for place in given(at.task)}
+    return Plan(list(workloads.values()), buckets, list(dict.fromkeys(unreached.find(view, read))))
 
 
 def _workload(view: View, key: Key) -> Source | None:
     world, past = view.world, view.world.ledger.past
     lane = view.lane(key)
-    if lane is None and not (past.volumes(key) or past.destinations(key, besides=None)):
+    if lane is None and not (past.volumes(key) or past.destinations(key, besides=None) or past.used(key).databases):
         return None
     subject = world.subject(key, lane or Lane("", resolve_audit([]), []))
     if subject.workload is None or lane is None:
@@ -151,6 +150,8 @@ def _with_its_past_claims(view: View, subject: Subject) -> Subject:
     for used in world.ledger.past.volumes(key).values():
         if (claim := world.claims.get(key.namespace, used.claim)) and claim.bound and not claim.deleting:
             storage.volumes.append(Volume(claim, used.sub_path, "", used.paths, used.store_paths, retired=True))
+        elif claim:
+            storage.left_behind.append(f"claim {claim.name}, which is not bound or is being deleted")
     if world.ledger.past.has_overflowed(key):
         storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
     return replace(subject, storage=storage, containers=[*subject.containers, {"name": ""}])
@@ -184,17 +185,19 @@ def _identity(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod])
     return next(filter(None, (Identity.parse(each.get(probe_name(volume.container), "")) for each in messages)), None)
 
 
-def _buckets(view: View, policy: StoredPolicy) -> Source | None:
-    """Read in the operator's namespace, as a sweep is, and so only what the policy itself has named."""
-    ours, effective = view.world.installation, resolve_alone(policy)
+def _buckets(view: View, name: str) -> Source | None:
+    """Of a cluster policy, which may be gone. As in a sweep, only what the policy itself has named is read."""
+    ours, policy, kind = view.world.installation, view.world.cluster_policies.get(None, name), CLUSTER_POLICIES.kind
+    effective = resolve_alone(policy) if policy else resolve_audit([])
     task = effective.task("erase", Origin(cluster=ours.cluster_name, namespace="", workload="", volume=""))
-    task = task.model_copy(update={"dry_run": True, "databases": [], "s3": task.s3 if policy.enforces else None})
-    task.earlier = view.world.ledger.past.destinations(Key("", policy.kind, policy.name), besides=task.destination)
+    s3 = task.s3 if policy and policy.enforces else None
+    task = task.model_copy(update={"dry_run": True, "databases": [], "s3": s3})
+    task.earlier = view.world.ledger.past.destinations(Key("", kind, name), besides=task.destination)
     if not (task.s3 or task.earlier):
         return None
     spec = manifests.bucket_pod(ours, effective, task)
     spec["imagePullSecrets"] = [{"name": name} for name in ours.pull_secrets]
-    return Source(policy.key, [Location(ours.namespace, task, _reader(ours, spec))], is_workload=False)
+    return Source(f"{kind}/{name}", [Location(ours.namespace, task, _reader(ours, spec))], is_workload=False)
 
 
 def _reader(installation: Installation, spec: Json) -> Json:

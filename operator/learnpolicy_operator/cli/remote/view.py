@@ -16,6 +16,7 @@ from learnpolicy_operator.cluster.catalog import Lane
 from learnpolicy_operator.cluster.client import JOBS, PODS, ApiError, Kube
 from learnpolicy_operator.cluster.evidence import EvidenceStore
 from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.past import NamespacePast
@@ -24,6 +25,8 @@ from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.resolve import Effective
+
+_KINDS = {kind.lower(): kind for kind in WORKLOAD_KINDS}
 
 
 @dataclass
@@ -73,6 +76,9 @@ class View:
             past.destinations |= briefing.past.destinations
             past.workloads |= briefing.past.workloads
             past.overflowed |= briefing.past.overflowed
+        for key, _, briefing in sorted(found, key=lambda each: each[1].started, reverse=True):
+            if (used := past.workloads.get(key.slug)) and (part := briefing.past.workloads.get(key.slug)):
+                used.volumes = part.volumes | used.volumes
 
     def lane(self, key: Key) -> Lane | None:
         """The settings that are enforced on a workload, or else those that a policy audits it under."""
@@ -105,6 +111,9 @@ class View:
         """Those of the receipts' chains, by namespace/workload. None if the caller may not read them."""
         return None if self.refusal else EvidenceStore(self.kube, self.world.installation.namespace).every_head()
 
+    def has_namespace(self, name: str) -> bool:
+        return self.world.namespaces.get(None, name) is not None
+
     def pods_in(self, namespace: str) -> list[Pod]:
         """Those that have not ended, whoever they belong to."""
         if namespace not in self._pods:
@@ -125,6 +134,15 @@ class View:
             return CommandError(f"no policy covers {named}; apply a LearnPolicy, or give it a cluster policy's labels")
         advice = "; `learnpolicy prune` starts one" if self.is_covered(key) else ", so perhaps none covers it"
         return CommandError(f"no Job says which settings apply to {named}{advice}\nto look them up: {self.refusal}")
+
+
+def key_of(namespace: str, slug: str) -> Key | None:
+    kind, _, name = slug.partition(".")
+    return Key(namespace, _KINDS[kind], name) if kind in _KINDS else None
+
+
+def workload_named(namespace: str, slug: str) -> str:
+    return str(key_of(namespace, slug) or f"{namespace}/{slug}")
 
 
 def _revision_in(policy_file: str) -> str | None:

@@ -1,0 +1,46 @@
+"""What a reading of the whole cluster must name, since it may hold data and no reader can get to it."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from learnpolicy_operator.archive.past import url_of
+from learnpolicy_operator.cli.remote.view import View, workload_named
+from learnpolicy_operator.cluster import departed
+from learnpolicy_operator.cluster.past import NamespacePast
+
+
+class Unreached(NamedTuple):
+    name: str
+    what: str
+    has_receipts: bool = True
+
+
+def find(view: View, buckets: Collection[tuple[str, ...]]) -> Iterator[Unreached]:
+    """`buckets` are the identities of the destinations that are read from the operator's namespace."""
+    world = view.world
+    gone = [(name, past) for name, past in world.ledger.past.root.items() if name and not view.has_namespace(name)]
+    for namespace, past in (*gone, *departed.load(view.kube, world.installation.namespace).items()):
+        yield from _left_by(namespace, past, buckets)
+    for policy in world.cluster_policies:
+        for pod in policy.status.get("uncoveredPods", ()):
+            advice = "use `learnpolicy export --data` where its volume is mounted"
+            yield Unreached(policy.key, f"pod {pod}, which belongs to no covered workload; {advice}", False)
+    for mirror in (world.policies, world.cluster_policies, *world.kinds.values()):
+        for home, name in sorted(mirror.unreadable, key=str):
+            whose = "/".join(filter(None, (home, mirror.resource.kind, name)))
+            yield Unreached(whose, "whatever it names, since its spec cannot be read; correct it")
+
+
+def _left_by(namespace: str, past: NamespacePast, buckets: Collection[tuple[str, ...]]) -> Iterator[Unreached]:
+    if past.overflowed or any(used.overflowed for used in past.workloads.values()):
+        yield Unreached(namespace, "earlier buckets of this deleted namespace, which were too many to remember")
+    for slug, used in past.workloads.items():
+        name = workload_named(namespace, slug)
+        for each in (past.destinations[digest] for digest, reached in used.buckets.items() if reached is not False):
+            if each.identity not in buckets:
+                bucket = url_of(each.s3, each.s3.prefix or "")
+                yield Unreached(
+                    name, f"{bucket}, whose keys went with its namespace; use --policy with keys of your own"
+                )
+        if used.databases:
+            yield Unreached(name, "its databases, whose URLs went with its namespace", False)

@@ -1,0 +1,265 @@
+"""The commands that go through a cluster, against the real controller in memory."""
+
+import json
+import shutil
+import signal
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.task import Task
+from learnpolicy_operator.cli import following, main
+from learnpolicy_operator.cli.remote import pods
+from learnpolicy_operator.cluster.client import Kube
+from learnpolicy_operator.job import standby
+from learnpolicy_operator.job.execute import execute
+from learnpolicy_operator.run.interruption import Interrupted
+from tests.support.controller import NAMESPACE, orders_of
+from tests.support.records import PERSONA, numbered, write
+from tests.support.terminal import Caller
+
+SUPPORT = ("deployment/support", "-n", NAMESPACE)
+ALICE = ("--user", "alice")
+
+
+def in_one_namespace(verb, resource, namespace):
+    return namespace == NAMESPACE
+
+
+@pytest.fixture
+def caller(cluster, tmp_path):
+    """One workload with two of alice's entries, which only a cluster policy covers."""
+    caller = Caller(cluster, tmp_path)
+    cluster.deployment()
+    cluster.cluster_policy(maxEntries=5)
+    cluster.run_jobs()
+    write(caller.volume(NAMESPACE) / PERSONA, numbered(2))
+    caller.result = None
+    return caller
+
+
+@pytest.fixture
+def learnpolicy(cluster, caller, monkeypatch, capsys):
+    """Runs a command in this process. While it waits, the controller works and Jobs end with `caller.result`."""
+
+    def pass_time(seconds):
+        cluster.wait(seconds=seconds)
+        cluster.run_jobs(caller.result)
+
+    def exit_now(code):
+        raise SystemExit(code)
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["learnpolicy", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main.main()
+        return SimpleNamespace(code=ended.value.code, **capsys.readouterr()._asdict())
+
+    clock = SimpleNamespace(sleep=pass_time, monotonic=lambda: cluster.api.ahead.total_seconds())
+    monkeypatch.setattr(following, "time", clock)
+    monkeypatch.setattr(pods, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(Kube, "connect", lambda *_: caller)
+    monkeypatch.setattr(main, "exit_now", exit_now)
+    monkeypatch.setattr(main, "stop_on_signals", lambda: None)
+    return run
+
+
+def rows(done):
+    found = map(json.loads, done.out.splitlines())
+    return sorted((row["workload"], row["store"], row["record"]["content"]) for row in found)
+
+
+def facts(workload, count):
+    return [(workload, "persona", f"fact {number}") for number in range(count)]
+
+
+def second_team(cluster, caller):
+    cluster.tenant("other")
+    cluster.deployment(namespace="other")
+    cluster.run_jobs()
+    write(caller.volume("other") / PERSONA, numbered(1))
+
+
+def test_an_export_of_the_cluster_includes_a_workload_that_is_gone_and_leaves_no_trace(cluster, caller, learnpolicy):
+    second_team(cluster, caller)
+    cluster.delete("Deployment", "support", "other")
+    done = learnpolicy("export", "-A", *ALICE)
+    assert (done.code, done.err) == (0, "")
+    assert rows(done) == facts("ns/Deployment/support", 2) + facts("other/Deployment/support", 1)
+    assert (len(caller.created), caller.readers(), "alice" in "".join(caller.created)) == (2, [], False)
+    mounts = [mount for pod in caller.created for mount in json.loads(pod)["spec"]["containers"][0]["volumeMounts"]]
+    assert [mount["readOnly"] for mount in mounts if mount["name"] == "volume"] == [True, True]
+
+
+def test_an_export_gives_what_it_can_read_and_fails_naming_the_rest(cluster, caller, learnpolicy):
+    second_team(cluster, caller)
+    cluster.deployment("diskless", claim=None)
+    caller.may = lambda verb, resource, namespace: resource != "pods/exec" or namespace == NAMESPACE
+    done = learnpolicy("export", "-A", *ALICE)
+    assert (done.code, rows(done)) == (1, facts("ns/Deployment/support", 2))
+    assert "not exported: ns/Deployment/diskless" in done.err
+    assert "other/Deployment/support: claim data: you may not create pods/exec in namespace other" in done.err
+
+
+def test_an_export_names_the_bucket_of_a_namespace_that_is_gone(cluster, caller, learnpolicy):
+    second_team(cluster, caller)
+    cluster.policy(namespace="other", archive={"s3": {"bucket": "theirs", "secretName": "keys"}})
+    cluster.run_jobs()
+    for kind, namespace, name in list(cluster.api.objects):
+        if "other" in (namespace, name):
+            cluster.api.remove(kind, namespace, name)
+    for _ in ("in the ledger", "forgotten by it"):
+        done = learnpolicy("export", "-A", *ALICE)
+        assert (done.code, rows(done)) == (1, facts("ns/Deployment/support", 2))
+        assert done.err.count("\n") == done.err.count("other/Deployment/support: s3://theirs/") == 1
+        cluster.restart()
+
+
+def test_an_export_that_is_cut_short_fails(caller, learnpolicy):
+    write(caller.volume(NAMESPACE) / PERSONA, numbered(100))
+    caller.answer_limit = 10_000
+    done = learnpolicy("export", *SUPPORT, *ALICE)
+    assert (done.code, "cut short" in done.err, caller.readers()) == (1, True, [])
+    assert 0 < len(rows(done)) < 100
+
+
+def test_an_export_of_an_unknown_person_says_how_bots_name_people(learnpolicy):
+    done = learnpolicy("export", *SUPPORT, "--user", "4711")
+    assert (done.code, done.out, "<platform>:<id>" in done.err) == (0, "", True)
+
+
+def test_an_interrupted_export_removes_its_reader(caller, learnpolicy, monkeypatch):
+    def interrupted(*_):
+        assert caller.readers()
+        raise Interrupted
+
+    write(caller.volume(NAMESPACE) / PERSONA, numbered(100))
+    monkeypatch.setattr("learnpolicy_operator.cli.reads.json", SimpleNamespace(dumps=interrupted))
+    assert (learnpolicy("export", *SUPPORT, *ALICE).code, caller.readers()) == (1, [])
+
+
+def test_a_reader_that_nobody_uses_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(standby, "IN_USE", tmp_path / "in-use")
+    standby.stand_by(0.05)
+    assert time.time() >= standby.IN_USE.stat().st_mtime + 0.05
+
+
+def test_the_controller_removes_a_reader_that_a_killed_command_left(cluster, caller, learnpolicy):
+    caller.delete = lambda *_: None
+    learnpolicy("export", *SUPPORT, *ALICE)
+    cluster.restart()
+    (reader,) = caller.readers()
+    cluster.apply("Pod", reader["metadata"]["name"], status={"phase": "Succeeded"})
+    cluster.restart()
+    assert caller.readers() == []
+
+
+def test_a_namespaces_admin_can_address_a_workload_under_a_cluster_policy(cluster, caller, learnpolicy):
+    caller.may, caller.result = in_one_namespace, Result(erased=2, evicted={"cap": 7})
+    done = learnpolicy("export", *SUPPORT, *ALICE)
+    assert (done.code, rows(done)) == (0, facts("ns/Deployment/support", 2))
+    assert "maxEntries: 5 (from ClusterLearnPolicy/rules)" in learnpolicy("status", *SUPPORT).out
+    done = learnpolicy("prune", *SUPPORT, "--yes")
+    assert (done.code, "7 entries" in done.out) == (0, True)
+    done = learnpolicy("erase", *SUPPORT, *ALICE, "--yes")
+    assert (done.code, "Erased 2 entries" in done.out) == (0, True)
+
+
+def test_a_namespaces_admin_exports_every_claim_of_a_workload(cluster, caller, learnpolicy):
+    cluster.apply("PersistentVolumeClaim", "new", spec={}, status={"phase": "Bound"})
+    cluster.deployment(claim="new")
+    cluster.run_jobs()
+    write(caller.volume(NAMESPACE, "new") / PERSONA, numbered(1))
+    caller.may = in_one_namespace
+    done = learnpolicy("export", *SUPPORT, *ALICE)
+    assert (done.code, [json.loads(row)["volume"] for row in done.out.splitlines()]) == (0, ["new", "data", "data"])
+
+
+def test_an_audit_finds_a_removed_receipt_by_the_controllers_head(cluster, caller, learnpolicy):
+    cluster.cluster_policy(maxEntries=1)
+    (job,) = cluster.active_jobs()
+    task = orders_of(job).model_dump_json().replace('"/volume', f'"{caller.volume(NAMESPACE)}')
+    cluster.finish(job, execute(Task.model_validate_json(task)))
+    done = learnpolicy("audit", "-A", "--verify")
+    assert (done.code, "1 confirmed by the controller" in done.out, "Not checked" in done.out) == (0, True, False)
+    shutil.rmtree(caller.volume(NAMESPACE) / ".praisonai/.learnpolicy")
+    done = learnpolicy("audit", *SUPPORT, "--verify")
+    assert (done.code, "Removed receipt" in done.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("result", "held", "code", "said"),
+    [
+        (Result(erased=2), False, 0, "is Completed"),
+        (Result(not_found=True), False, 1, "<platform>:<id>"),
+        (Result(erased=2, out_of_reach=["a file"]), False, 1, "Partial: ns/deployment/support"),
+        (Result(), True, 1, "Held: ns/deployment/support"),
+    ],
+)
+def test_erasing_everywhere_succeeds_only_if_all_is_erased(cluster, caller, learnpolicy, result, held, code, said):
+    cluster.cluster_policy(maxEntries=5, legalHold=held)
+    cluster.run_jobs()
+    caller.result = result
+    done = learnpolicy("erase", "-A", *ALICE, "--yes")
+    assert (done.code, said in done.out + done.err) == (code, True), done
+    assert [each["spec"]["userId"] for each in cluster.api.all("ClusterLearnErasure")] == ["alice"]
+
+
+def test_a_command_that_is_interrupted_says_that_its_request_stays(learnpolicy, monkeypatch):
+    monkeypatch.setattr(following.time, "sleep", lambda _: signal.default_int_handler(signal.SIGINT, None))
+    done = learnpolicy("erase", "-A", *ALICE, "--yes")
+    assert (done.code != 0, "kubectl delete clusterlearnerasure" in done.err) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "said"),
+    [
+        (("erase", "-A", "--user", "", "--yes"), 2, "--user"),
+        (("export", "-A", "--user", " "), 2, "--user"),
+        (("erase", "-A", "-n", NAMESPACE, *ALICE, "--yes"), 2, "-A is the whole cluster"),
+        (("erase", "-A", *ALICE, "--yes", "--dry-run"), 2, "--dry-run goes with --policy"),
+        (("erase", "service/support", "-n", NAMESPACE, *ALICE, "--yes"), 2, "KIND is one of"),
+        (("erase", "sts/support", "-n", NAMESPACE, *ALICE, "--yes"), 1, "there is no StatefulSet support"),
+        (("export", "deploy/free", "-n", NAMESPACE, *ALICE), 1, "no policy covers"),
+        (("restore", *SUPPORT, "--store", "personas"), 2, "persona, "),
+    ],
+)
+def test_bad_input_is_explained_and_changes_nothing(cluster, caller, learnpolicy, arguments, code, said):
+    cluster.deployment("free", labels={}, claim=None)
+    done = learnpolicy(*arguments)
+    assert (done.code, said in done.err, caller.created) == (code, True, []), done
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lacking"),
+    [
+        (("erase", "-A", *ALICE, "--yes"), "create clusterlearnerasures in the cluster"),
+        (("erase", *SUPPORT, *ALICE, "--yes"), "create learnerasures in namespace ns"),
+        (("prune", *SUPPORT, "--yes"), "patch deployments in namespace ns"),
+        (("export", *SUPPORT, *ALICE), "create pods in namespace ns"),
+    ],
+)
+def test_a_missing_permission_is_named_before_anything_is_made(caller, learnpolicy, arguments, lacking):
+    caller.may = lambda verb, resource, namespace: verb in ("get", "list")
+    done = learnpolicy(*arguments)
+    assert (done.code, f"you may not {lacking}" in done.err, caller.created) == (1, True, [])
+
+
+@pytest.mark.parametrize("arguments", [("erase", "-A", *ALICE, "--yes"), ("export", "-A", *ALICE), ("audit", "-A")])
+def test_a_selector_that_matches_nothing_is_no_success(cluster, caller, learnpolicy, arguments):
+    cluster.delete("Deployment", "support")
+    cluster.delete("PersistentVolumeClaim", "data")
+    cluster.restart()
+    done = learnpolicy(*arguments)
+    assert (done.code, "no policy covers any workload" in done.err, caller.created) == (1, True, [])
+
+
+def test_with_no_controller_status_is_not_green_and_no_request_is_made(caller, learnpolicy):
+    assert learnpolicy("status", *SUPPORT).code == 0
+    caller.scale_controller(0)
+    for arguments in (("status", "-A"), ("status", *SUPPORT), ("erase", "-A", *ALICE, "--yes")):
+        done = learnpolicy(*arguments)
+        assert (done.code, "no controller is running" in done.err, "True (" in done.out) == (1, True, False)
+    assert caller.created == []
