@@ -7,6 +7,7 @@ from benchmarks import (
     databases,
     edits,
     erasure,
+    exports,
     figures,
     jobs,
     library,
@@ -31,6 +32,7 @@ PARTS = {
     "scale": scale.measure,
     "volumes": volumes.measure,
     "erasure": erasure.measure,
+    "export": exports.measure,
     "edits": edits.measure,
 }
 
