@@ -21,9 +21,18 @@ def places_in(done):
     return sorted((row["workload"], row["store"], row["state"], row["record"]["content"]) for row in rows)
 
 
+def as_editor_of(ns, file):
+    """A kubeconfig with no more than the built-in role `edit`, in one namespace."""
+    ns.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", f"--serviceaccount={ns.name}:default")
+    config = json.loads(ns.kubectl("config", "view", "--raw", "--minify", "--flatten", "--output=json"))
+    config["users"][0]["user"] = {"token": ns.kubectl("create", "token", "default").strip()}
+    file.write_text(json.dumps(config))
+    return file
+
+
 @pytest.mark.disruptive
 @pytest.mark.timeout(600)
-def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, namespaces, s3):
+def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, namespaces, s3, tmp_path):
     name = f"rules-{secrets.token_hex(3)}"
     user, here, gone = (
         f"person-{secrets.token_hex(3)}",
@@ -34,7 +43,7 @@ def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, n
     gone.bucket(s3, name, bucket.name)
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": s3.env}
     cluster.apply(secret, namespace=Release.namespace)
-    volume = here.volume()
+    volume, editor = here.volume(), as_editor_of(here, tmp_path / "kubeconfig")
     for ns, each in ((here, volume), (gone, gone.volume())):
         each.write(PERSONA.replace("alice", user), numbered(2))
         ns.apply(idle(ns.workload(replicas=0)))
@@ -53,7 +62,7 @@ def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, n
         here.condition("ClusterLearnPolicy", name, "Ready", timeout=200)
         gone.remove()
 
-        done = command("export", "deployment/support", "-n", here.name, "--user", user)
+        done = command("export", "deployment/support", "-n", here.name, "--user", user, "--kubeconfig", editor)
         assert (done.returncode, done.stderr, places_in(done)) == (0, "", own)
 
         arguments = [LEARNPOLICY, "export", "deploy/support", "-n", here.name, "--user", user]

@@ -1,11 +1,12 @@
 """What a reading of the whole cluster must name, since it may hold data and no reader can get to it."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from learnpolicy_operator.archive.past import url_of
 from learnpolicy_operator.cli.remote.view import View, workload_named
 from learnpolicy_operator.cluster import departed
+from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.past import NamespacePast
 
 
@@ -25,7 +26,8 @@ def find(view: View, buckets: Collection[tuple[str, ...]]) -> Iterator[Unreached
         for pod in policy.status.get("uncoveredPods", ()):
             advice = "use `learnpolicy export --data` where its volume is mounted"
             yield Unreached(policy.key, f"pod {pod}, which belongs to no covered workload; {advice}", False)
-    for mirror in (world.policies, world.cluster_policies, *world.kinds.values()):
+    mirrors: list[Mirror[Any]] = [world.policies, world.cluster_policies, *world.kinds.values()]
+    for mirror in mirrors:
         for home, name in sorted(mirror.unreadable, key=str):
             whose = "/".join(filter(None, (home, mirror.resource.kind, name)))
             yield Unreached(whose, "whatever it names, since its spec cannot be read; correct it")
