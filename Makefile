@@ -5,15 +5,24 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 VENV := .venv/.installed
 UV := .tools/bin/uv
 PY := .venv/bin/python
+# The part of that environment which the demo starts with: the project and PraisonAI.
+DEMO_VENV := .venv/.demo
+
+# $(PYTHON)'s own interpreter. If the pins do not cover it, as with macOS's 3.9, uv finds or downloads one that they do.
+INTERPRETER = $(PYTHON) -c 'import sys; print(sys.executable if (3, 11) <= sys.version_info < (3, 15) else ">=3.11,<3.15")'
+CREATE_VENV = test -x $(PY) || \
+	UV_PYTHON_INSTALL_DIR="$(CURDIR)/.tools/python" $(UV) venv --quiet --clear --python "$$($(INTERPRETER))" .venv
 
 .PHONY: help
 help: ## List these targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 18
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-18s%s\n", $$1, $$2}' Makefile
 
-.PHONY: demo test quick lint test-e2e bench generate
-demo: images ## Run the product on a throwaway cluster; KEEP=1 leaves it running
+.PHONY: demo demo-local test quick lint test-e2e bench generate
+demo: $(DEMO_VENV) ## Show the main job here, and then on a throwaway cluster if one can run; KEEP=1 leaves it up
 	@$(PY) -m hack.demo $(if $(KEEP),--keep)
-test: lint images ## Every check and test
+demo-local: $(DEMO_VENV) ## Only the part of the demo that needs no cluster
+	@$(PY) -m hack.demo --local
+test: lint images ## Every check and test that can run here
 	$(PY) -m pytest -n 4 --dist loadgroup $(ARGS)
 quick: lint ## The checks and the unit tests
 	$(PY) -m pytest tests/unit -q -n 2
@@ -21,11 +30,12 @@ test-e2e: images ## Only the tests on a cluster
 	$(PY) -m pytest tests/e2e -n 4 --dist loadgroup $(ARGS)
 bench: tools ## Measure, and rewrite the figures in docs/performance.md; ARGS picks parts
 	$(PY) -m benchmarks $(ARGS)
+# By their paths, because make 3.81, which macOS has, does not search a PATH that the Makefile sets.
 lint: $(VENV)
-	ruff check --quiet .
-	ruff format --quiet --check .
-	mypy
-	lint-imports --no-logo
+	.venv/bin/ruff check --quiet .
+	.venv/bin/ruff format --quiet --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-logo
 	$(PY) -m learnpolicy_operator.api.generate --check
 generate: $(VENV) ## Write the CRDs and docs/reference.md from the models
 	$(PY) -m learnpolicy_operator.api.generate
@@ -38,14 +48,22 @@ tools: $(VENV) ## Install the Python environment and the pinned programs into th
 	@$(PY) -m hack.tools
 
 $(UV):
-	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/pip install --quiet uv==$(UV_VERSION)
-	mkdir -p .tools/bin && ln -sf ../uv/bin/uv $@
+	@echo "Installing uv into .tools"
+	@$(PYTHON) -m venv .tools/uv
+	@.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
+	@mkdir -p .tools/bin && ln -sf ../uv/bin/uv $@
+
+$(DEMO_VENV): requirements/dev.txt pyproject.toml | $(UV)
+	@echo "Installing learnpolicy and PraisonAI into .venv"
+	@$(CREATE_VENV)
+	@$(UV) pip install --quiet --python $(PY) --constraints requirements/dev.txt -e . praisonaiagents
+	@touch $@
 
 $(VENV): requirements/dev.txt pyproject.toml | $(UV)
-	test -x $(PY) || $(UV) venv --quiet --python '>=3.11' .venv
-	$(UV) pip install --quiet --python $(PY) --compile-bytecode -r requirements/dev.txt -e .
-	touch $@
+	@echo "Installing learnpolicy and what its tests need into .venv"
+	@$(CREATE_VENV)
+	@$(UV) pip install --quiet --python $(PY) --compile-bytecode -r requirements/dev.txt -e .
+	@touch $@ $(DEMO_VENV)
 
 .PHONY: cluster-up cluster-down install
 cluster-up: images ## Start a cluster that the tests and the demo reuse

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from hack.paths import ROOT, TOOLS
+from hack.progress import step
 from hack.shell import locked, run
 from hack.system import has_docker, obstacle
 
@@ -162,4 +163,5 @@ def build_all() -> list[str]:
 
 if __name__ == "__main__":
     if not obstacle():
-        build_all()
+        with step("Building the images"):
+            build_all()

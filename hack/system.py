@@ -3,12 +3,12 @@
 import os
 import platform
 import shutil
-import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
 from hack.paths import ROOT, STATE
+from hack.progress import step
 from hack.shell import locked, run
 
 # Each Debian package, with a file that shows it to be installed.
@@ -37,6 +37,8 @@ def has_cluster_builds() -> bool:
 
 def obstacle() -> str | None:
     """Why no cluster can run here, if none can."""
+    if sys.platform != "linux":
+        return "the test cluster needs Linux, because its images hold programs that are installed on this machine"
     if has_docker():
         return None
     if not has_cluster_builds() or os.geteuid() != 0:
@@ -60,10 +62,10 @@ def install_packages() -> None:
     with locked(STATE / "packages.lock"):
         if has_docker() or obstacle() or not missing():
             return
-        print(f"No Docker engine answers. Installing SYSTEM packages with apt-get: {' '.join(missing())}", flush=True)
         env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        subprocess.run(["apt-get", "update", "-qq"], env=env, check=False)  # One stale source is no reason to stop.
-        run("apt-get", "install", "--yes", "--no-install-recommends", *missing(), env=env)
+        with step(f"No Docker engine answers. Installing SYSTEM packages with apt-get: {' '.join(missing())}"):
+            run("apt-get", "update", env=env, check=False)  # One stale source is no reason to stop.
+            run("apt-get", "install", "--yes", "--no-install-recommends", *missing(), env=env)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from tests.stories.main import STORES, contents
+from tests.stories.steps import STORES, contents
 from tests.support.namespace import API_VERSION
 from tests.support.release import Release
 

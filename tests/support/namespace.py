@@ -1,13 +1,13 @@
 """A namespace of its own for each test, and the example agent in it."""
 
 import secrets
-from dataclasses import dataclass
 
 from hack import images
 from hack.cluster.base import LOCAL_VOLUMES, SHARED_VOLUMES, Cluster, answer
 from hack.environment import NO_TELEMETRY
 from hack.paths import BIN
 from hack.waiting import until
+from tests.support.example_agent import Agent
 from tests.support.minio import S3Server
 from tests.support.services import MODEL_URL, Bucket, variables
 from tests.support.volume import Volume
@@ -22,34 +22,6 @@ def name_of(pod: dict | str) -> str:
 
 def is_ready(pod: dict) -> bool:
     return any(c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", []))
-
-
-@dataclass(frozen=True)
-class Agent:
-    """The program in examples/agent, running in one pod."""
-
-    namespace: "Namespace"
-    pod: str
-
-    def learn(self, user: str, contents: list[str]) -> list[int]:
-        """The size of the store on disk after each write."""
-        return self._post("learn", user=user, contents=list(contents))
-
-    def entries(self, user: str) -> list[str]:
-        """PraisonAI's list_all, which counts a use of each."""
-        return self._post("entries", user=user)
-
-    def search(self, user: str, query: str) -> list[str]:
-        return self._post("search", user=user, query=query)
-
-    def chat(self, user: str, message: str) -> str:
-        return self._post("chat", user=user, message=message)
-
-    def recall(self, user: str, query: str) -> list[str]:
-        return self._post("recall", user=user, query=query)
-
-    def _post(self, route: str, **request):
-        return answer(self.namespace.cluster.http(self.namespace.name, f"pods/{self.pod}:8080", f"/{route}", request))
 
 
 class Namespace:
@@ -215,7 +187,8 @@ class Namespace:
 
     def agent(self, pod: dict | str | None = None, app: str = "support") -> Agent:
         pod = pod or until(lambda: next(filter(is_ready, self.pods(app)), None), f"a ready pod of {app}")
-        return Agent(self, name_of(pod))
+        target = f"pods/{name_of(pod)}:8080"
+        return Agent(lambda path, request: answer(self.cluster.http(self.name, target, path, request)))
 
     def list(self, kind: str, selector: str = "") -> "list[dict]":
         return self.cluster.list(kind, self.name, selector)

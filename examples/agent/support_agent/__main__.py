@@ -1,5 +1,6 @@
 """An ordinary PraisonAI agent behind a small HTTP API: POST JSON to /learn, /entries, /search, /chat or /recall."""
 
+import argparse
 import json
 import signal
 import sys
@@ -97,5 +98,9 @@ class Handler(BaseHTTPRequestHandler):
         return self.wfile.write(json.dumps(answer).encode())
 
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--host", default="")
+parser.add_argument("--port", type=int, default=8080)
+options = parser.parse_args()
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-ThreadingHTTPServer(("", 8080), Handler).serve_forever()
+ThreadingHTTPServer((options.host, options.port), Handler).serve_forever()
