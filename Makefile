@@ -8,10 +8,13 @@ PY := .venv/bin/python
 # The part of that environment which the demo starts with: the project and PraisonAI.
 DEMO_VENV := .venv/.demo
 
-# $(PYTHON)'s own interpreter. If the pins do not cover it, as with macOS's 3.9, uv finds or downloads one that they do.
-INTERPRETER = $(PYTHON) -c 'import sys; print(sys.executable if (3, 11) <= sys.version_info < (3, 15) else ">=3.11,<3.15")'
-CREATE_VENV = test -x $(PY) || \
-	UV_PYTHON_INSTALL_DIR="$(CURDIR)/.tools/python" $(UV) venv --quiet --clear --python "$$($(INTERPRETER))" .venv
+# The pins cover Python 3.11 to 3.14. If $(PYTHON) is another, as macOS's 3.9 is, uv finds or downloads one of those.
+SUPPORTED = $(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
+NEEDS_PYTHON = { echo "Install Python 3.11 to 3.14 with its venv module, and name it: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; exit 1; }
+CREATE_VENV = test -x $(PY) || { \
+	if $(SUPPORTED); then python=$$($(PYTHON) -c 'import sys; print(sys.executable)'); \
+	else echo "$(PYTHON) is not Python 3.11 to 3.14, so uv looks for one, or downloads it into .tools"; python='>=3.11,<3.15'; fi; \
+	UV_PYTHON_INSTALL_DIR="$(CURDIR)/.tools/python" $(UV) venv --quiet --clear --python "$$python" .venv; } || $(NEEDS_PYTHON)
 
 .PHONY: help
 help: ## List these targets
@@ -49,14 +52,16 @@ tools: $(VENV) ## Install the Python environment and the pinned programs into th
 
 $(UV):
 	@echo "Installing uv into .tools"
-	@$(PYTHON) -m venv .tools/uv
+	@$(PYTHON) -m venv --clear .tools/uv || $(NEEDS_PYTHON)
 	@.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
 	@mkdir -p .tools/bin && ln -sf ../uv/bin/uv $@
 
+# The pinned cryptography has no wheel for Intel Macs, and building it needs Rust. There the demo takes the last that has one.
 $(DEMO_VENV): requirements/dev.txt pyproject.toml | $(UV)
 	@echo "Installing learnpolicy and PraisonAI into .venv"
 	@$(CREATE_VENV)
-	@$(UV) pip install --quiet --python $(PY) --constraints requirements/dev.txt -e . praisonaiagents
+	@sed 's/^cryptography==/cryptography<=/' requirements/dev.txt > .venv/demo-pins.txt
+	@$(UV) pip install --quiet --python $(PY) --constraints .venv/demo-pins.txt --only-binary cryptography -e . praisonaiagents
 	@touch $@
 
 $(VENV): requirements/dev.txt pyproject.toml | $(UV)
