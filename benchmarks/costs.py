@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from benchmarks.figures import Figure, faster, memory
@@ -13,11 +14,13 @@ from benchmarks.jobs import job
 from hack.paths import ROOT
 from hack.shell import run
 from learnpolicy.layout import user_key
+from learnpolicy_operator.api.chain import Head, Link
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.bucket import Bucket
+from learnpolicy_operator.archive.chain import place_of_bucket
 from learnpolicy_operator.archive.receipts import Receipt
 from tests.support.minio import S3Server, minio_server
 from tests.support.records import days_on, record, write
@@ -54,19 +57,21 @@ def stores(directory: Path) -> Iterator[Figure]:
 
 
 def plant_hours(spec: S3, hours: range, *, shipping: bool) -> None:
-    """A receipt for each hour, and with `shipping` the object that it lists."""
-
-    def plant(hour: int) -> None:
-        at, content = days_on(-hour / 24), b'{"id": %d}\n' % hour
-        key = keys.ObjectKey(user_key(str(hour % 50)), "v", "private", "persona", at.date(), keys.digest(content))
-        if shipping:
-            bucket.ship(key, content)
-        fields = {"action": "prune", "origin": ORIGIN, "policies": [], "revision": "1", "result": Result()}
-        receipt = Receipt(run=str(hour), part=0, last=True, at=at, added=[str(key)] * shipping, **fields)
-        bucket.put(f"{keys.RECEIPTS}prune.{hour}.0000.json", receipt.model_dump_json().encode(), once=False)
-
+    """A chained receipt for each hour, and with `shipping` the object that it lists."""
+    fields = {"action": "prune", "origin": ORIGIN, "policies": [], "revision": "1", "result": Result()}
     with closing(Bucket.open(spec, keys.workload_prefix(spec, ORIGIN))) as bucket:
-        list(bucket.each(plant, hours))
+        writes, heads, place = [], [], place_of_bucket(bucket)
+        for hour in hours:
+            at, content = days_on(-hour / 24), b'{"id": %d}\n' % hour
+            key = keys.ObjectKey(user_key(str(hour % 50)), "v", "private", "persona", at.date(), keys.digest(content))
+            links = {"place": place, "previous": heads, "heads": heads}
+            receipt = Receipt(run=str(hour), part=0, last=True, at=at, added=[str(key)] * shipping, **fields | links)
+            name, document = f"prune.{hour}.0000.json", receipt.model_dump_json(exclude_none=True).encode()
+            link = Link(name=name, digest=keys.digest(document), place=place)
+            heads = [Head.after([head.proof for head in heads], link)]
+            writes.append(partial(bucket.put, keys.RECEIPTS + name, document, once=False))
+            writes += [partial(bucket.ship, key, content)] * shipping
+        list(bucket.each(lambda write: write(), writes))
 
 
 def idle_requests(data: Path, s3: S3Server, bucket: str) -> int:
