@@ -1,4 +1,4 @@
-"""Chains receipts by hash, so that one that is removed or changed can be found.
+"""Chains receipts by hash, so that one that is removed, changed or inserted can be found.
 
 Each part of a receipt lists, under `previous`, the name and SHA-256 of the part that was written before it.
 
@@ -10,6 +10,10 @@ Each part of a receipt lists, under `previous`, the name and SHA-256 of the part
   next Job links to these too. A note only ever adds a link, so a tenant who edits one can hide nothing that has a head.
 - Only a part that is known to be stored is linked to. A kill can leave a part with no link to it, and never a link
   with no part. Runs that overlap make the chain fork, which is no fault.
+- Runs on one volume never overlap, and each puts its id in the volume's note before it writes a part. Their parts
+  carry the note's `series`. So a part of a series that nothing links to, and whose run was never noted, was inserted.
+- A receipt that a run moves from the volume to the bucket is listed under `moved`. That shows if it is removed later,
+  and does not vouch for it, since anyone who can write to the volume can leave one there.
 """
 
 import contextlib
@@ -31,16 +35,21 @@ if TYPE_CHECKING:
     from learnpolicy_operator.archive.bucket import Bucket
 
 DIRECTORY = "chain"
-MAX_NOTE_BYTES = 4 << 10
+MAX_NOTE_BYTES = 8 << 10
+MAX_BEGUN = 100
 
 
 class Note(Model):
     format: Literal[1] = 1
-    last: Link
+    last: Link | None = None
     place: PlaceName | None = None
     """The volume's own, for the command line, which does not know the claim."""
     adopted: str | None = None
     """The digest that `_recent.json` had when it was last linked to."""
+    series: str | None = None
+    """Random. A note that is lost, or copied to another claim, begins another series."""
+    begun: list[str] = []
+    """The runs that have begun to write since `last`."""
 
 
 def _place(kind: str, name: str, identity: str) -> str:
@@ -91,40 +100,59 @@ class Chain:
             or (note.place if note else None)
             or _place("volume", orders.task.origin.volume, secrets.token_hex())
         )
-        self.previous = [note.last] if note else []
+        self.previous = [note.last] if note and note.last else []
         """What the next part links to."""
+        self.moved: list[Link] = []
+        """What has been moved to the bucket since the last part."""
+        self.interrupted = note.begun if note else []
+        """Earlier runs that may have left a part with no link to it."""
+        self.series: str | None = None
+        """None unless the volume's note has this run's id."""
         self.last: Link | None = None
         """The last part that this run has stored."""
         self._adopted = note.adopted if note else None
-        self._has_looked = False
+        self._note = note or Note()
+        self._has_looked = self._has_begun = False
+
+    def begin(self, run: str) -> None:
+        """Call before each part is written."""
+        if not self._has_begun:
+            self._has_begun = True
+            series = (self._note.series if self._note.place == self.volume_place else None) or secrets.token_hex(8)
+            changes = {"place": self.volume_place, "series": series, "begun": [*self.interrupted, run][-MAX_BEGUN:]}
+            if self._write_note(self._note.model_copy(update=changes), sync=True):
+                self.series = series
 
     @property
     def has_loose_ends(self) -> bool:
         """Whether a Job knows of receipts that the controller's heads do not lead to."""
         heads = self._orders.task.heads
         known = {(head.digest, head.place) for head in heads or ()}
-        return heads is not None and any((link.digest, link.place) not in known for link in self.previous)
+        links = (*self.previous, *self.moved)
+        return heads is not None and any((link.digest, link.place) not in known for link in links)
 
     def look_in(self, bucket: "Bucket") -> None:
         """Link to the last run that reported to no controller."""
         if not self._has_looked:
             note, self._has_looked = note_in_bucket(bucket), True
-            if note and note.last.digest != self._adopted:
+            if note and note.last and note.last.digest != self._adopted:
                 self._adopted = note.last.digest
-                self.adopt(note.last)
-
-    def adopt(self, link: Link) -> None:
-        self.previous = [*(other for other in self.previous if other.name != link.name), link]
+                self.previous += [note.last] * (note.last not in self.previous)
 
     def extend(self, link: Link) -> None:
         """Call once the part is stored."""
-        self.previous, self.last = [link], link
+        self.previous, self.moved, self.last = [link], [], link
+        # If this is lost in a power cut, the note from `begin` still accounts for the run.
+        self._write_note(Note(last=link, place=self.volume_place, adopted=self._adopted, series=self.series))
+
+    def _write_note(self, note: Note, *, sync: bool = False) -> bool:
         if self._home and self._home.is_dir():
-            note = Note(last=link, place=self.volume_place, adopted=self._adopted)
             # On a full volume, shipping and purging are what free space, so they go on without the note.
             with contextlib.suppress(OSError, Failure):
                 file = volume.own_directory(self._home, DIRECTORY) / _file_name(self._orders)
-                write_atomic(file, note.model_dump_json(exclude_none=True).encode(), mode=0o644, sync=False)
+                write_atomic(file, note.model_dump_json(exclude_none=True).encode(), mode=0o644, sync=sync)
+                return True
+        return False
 
     def leave_note_in(self, bucket: "Bucket") -> None:
         if self.last and (self._orders.task.heads is None or not self._home):

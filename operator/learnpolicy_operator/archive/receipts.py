@@ -65,6 +65,12 @@ class Receipt(Model):
     """None in a receipt from before they were chained."""
     heads: list[Head] = []
     """Those that the controller gave to the run."""
+    series: str | None = None
+    """That of the volume's note, if the run is noted there."""
+    interrupted: list[str] = []
+    """Earlier runs on the volume that may have left a part with no link to it."""
+    moved: list[Link] = []
+    """Parts that the run has moved from the volume to the bucket."""
 
     @property
     def finished(self) -> bool:
@@ -139,7 +145,7 @@ class ReceiptWriter:
                 # A killed run's draft has the name of the part that replaced it, which the bucket may have already.
                 if bucket.get(keys.Version(key)) == document:
                     with suppress(ValidationError):  # The agent can write a file of any name here.
-                        self._chain.adopt(_link(file.name, document, place_of_bucket(bucket)))
+                        self._chain.moved.append(_link(file.name, document, place_of_bucket(bucket)))
                 remove_file(file)
 
     def _has_news(self) -> bool:
@@ -174,6 +180,7 @@ class ReceiptWriter:
     def _part(self, place: str, *, last: bool, **details: Any) -> tuple[str, bytes]:
         task = self._orders.task
         user = task.request.user_id if task.request else None
+        self._chain.begin(self._id)
         receipt = Receipt(
             run=self._id,
             part=self._parts,
@@ -191,6 +198,9 @@ class ReceiptWriter:
             place=place,
             previous=self._chain.previous,
             heads=task.heads or [],
+            series=self._chain.series,
+            interrupted=self._chain.interrupted,
+            moved=self._chain.moved,
             **details,
         )
         name = f"{_stem(task)}{_person(user)}{self._id}.{self._parts:04}.json"
@@ -283,8 +293,8 @@ def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage
     def latest(place: ObjectStorage) -> Iterator[Part]:
         """Back to the second in which a run that finished began. Names end in <time>-<run>.<part>.json."""
         names = [key for key in place.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(user)}" in key]
-        names.sort(key=_began, reverse=True)
-        for _, group in groupby(names, _began):
+        names.sort(key=began, reverse=True)
+        for _, group in groupby(names, began):
             read = list(fetched(place, group))
             yield from read
             if any(receipt.finished for receipt in _of_this_volume(orders, [r for *_, r in read if r])):
@@ -296,8 +306,13 @@ def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage
     return [receipt for receipt in parts if finished is None or receipt.at > finished]
 
 
-def _began(name: str) -> str:
-    return name.rpartition("-")[0].rpartition(".")[2]
+def run_of(name: str) -> str:
+    """The id of the run that wrote the part of this name."""
+    return name.removesuffix(".json").rpartition(".")[0].rpartition(".")[2]
+
+
+def began(name: str) -> str:
+    return run_of(name).rpartition("-")[0]
 
 
 def _of_this_volume(orders: Orders, parts: list[Receipt]) -> list[Receipt]:

@@ -11,7 +11,8 @@ from learnpolicy_operator.job.actions import audit as receipts
 from learnpolicy_operator.run.errors import Failure, explain
 
 _HEADINGS = ("TIME (UTC)", "ACTION", "VOLUME", "POLICY", "REVISION", "OUTCOME", "CHANGES")
-_LINKS = dict.fromkeys(("place", "previous", "heads"), True)
+_MAX_UNCONFIRMED = 20
+_LINKS = dict.fromkeys(("place", "previous", "heads", "series", "interrupted", "moved"), True)
 
 
 def audit(task: Task, *, verify: bool, as_json: bool) -> int:
@@ -48,8 +49,10 @@ def lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
     chain = checked.chain
     yield from (f"Changed receipt: {name}" for name in chain.changed)
     yield from (f"Removed receipt: {name}" for name in chain.removed)
+    yield from (f"Inserted receipt: {name}" for name in chain.inserted)
+    yield from (f"Unconfirmed receipt: {name}" for name in chain.unconfirmed[:_MAX_UNCONFIRMED])
     yield from (f"Not checked: {what}." for what in chain.not_checked)
-    faults = f"{len(chain.changed):,} changed, {len(chain.removed):,} removed"
+    faults = f"{len(chain.changed):,} changed, {len(chain.removed):,} removed, {len(chain.inserted):,} inserted"
     yield f"Receipt files: {chain.confirmed:,} confirmed by the controller, {faults}."
     counts = f"{checked.intact:,} intact, {len(checked.changed):,} changed, {len(checked.missing):,} missing"
     yield (

@@ -1,9 +1,10 @@
-"""Receipts that are removed or changed are found. The real controller keeps the heads, and its Jobs really run."""
+"""Receipts that are removed, changed or inserted are found. The real controller keeps the heads, and Jobs run."""
 
 import functools
 import itertools
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import pytest
@@ -72,12 +73,12 @@ class Team:
         return [file.name for file in self.data.glob(".learnpolicy/receipts/*.json")]
 
     def read(self, name):
-        return self.bucket.read(RECEIPTS + name) if self.bucket else self._file(name).read_bytes()
+        return self.bucket.read(RECEIPTS + name) if self.bucket else self.file(name).read_bytes()
 
     def replace(self, name, content=None):
         if not self.bucket:
-            self._file(name).unlink(missing_ok=True)
-            content and self._file(name).write_bytes(content)
+            self.file(name).unlink(missing_ok=True)
+            content and self.file(name).write_bytes(content)
         elif content:
             self.bucket.client.put_object(Bucket=self.bucket.name, Key=RECEIPTS + name, Body=content)
         else:
@@ -86,7 +87,7 @@ class Team:
     def remove_notes(self):
         shutil.rmtree(self.data / ".learnpolicy/chain")
 
-    def _file(self, name):
+    def file(self, name):
         return self.data / ".learnpolicy/receipts" / name
 
 
@@ -161,6 +162,76 @@ def test_a_job_that_reports_a_fresh_chain_is_found_out(either):
     assert either.chain().changed == [fresh.name]
 
 
+def forge(team, original, **changes):
+    """Plants an edited copy of a receipt, and returns its name."""
+    receipt = json.loads(team.read(original)) | {"run": "20260101T000000Z-00000000"} | changes
+    team.replace(name := f"erase.{receipt['run']}.{receipt['part']:04}.json", json.dumps(receipt).encode())
+    return name
+
+
+def test_an_inserted_receipt_is_named_and_later_runs_do_not_take_it_in(either):
+    either.prune()
+    (head,) = either.heads()
+    real = json.loads(either.read(head.name))
+    names = [
+        forge(either, head.name),
+        forge(either, head.name, run=real["run"], series=None),
+        forge(either, head.name, run=real["run"], series=None, part=real["part"] + 1),
+    ]
+    for _ in range(2):
+        found = either.audit()
+        assert (found.verification.chain.inserted, found.is_clean) == (sorted(names), False)
+        either.prune()
+
+
+def test_a_receipt_planted_on_the_volume_is_still_named_once_a_job_has_moved_it(team):
+    team.prune()
+    (head,) = team.heads()
+    name = forge(team, head.name, at="2026-01-01T00:00:00Z")
+    team.file(name).write_bytes(team.read(name))
+    team.replace(name)
+    team.prune()
+    assert name in team.names()
+    assert team.chain().inserted == team.chain(paths=[]).inserted == [name]
+
+
+def test_a_receipt_that_claims_to_be_from_no_volume_is_named_and_never_confirmed(team):
+    team.prune()
+    (head,) = team.heads()
+    names = [forge(team, head.name, series=None), forge(team, head.name, series=None, previous=None, run="x")]
+    team.replace(names[1], json.dumps(json.loads(team.read(names[1])) | {"at": days_on(1).isoformat()}).encode())
+    team.prune()
+    assert team.chain().unconfirmed == names
+
+
+def test_runs_that_overlap_raise_no_alarm(team, tmp_path):
+    team.prune()
+    others = [tmp_path / name / team.data.name for name in "ab"]
+    for data in (team.data, *others):
+        write(data.parent / PERSONA, numbered(3))
+    local = team.task.model_copy(update={"heads": None, "claim_uid": None})
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(execute, local.model_copy(update={"paths": [str(at)]})) for at in (team.data, *others)]
+        audits = [pool.submit(team.audit) for _ in range(2)]
+        team.prune(idle=True)
+    assert [run.result().outcome for run in runs] == ["Succeeded"] * 3
+    assert all(each.result().is_clean for each in audits)
+    team.prune()
+    assert team.audit().is_clean
+
+
+def test_a_job_that_was_never_heard_of_raises_no_alarm_after_its_claim_is_replaced(team):
+    team.prune()
+    team.prune(lambda task: execute(task) and Result())
+    shutil.rmtree(team.data)
+    team.cluster.delete("PersistentVolumeClaim", "data")
+    team.cluster.tenant(NAMESPACE)
+    team.prune()
+    found = team.audit()
+    assert found.is_clean
+    assert found.verification.chain.unconfirmed
+
+
 def test_without_a_cluster_a_gap_in_the_chain_shows(run, task, tmp_path, data):
     for _ in range(3):
         write(tmp_path / PERSONA, numbered(3))
@@ -180,7 +251,7 @@ def test_a_kill_at_any_step_raises_no_alarm(team):
         killed = crashes(lambda task=task: execute(task), step, requests_and("replace", "unlink"))
         if not killed:
             break
-        assert team.audit().is_clean
+        assert (found := team.audit()).is_clean, (step, found.unreadable, found.verification.model_dump_json())
     team.prune(idle=True)
     assert team.audit().is_clean
     assert step > 8

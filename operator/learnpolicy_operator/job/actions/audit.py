@@ -37,7 +37,7 @@ class Audit(Model):
     @property
     def is_clean(self) -> bool:
         found = self.verification
-        faults = found and (found.changed or found.missing or found.chain.changed or found.chain.removed)
+        faults = found and (found.changed or found.missing or found.chain.is_broken)
         return not (self.unreadable or self.out_of_reach or faults)
 
 
@@ -45,8 +45,8 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
     """Changes nothing. Raises Failure if the present bucket cannot be read."""
     orders, outcome = Orders(task, datetime.now(UTC)), Outcome(dry_run=task.dry_run, progress=progress)
     verification = Verification() if verify else None
-    # Notes are read before the receipts that they name, and the volume before the bucket that its receipts move to.
-    notes = [note for home in orders.homes if (note := chain.note_on_volume(orders, home))]
+    notes: list[chain.Note] = []
+    # The volume is read before the bucket that its receipts move to.
     on_volume, in_buckets = list(receipts.on_volume(orders)), list[Part]()
     with connected(orders, outcome) as storage:
         for place in storage.everywhere():
@@ -57,6 +57,8 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
                 if verification:
                     _verify(quick, outcome, own, verification)
         storage.name_the_rest()
+        # The volume's notes are read last, so that they know of every run whose receipts have been read.
+        notes += [note for home in orders.homes if (note := chain.note_on_volume(orders, home))]
         if verification and not outcome.result.problems:
             with outcome.attempt("ship", "A receipt"):
                 verification.chain = _check_chain(orders, outcome, storage, notes, on_volume, in_buckets)
@@ -90,7 +92,8 @@ def _check_chain(
     in_buckets: list[Part],
 ) -> ChainCheck:
     """Adds to the two lists what a run has written meanwhile, since a listing may show a part and miss an older one."""
-    heads, noted, buckets = orders.task.heads, [note.last for note in notes], list(storage.everywhere())
+    heads, buckets = orders.task.heads, list(storage.everywhere())
+    noted = [note.last for note in notes if note.last]
     asked: set[str] = set()
     while True:
         parts = [*on_volume, *in_buckets]
@@ -109,7 +112,7 @@ def _check_chain(
         visited.update(part.receipt.place for part in on_volume if part.receipt and part.receipt.place)
     # A killed run's draft on the volume has the name of the part that replaced it in the bucket.
     replaced = {part.name for part in in_buckets}
-    found = check([*(part for part in on_volume if part.name not in replaced), *in_buckets], heads, noted, visited)
+    found = check([*(part for part in on_volume if part.name not in replaced), *in_buckets], heads, notes, visited)
     if found.removed and outcome.result.out_of_reach:
         found.not_checked += [f"receipt {name}, which may be in an archive out of reach" for name in found.removed]
         found.removed = []
