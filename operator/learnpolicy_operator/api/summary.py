@@ -17,6 +17,7 @@ _ROLE = "erasure-receipt"
 _FILE = "receipt.json"
 _REQUEST_STEM = "ClusterLearnErasure/"
 SELECTOR = f"{ROLE_LABEL}={_ROLE}"
+PREFIX = "learnpolicy-erasure."
 MAX_INCOMPLETE = 500
 
 
@@ -26,7 +27,7 @@ def name_digest(erasure: str) -> str:
 
 
 def config_map_name(erasure: str) -> str:
-    return f"learnpolicy-erasure.{name_digest(erasure)}"
+    return PREFIX + name_digest(erasure)
 
 
 def request_name(erasure: str) -> str:

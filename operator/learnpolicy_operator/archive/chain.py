@@ -47,7 +47,7 @@ class Note(Model):
     adopted: str | None = None
     """The digest that `_recent.json` had when it was last linked to."""
     series: str | None = None
-    """Random. A note that is lost, or copied to another claim, begins another series."""
+    """Random. A note that is lost, is full, or is copied to another claim begins another series."""
     begun: list[str] = []
     """The runs that have begun to write since `last`."""
 
@@ -118,8 +118,10 @@ class Chain:
         """Call before each part is written."""
         if not self._has_begun:
             self._has_begun = True
-            series = (self._note.series if self._note.place == self.volume_place else None) or secrets.token_hex(8)
-            changes = {"place": self.volume_place, "series": series, "begun": [*self.interrupted, run][-MAX_BEGUN:]}
+            series = self._note.series
+            if not series or self._note.place != self.volume_place or len(self.interrupted) >= MAX_BEGUN:
+                series, self.interrupted = secrets.token_hex(8), []
+            changes = {"place": self.volume_place, "series": series, "begun": [*self.interrupted, run]}
             if self._write_note(self._note.model_copy(update=changes), sync=True):
                 self.series = series
 

@@ -255,7 +255,7 @@ def audit(
     everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
     data: Data = None,
-    verify: Annotated[bool, typer.Option("--verify", help="Check every shipped object against the receipts.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Check the receipts, and each object against them.")] = False,
     as_json: Json = False,
     cluster_name: Cluster = None,
     namespace: Namespace = None,
@@ -302,6 +302,7 @@ def status(
 @app.command()
 def report(
     file: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write it.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Also read and check each workload's receipts.")] = False,
     as_json: Json = False,
     namespace: Namespace = None,
     context: Context = None,
@@ -310,7 +311,9 @@ def report(
     """Write a compliance report on a cluster, as one HTML page."""
     from learnpolicy_operator.cli.report import report
 
-    raise typer.Exit(report(Where(namespace, context, kubeconfig), output=file, as_json=as_json))
+    stop_on_signals()  # So that the reader pods are removed.
+    code = report(Where(namespace, context, kubeconfig), output=file, as_json=as_json, verify=verify)
+    exit_now(code)
 
 
 def main() -> None:

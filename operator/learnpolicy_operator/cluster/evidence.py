@@ -1,4 +1,4 @@
-"""What the controller keeps for audits and reports: the heads of the receipts' chains, and finished LearnErasures.
+"""What the controller keeps for audits and reports: the heads of the chains, and a receipt for each LearnErasure.
 
 Each namespace has one ConfigMap, `learnpolicy-evidence.<namespace>`, in the operator's namespace. Tenants cannot write
 there, and nothing deletes it, so it outlives workloads and the namespace. Each of its two files has its own limit.
@@ -6,12 +6,15 @@ there, and nothing deletes it, so it outlives workloads and the namespace. Each 
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
+from learnpolicy.layout import user_key
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.chain import Head, Link
 from learnpolicy_operator.api.kinds import ROLE_LABEL
+from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json, Kube
+from learnpolicy_operator.cluster.request import StoredRequest
 
 MAX_HEADS_BYTES = 512 << 10
 MAX_HEADS_OF_A_VOLUME = 16
@@ -27,7 +30,7 @@ class _Heads(Model):
     """A head has been refused. Old heads are not dropped instead, or a tenant could push them out."""
 
 
-class FinishedErasure(Model):
+class ErasureReceipt(Model):
     uid: str
     name: str
     """With `*` in place of the user id."""
@@ -37,19 +40,34 @@ class FinishedErasure(Model):
     phase: str
     entries: int | None = None
     created: datetime
-    finished: datetime
+    finished: datetime | None = None
     message: str
 
+    @classmethod
+    def of(cls, request: StoredRequest) -> Self:
+        status, user = request.status, request.spec["userId"]
+        return cls(
+            uid=request.uid,
+            name=without(user, request.name),
+            workload=str(request.target),
+            user_key=user_key(user),
+            phase=status.get("phase", "Waiting"),
+            entries=status.get("entries"),
+            created=request.created,
+            finished=request.finished,
+            message=next((condition["message"] for condition in status.get("conditions", ())), ""),
+        )
 
-class FinishedErasures(Model):
+
+class ErasureReceipts(Model):
     format: Literal[1] = 1
-    erasures: list[FinishedErasure] = []
+    erasures: list[ErasureReceipt] = []
     dropped: int = 0
     """The oldest go when there is no more room."""
 
 
-_FILES = {_Heads: "heads.json", FinishedErasures: "erasures.json"}
-File = TypeVar("File", _Heads, FinishedErasures)
+_FILES = {_Heads: "heads.json", ErasureReceipts: "erasures.json"}
+File = TypeVar("File", _Heads, ErasureReceipts)
 
 
 class EvidenceStore:
@@ -93,22 +111,22 @@ class EvidenceStore:
         elif not kept.full and len(heads) < MAX_HEADS_OF_A_VOLUME:
             self._write(namespace, kept.model_copy(update={"full": True}))
 
-    def keep_erasure(self, namespace: str, erasure: FinishedErasure) -> None:
-        kept = self._read(namespace, FinishedErasures)
+    def keep_erasure(self, namespace: str, erasure: ErasureReceipt) -> None:
+        kept = self._read(namespace, ErasureReceipts)
         if erasure in kept.erasures:
             return
-        if kept.dropped and kept.erasures and erasure.finished < kept.erasures[0].finished:
+        if kept.dropped and kept.erasures and _age(erasure) < _age(kept.erasures[0]):
             return  # It was dropped for lack of room, and would be counted again.
         others = (each for each in kept.erasures if each.uid != erasure.uid)
-        kept.erasures = sorted([*others, erasure], key=lambda each: each.finished)
+        kept.erasures = sorted([*others, erasure], key=_age)
         while len(kept.model_dump_json().encode()) > MAX_ERASURES_BYTES:
             del kept.erasures[0]
             kept.dropped += 1
         self._write(namespace, kept)
 
-    def erasures(self) -> Iterator[tuple[str, FinishedErasures]]:
+    def erasures(self) -> Iterator[tuple[str, ErasureReceipts]]:
         """By namespace. It needs the right to list ConfigMaps, which the controller itself does not have."""
-        return self._each(FinishedErasures)
+        return self._each(ErasureReceipts)
 
     def _each(self, model: type[File]) -> Iterator[tuple[str, File]]:
         for body in self._kube.each(CONFIG_MAPS, self._namespace, f"{ROLE_LABEL}={_ROLE}"):
@@ -118,11 +136,15 @@ class EvidenceStore:
     def _read(self, namespace: str, model: type[File]) -> File:
         return _parse(self._kube.get(CONFIG_MAPS, self._namespace, _STEM + namespace) or {}, model)
 
-    def _write(self, namespace: str, content: _Heads | FinishedErasures) -> None:
+    def _write(self, namespace: str, content: _Heads | ErasureReceipts) -> None:
         metadata = {"name": _STEM + namespace, "labels": {ROLE_LABEL: _ROLE}}
         body = {"metadata": metadata, "data": {_FILES[type(content)]: content.model_dump_json()}}
         if self._kube.merge(CONFIG_MAPS, self._namespace, _STEM + namespace, body) is None:
             self._kube.create(CONFIG_MAPS, self._namespace, body)
+
+
+def _age(erasure: ErasureReceipt) -> tuple[datetime, str]:
+    return erasure.created, erasure.uid
 
 
 def _parse(body: Json, model: type[File]) -> File:

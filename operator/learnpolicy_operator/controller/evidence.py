@@ -1,8 +1,10 @@
 """Keeps what audits and reports need after the Jobs and the requests are gone."""
 
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.cluster.evidence import EvidenceStore
+from learnpolicy_operator.cluster.client import ERASURES
+from learnpolicy_operator.cluster.evidence import ErasureReceipt, EvidenceStore
 from learnpolicy_operator.cluster.run import Purpose, parse_result
+from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller.context import Context
 
 
@@ -17,6 +19,15 @@ def with_heads(context: Context, purpose: Purpose, task: Task) -> tuple[Purpose,
     heads = _store(context).heads_for_job(key.namespace, key.slug, purpose.volume)
     proofs = None if heads is None else [head.proof for head in heads]
     return purpose.model_copy(update={"heads": proofs}), task.model_copy(update={"heads": heads})
+
+
+def keep_erasure(context: Context, key: Key) -> None:
+    """Call after each write of a request's status. One that has not finished is kept too, in case it is deleted."""
+    if key.kind == ERASURES.kind and (request := context.world.erasures.get(key.namespace, key.name)):
+        receipt = ErasureReceipt.of(request)
+        if not receipt.finished:  # Its message changes often, and the request has it.
+            receipt.phase, receipt.message = "Waiting", ""
+        _store(context).keep_erasure(key.namespace, receipt)
 
 
 def keep_head(context: Context, purpose: Purpose, output: str) -> None:

@@ -7,7 +7,7 @@ from learnpolicy_operator.api.status import RequestStatus
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.workload import Key
-from learnpolicy_operator.controller import own_disks, request_work, runs, status
+from learnpolicy_operator.controller import evidence, own_disks, request_work, runs, status
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Verdict
 
@@ -23,8 +23,10 @@ def reconcile(context: Context, key: Key) -> None:
             document.completion_time = context.now.replace(microsecond=0)
             context.again_in(0)
         status.write(context, mirror, request, document, {"Ready": verdict})
+        evidence.keep_erasure(context, key)
         return
     own_disks.complete_once_replaced(context, request)
+    evidence.keep_erasure(context, key)
     clear_away(context, mirror, request)
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Request
+from learnpolicy_operator.archive import chain
 from learnpolicy_operator.cluster import evidence
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.execute import execute
@@ -251,10 +252,27 @@ def test_a_kill_at_any_step_raises_no_alarm(team):
         killed = crashes(lambda task=task: execute(task), step, requests_and("replace", "unlink"))
         if not killed:
             break
-        assert (found := team.audit()).is_clean, (step, found.unreadable, found.verification.model_dump_json())
+        assert team.audit().is_clean
+        if step % 3 == 2:  # Otherwise the work that is left grows faster than the steps.
+            team.prune(idle=True)
     team.prune(idle=True)
     assert team.audit().is_clean
     assert step > 8
+
+
+def test_more_kills_in_a_row_than_a_note_can_hold_raise_no_alarm(data, monkeypatch):
+    monkeypatch.setattr(chain, "MAX_BEGUN", 2)
+    team = Team(data, None)
+    team.prune()
+    before = len(team.names())
+    for _ in range(4):
+        team.evictable()
+        task = team.task.model_copy(update={"heads": team.heads()})
+        assert crashes(lambda task=task: execute(task), 0, [(chain.Chain, "extend")])
+    team.prune()
+    found = team.audit()
+    assert found.is_clean
+    assert len(found.verification.chain.unconfirmed) == len(team.names()) - before - 1 == 4
 
 
 def test_the_next_job_takes_in_the_receipts_that_the_controller_never_heard_of(team, tmp_path):

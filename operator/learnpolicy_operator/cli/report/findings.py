@@ -1,108 +1,65 @@
 """Reads a cluster as the controller does, and keeps what a compliance owner asks about."""
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from learnpolicy.layout import user_key
-from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.status import PruneSummary, Setting
-from learnpolicy_operator.cli.errors import CommandError
+from learnpolicy_operator.api.status import Setting
+from learnpolicy_operator.cli import controller
+from learnpolicy_operator.cli.remote.sources import key_of
+from learnpolicy_operator.cli.report import erasures
+from learnpolicy_operator.cli.report.model import LIMITS, Archive, Covered, Findings, Hold, Uncovered
+from learnpolicy_operator.cli.report.reading import Unread
+from learnpolicy_operator.cluster import departed, gaps
 from learnpolicy_operator.cluster.catalog import Lane
-from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, DEPLOYMENTS, NAMESPACES, Kube
-from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, Kube
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
-from learnpolicy_operator.cluster.request import StoredRequest
-from learnpolicy_operator.cluster.run import summarize
-from learnpolicy_operator.cluster.workload import Key, Workload
-from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.cluster.past import NamespacePast, Used
+from learnpolicy_operator.cluster.run import LaunchedJob, summarize
+from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.world import Subject, World
 
-LIMITS = ("maxEntries", "retentionDays", "maxAgeDays", "archive.purgeAfterDays")
-
-
-class Covered(Model):
-    workload: str
-    limits: dict[str, Setting]
-    bucket: str | None
-    pods: int
-    injected_pods: int
-    last_prune: PruneSummary | None
-    oldest_days: float | None
-    """The age today of the oldest live entry that the last prune saw."""
-    holds: list[str]
-    problems: list[str]
-    out_of_reach: list[str]
-    ignored: list[str] = []
-    """What storage.ignore declares to hold no personal data."""
-
-
-class Uncovered(Model):
-    workload: str
-    why: str
-
-
-class Hold(Model):
-    policy: str
-    policy_exists: bool
-    workloads: list[str]
-
-
-class Erasure(Model):
-    workload: str
-    user_key: str
-    """The SHA-256 of the user id, as in receipts."""
-    phase: str
-    entries: int | None
-    finished: datetime | None
-    message: str
-
-
-class Findings(Model):
-    cluster: str
-    namespace: str | None
-    time: datetime
-    covered: list[Covered]
-    uncovered: list[Uncovered]
-    """Workloads that show signs of PraisonAI, or that a policy only audits."""
-    others: list[str]
-    """Every other workload with no policy. An image can run an agent with no sign of it in the spec."""
-    holds: list[Hold]
-    erasures: list[Erasure]
+_GRACE_DAYS = 1
+"""Data passes its limit between two prunes, which is no fault."""
 
 
 def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
-    world = World(_installation(kube))
+    world, unread = World(controller.installation(kube)), Unread()
     world.ledger = LedgerStore(kube, world.installation.namespace).load()
     for mirror in world.mirrors:
         mirror.replace(mirror.fetch(kube, None if mirror.resource in (NAMESPACES, CLUSTER_POLICIES) else namespace))
-    keys = {workload.key for workload in world.workloads()} | {p.target for p in world.policies if p.target}
+    stopped = controller.why_not_running(kube)
+    unread += [f"What is shown may be out of date, since {stopped}"] * bool(stopped)
+    left = dict(_left_behind(kube, world, namespace, unread))
     covered, uncovered, others = [], [], []
-    for key in sorted(keys):
-        coverage, workload = world.covering(key), world.workload(key)
+    for key in sorted({*world.targets(), *left}):
+        coverage = world.covering(key)
         if coverage.enforced:
-            covered.append(_covered(kube, world, key, coverage.enforced, now))
-        elif why := _why_uncovered(world, key, workload, audited=bool(coverage.audits)):
-            uncovered.append(Uncovered(workload=str(key), why=why))
+            covered.append(each := _covered(kube, world, key, coverage.enforced, now))
+            each.unknown += ["No controller is running"] * bool(stopped)
+        elif gap := gaps.gap(world, key, coverage):
+            uncovered.append(Uncovered(workload=str(key), why=gaps.EXPLANATIONS[gap]))
+        elif key in left:
+            uncovered.append(Uncovered(workload=str(key), why=left[key]))
         elif not world.installation.excludes(key.namespace):
             others.append(str(key))
+    ours = world.installation
     return Findings(
-        cluster=world.installation.cluster_name,
+        cluster=ours.cluster_name,
         namespace=namespace,
         time=now,
         covered=covered,
-        uncovered=uncovered,
+        uncovered=[*uncovered, *_loose_pods(world, namespace)],
         others=others,
+        excluded_namespaces=sorted(
+            name for name in {ours.namespace, "kube-system", *ours.excluded_namespaces} if namespace in (None, name)
+        ),
         holds=_holds(world, namespace, covered),
-        erasures=[_erasure(request) for request in sorted(world.erasures, key=lambda r: (r.target, r.name))],
+        erasures=[
+            *erasures.of_the_cluster(kube, world, namespace, unread),
+            *erasures.of_workloads(kube, world, namespace, unread),
+        ],
+        unread=unread,
     )
-
-
-def _installation(kube: Kube) -> Installation:
-    found = list(
-        kube.each(DEPLOYMENTS, None, "app.kubernetes.io/name=learnpolicy", "metadata.name=learnpolicy-controller")
-    )
-    if len(found) != 1:
-        raise CommandError(f"the cluster has {len(found)} learnpolicy-controller Deployments, and a report needs one")
-    env = found[0]["spec"]["template"]["spec"]["containers"][0]["env"]
-    return Installation.model_validate_json(next(v["value"] for v in env if v["name"] == "LEARNPOLICY_INSTALLATION"))
 
 
 def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> Covered:
@@ -114,13 +71,25 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
     )
     injected = sum(map(subject.has_library, pods))
     problems = [problem.message for run in runs if run.result for problem in run.result.problems]
+    unknown = []
     for policy in lane.policies:
-        problems += [f["message"] for f in policy.status.get("failingWorkloads", ()) if f["workload"] == str(key)]
+        failing = policy.status.get("failingWorkloads", ())
+        problems += [each["message"] for each in failing if each["workload"] == str(key)]
+        if (count := policy.status.get("failing", 0)) > len(failing):
+            unknown.append(f"{policy.key} names only {len(failing)} of its {count:,} failing workloads")
         conditions = policy.status.get("conditions", ()) if policy.namespace else ()
         problems += [c["message"] for c in conditions if c["type"] == "Ready" and c["status"] == "False"]
     if not problems and (injected < len(pods) or not summary):
         problems.append("Not every pod has the library yet" if summary else "No prune has finished yet")
-    oldest = summary.oldest_entry if summary else None
+    if summary and len(runs) < len(subject.storage.volumes):
+        unknown.append("Not every volume has been pruned yet")
+    holds = effective.holds or (["a marker"] if any(run.result and run.result.held for run in runs) else [])
+    oldest, max_age = _days(summary.oldest_entry if summary else None, now), explained["maxAgeDays"][0]
+    archive = _archive(subject, runs, explained["archive.purgeAfterDays"][0], now)
+    if max_age and oldest and oldest > max_age + _GRACE_DAYS:
+        problems.append("Data in use is older than its limit")
+    if archive.overdue and not holds:
+        problems.append("Archived data is past its purge time")
     return Covered(
         workload=str(key),
         limits={path: Setting(value=explained[path][0], source=explained[path][1]) for path in LIMITS},
@@ -128,24 +97,58 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         pods=len(pods),
         injected_pods=injected,
         last_prune=summary,
-        oldest_days=round((now - oldest).total_seconds() / 86_400, 1) if oldest else None,
-        holds=effective.holds or (["a marker"] if any(run.result and run.result.held for run in runs) else []),
+        oldest_days=oldest,
+        archive=archive,
+        holds=holds,
         problems=list(dict.fromkeys(problems)),
+        unknown=[] if problems else unknown,
         out_of_reach=subject.out_of_reach(runs),
         ignored=effective.settings.storage.ignore or [],
     )
 
 
-def _why_uncovered(world: World, key: Key, workload: Workload | None, *, audited: bool) -> str | None:
-    if audited:
-        return "Its policy is in Audit mode, and enforces nothing."
-    if world.policies.group(key):
-        return "Its LearnPolicy is in conflict with another, or its namespace is excluded."
-    if any(pod.injected for pod in world.watched_pods(key)):
-        return "It was covered until recently: its pods still have the library, and no policy matches it."
-    if workload and "praison" in workload.template_text.lower():
-        return "Its spec mentions PraisonAI, and no policy matches it."
-    return None
+def _archive(subject: Subject, runs: Sequence[LaunchedJob], limit: int | None, now: datetime) -> Archive:
+    results = [run.result for run in runs if run.result]
+    oldest = _days(min((each.oldest_archived for each in results if each.oldest_archived), default=None), now)
+    every_volume = len(results) >= max(1, len(subject.storage.volumes)) and not subject.storage.left_behind
+    return Archive(
+        earlier=list(dict.fromkeys(each.s3.bucket for each in subject.earlier)),
+        oldest_days=oldest,
+        seen_whole=every_volume and all(each.archive_seen for each in results),
+        overdue=bool(limit and oldest and oldest > limit + 1 + _GRACE_DAYS),
+    )
+
+
+def _days(since: datetime | None, now: datetime) -> float | None:
+    return max(0, round((now - since).total_seconds() / 86_400, 1)) if since else None
+
+
+def _left_behind(kube: Kube, world: World, namespace: str | None, unread: Unread) -> Iterator[tuple[Key, str]]:
+    """Each workload that has had a place for data, and what to say of it if no policy covers it now."""
+    pasts: list[tuple[str, NamespacePast]] = []
+    with unread.noting("What deleted namespaces have left behind"):
+        pasts += departed.load(kube, world.installation.namespace).items()
+    for name, past in (*pasts, *world.ledger.past.root.items()):
+        for slug, used in past.workloads.items() if name and namespace in (None, name) else ():
+            buckets = {past.destinations[each].s3.bucket for each, ok in used.buckets.items() if ok is not False}
+            if (key := key_of(name, slug)) and (places := _places(world, name, used, buckets)):
+                state = "No policy matches it any longer" if world.workload(key) else "It is gone"
+                yield key, f"{state}, and its data may remain in {', '.join(places)}."
+
+
+def _places(world: World, namespace: str, used: Used, buckets: set[str]) -> list[str]:
+    claims = {each.claim for each in used.volumes.values() if world.claims.get(namespace, each.claim)}
+    named = [*(f"claim {name}" for name in sorted(claims)), *(f"bucket {name}" for name in sorted(buckets))]
+    return named + ["its databases"] * used.databases
+
+
+def _loose_pods(world: World, namespace: str | None) -> Iterator[Uncovered]:
+    for policy in world.cluster_policies:
+        for pod in policy.status.get("uncoveredPods") or ():
+            where, _, name = pod.partition("/")
+            if namespace in (None, where):
+                why = f"{policy.key} selects it, and it belongs to no workload that can be covered."
+                yield Uncovered(workload=f"{where}/Pod/{name}", why=why)
 
 
 def _holds(world: World, namespace: str | None, covered: list[Covered]) -> list[Hold]:
@@ -157,14 +160,3 @@ def _holds(world: World, namespace: str | None, covered: list[Covered]) -> list[
         held.setdefault(policy, set()).add(workload)
     present = {policy.key for policy in (*world.policies, *world.cluster_policies)}
     return [Hold(policy=name, policy_exists=name in present, workloads=sorted(held[name])) for name in sorted(held)]
-
-
-def _erasure(request: StoredRequest) -> Erasure:
-    return Erasure(
-        workload=str(request.target),
-        user_key=user_key(request.spec["userId"]),
-        phase=request.status.get("phase", "Waiting"),
-        entries=request.status.get("entries"),
-        finished=request.finished,
-        message=next((condition["message"] for condition in request.status.get("conditions", ())), ""),
-    )

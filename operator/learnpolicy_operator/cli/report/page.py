@@ -2,7 +2,7 @@
 
 import jinja2
 
-from learnpolicy_operator.cli.report.findings import Findings
+from learnpolicy_operator.cli.report.model import Findings
 
 
 def render(findings: Findings) -> str:
@@ -13,5 +13,11 @@ def render(findings: Findings) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    days = [d for each in findings.covered for d in (each.oldest_days, each.limits["maxAgeDays"].value) if d]
-    return environment.get_template("page.html").render(report=findings, scale=max(days, default=1) * 1.05)
+    # In a long page, what needs attention must come first.
+    covered = sorted(findings.covered, key=lambda each: (not each.problems, not each.unknown, not each.out_of_reach))
+    erasures = sorted(
+        findings.erasures,
+        key=lambda each: (each.is_waiting, each.finished or each.created or findings.time),
+        reverse=True,
+    )
+    return environment.get_template("page.html").render(report=findings, covered=covered, erasures=erasures)

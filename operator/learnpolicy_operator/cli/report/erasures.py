@@ -1,0 +1,111 @@
+"""Lists erasures from their receipts, and from the requests that are still in the cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from learnpolicy.layout import user_key
+from learnpolicy_operator.api import summary
+from learnpolicy_operator.api.status import Incomplete
+from learnpolicy_operator.archive.receipts import Receipt, run_of, without
+from learnpolicy_operator.cli.report.model import Erasure
+from learnpolicy_operator.cli.report.reading import Unread
+from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
+from learnpolicy_operator.cluster.evidence import ErasureReceipt, EvidenceStore
+from learnpolicy_operator.cluster.kinds.base import query
+from learnpolicy_operator.cluster.request import StoredClusterErasure
+from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.job.actions.audit import Audit
+
+_WITHDRAWN = "The request was deleted before it finished, so the person's data may still be there"
+
+
+def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Unread) -> list[Erasure]:
+    """Call after the world is read, so that a request that has been deleted since is in one or the other."""
+    present = {request.uid: ErasureReceipt.of(request) for request in world.erasures}
+    kept: dict[str, ErasureReceipt] = {}
+    with unread.noting("The receipts of LearnErasures that have been deleted"):
+        for name, file in EvidenceStore(kube, world.installation.namespace).erasures():
+            if namespace in (None, name):
+                kept |= {each.uid: each for each in file.erasures}
+                if file.dropped:
+                    advice = "--verify looks for them in the workloads' own receipts"
+                    unread.append(f"The {file.dropped:,} oldest erasures in {name} are no longer kept; {advice}")
+    found = []
+    for uid, each in (kept | present).items():
+        withdrawn = {} if each.finished or uid in present else {"phase": "Withdrawn", "message": _WITHDRAWN}
+        found.append(Erasure(**each.model_dump(by_alias=False, exclude={"uid"}) | withdrawn))
+    return found
+
+
+def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Unread) -> list[Erasure]:
+    found: dict[tuple[str, str], Erasure] = {}
+    with unread.noting("ClusterLearnErasures that have not finished"):
+        world.cluster_erasures.replace(world.cluster_erasures.fetch(kube))
+    for request in world.cluster_erasures:
+        each = _requested(request)
+        found[summary.config_map_name(request.name), each.user_key] = each
+    with unread.noting("The receipts of ClusterLearnErasures"):
+        for body in kube.each(CONFIG_MAPS, world.installation.namespace, summary.SELECTOR):
+            if not (name := body["metadata"]["name"]).startswith(summary.PREFIX):
+                continue
+            with unread.noting(f"ConfigMap {name}"):
+                each = _summed_up(summary.SummaryReceipt.from_config_map(body))
+                found[name, each.user_key] = each
+    for each in found.values() if namespace else ():
+        each.incomplete = [where for where in each.incomplete if where.namespace == namespace]
+    return list(found.values())
+
+
+def _requested(request: StoredClusterErasure) -> Erasure:
+    status, user = request.status, request.spec["userId"]
+    return Erasure(
+        name=without(user, request.name),
+        workload="",
+        namespaces=query(request.spec.get("namespaceSelector") or {}),
+        user_key=user_key(user),
+        phase=status.get("phase", "Waiting"),
+        entries=status.get("entries"),
+        created=request.created,
+        deadline=status.get("deadline"),
+        finished=request.finished,
+        message=next((each["message"] for each in status.get("conditions", ()) if each["type"] == "Ready"), ""),
+        incomplete=[Incomplete.model_validate(each) for each in status.get("incomplete", ())],
+        incomplete_omitted=status.get("incompleteOmitted", 0),
+    )
+
+
+def _summed_up(receipt: summary.SummaryReceipt) -> Erasure:
+    same = receipt.model_dump(by_alias=False, include=set(Erasure.model_fields))
+    return Erasure(
+        workload="", namespaces=query(receipt.namespace_selector or {}), finished=receipt.completion_time, **same
+    )
+
+
+def in_receipts(workload: str, audit: Audit, known: Sequence[Erasure]) -> Iterator[Erasure]:
+    """Those that the controller has no receipt of: local ones, and those from before it kept any."""
+    seen = {
+        (each.name if each.workload else summary.request_name(each.name), each.user_key)
+        for each in known
+        if each.workload in ("", workload)
+    }
+    requests: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
+    for receipt in audit.receipts:
+        if receipt.action == "erase" and (key := (receipt.request or "", receipt.user_key or "")) not in seen:
+            requests[key].append(receipt)
+    chain = audit.verification.chain if audit.verification else None
+    doubted = set(map(run_of, [*chain.changed, *chain.inserted, *chain.unconfirmed] if chain else ()))
+    for (name, user), runs in requests.items():
+        latest = list({run.origin.volume: run for run in runs}.values())
+        left = [f"out of reach: {what}" for run in latest for what in run.result.out_of_reach]
+        finished = all(run.finished for run in latest)
+        phase = "Unfinished" if not finished else "Partial" if left else "Recorded"
+        volumes = ", ".join(sorted(run.origin.volume or "the bucket" for run in latest))
+        yield Erasure(
+            name=name,
+            workload=workload,
+            user_key=user,
+            phase="Unconfirmed" if any(run.run in doubted for run in latest) else phase,
+            entries=sum(run.result.erased for run in latest),
+            finished=runs[-1].at if finished else None,
+            message="; ".join([f"Known only from the workload's own receipts, which cover {volumes}", *left]),
+        )

@@ -1,0 +1,101 @@
+"""What a report says. `report --json` prints it."""
+
+from datetime import datetime
+
+from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.status import Incomplete, PruneSummary, Setting
+
+LIMITS = ("maxEntries", "retentionDays", "maxAgeDays", "archive.purgeAfterDays")
+
+
+class Archive(Model):
+    earlier: list[str] = []
+    """The buckets that it was shipped to before."""
+    oldest_days: float | None = None
+    """Days since the start of the UTC day of the earliest eviction that the last prune left in it."""
+    seen_whole: bool = False
+    """If not, older data may be there. A prune lists a bucket only to purge it."""
+    overdue: bool = False
+    """The oldest data is past the purge time, by more than the day that purging by whole days allows."""
+
+
+class Covered(Model):
+    workload: str
+    limits: dict[str, Setting]
+    bucket: str | None
+    pods: int
+    injected_pods: int
+    last_prune: PruneSummary | None
+    oldest_days: float | None
+    """The age today of the oldest live entry that the last prune saw."""
+    archive: Archive = Archive()
+    holds: list[str]
+    problems: list[str]
+    unknown: list[str] = []
+    """Why it cannot be told that the workload has no problem."""
+    out_of_reach: list[str]
+    ignored: list[str] = []
+    """What storage.ignore declares to hold no personal data."""
+
+
+class Uncovered(Model):
+    workload: str
+    why: str
+
+
+class Hold(Model):
+    policy: str
+    policy_exists: bool
+    workloads: list[str]
+
+
+class Erasure(Model):
+    name: str
+    """With `*` in place of the user id."""
+    workload: str
+    """Empty for a ClusterLearnErasure."""
+    namespaces: str = ""
+    """The selector of a ClusterLearnErasure, if it has one."""
+    user_key: str
+    """The SHA-256 of the user id, as in receipts."""
+    phase: str
+    """A request's, or Withdrawn. From a workload's receipts alone: Recorded, Partial, Unfinished or Unconfirmed."""
+    entries: int | None
+    created: datetime | None = None
+    deadline: datetime | None = None
+    finished: datetime | None
+    message: str
+    incomplete: list[Incomplete] = []
+    incomplete_omitted: int = 0
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.phase in ("Waiting", "Running")
+
+
+class Verified(Model):
+    """What `audit --verify` finds for one workload."""
+
+    workload: str
+    receipts: int
+    objects: int
+    faults: list[str]
+    not_checked: list[str]
+
+
+class Findings(Model):
+    cluster: str
+    namespace: str | None
+    time: datetime
+    unread: list[str] = []
+    """What the report may therefore be missing."""
+    covered: list[Covered]
+    uncovered: list[Uncovered]
+    """Workloads that show signs of PraisonAI, that a policy only audits, or that have left data behind."""
+    others: list[str]
+    """Every other workload with no policy. An image can run an agent with no sign of it in the spec."""
+    excluded_namespaces: list[str] = []
+    holds: list[Hold]
+    erasures: list[Erasure]
+    verified: list[Verified] | None = None
+    """None without --verify."""
