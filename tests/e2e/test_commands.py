@@ -91,4 +91,12 @@ def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, n
         assert not {here.name, gone.name} & {each["namespace"] for each in status.get("incomplete", ())}
         assert (bucket.records(), list(volume.json(PERSONA))) == ([], ["alice's 0"])
         assert not [file for file in volume.files() if user in file]
+
+        done = command("report", "--verify", "--json")
+        report = json.loads(done.stdout)
+        (erasure,) = [each for each in report["erasures"] if each["name"] == status["name"]]
+        faults = {each["workload"]: each["faults"] for each in report["verified"]}
+        assert (erasure["entries"], erasure["finished"]) == (3, status["completionTime"])
+        assert (done.returncode, faults[support]) == (1, []), done.stderr
+        assert f"Removed receipt: {receipt.rpartition('/')[2]}" in faults[former]
         assert readers() == []

@@ -105,7 +105,7 @@ def test_the_oldest_archived_data_is_shown_against_its_limit(cluster, days, seen
     result = Result(oldest_archived=days and cluster.api.now() - timedelta(days=days), archive_seen=seen)
     pruned(cluster, result, legalHold=hold, archive={"purgeAfterDays": 30, "s3": S3})
     found = report(cluster)
-    assert f"Bucket archive {shown}" in text_of(found)
+    assert f"archive Bucket {shown}" in text_of(found)
     assert found.covered[0].problems == problems
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from learnpolicy_operator.api.status import Setting
 from learnpolicy_operator.cli import controller
-from learnpolicy_operator.cli.remote.sources import key_of
+from learnpolicy_operator.cli.remote.view import key_of
 from learnpolicy_operator.cli.report import erasures
 from learnpolicy_operator.cli.report.model import LIMITS, Archive, Covered, Findings, Hold, Uncovered
 from learnpolicy_operator.cli.report.reading import Unread
@@ -100,11 +100,16 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         oldest_days=oldest,
         archive=archive,
         holds=holds,
-        problems=list(dict.fromkeys(problems)),
+        problems=_without_repeats(problems),
         unknown=[] if problems else unknown,
         out_of_reach=subject.out_of_reach(runs),
         ignored=effective.settings.storage.ignore or [],
     )
+
+
+def _without_repeats(problems: list[str]) -> list[str]:
+    """A condition's message often quotes that of a Job."""
+    return [each for each in dict.fromkeys(problems) if not any(other in each and other != each for other in problems)]
 
 
 def _archive(subject: Subject, runs: Sequence[LaunchedJob], limit: int | None, now: datetime) -> Archive:
