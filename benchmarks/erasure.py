@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.figures import Figure, within
 from hack import images
+from hack.cluster.base import Cluster
 from hack.cluster.lifetime import use_cluster
 from hack.system import install_packages
 from hack.waiting import until
@@ -33,10 +34,14 @@ def measure(_: Path) -> Iterator[Figure]:
             ns.apply(*(idle(ns.workload(volume.claim, claim=volume.claim, replicas=0)) for volume in teams[ns]))
         stack.enter_context(cluster_policy(cluster, "bench"))(prune={"suspend": True})
         total = NAMESPACES * WORKLOADS_IN_EACH
-        until(lambda: cluster.get("ClusterLearnPolicy", "bench")["status"]["covered"] == total, "the policy", 300)
+        until(lambda: status(cluster, "ClusterLearnPolicy", "bench").get("covered") == total, "the policy", 300)
         until(lambda: not any(job["status"].get("active") for ns in teams for job in ns.list("Job")), "quiet", 900)
         few, many = timed({ns: teams[ns]}), timed(teams)
     yield within(f"One erasure over {total} workloads, against {WORKLOADS_IN_EACH}", many, few, 11)
+
+
+def status(cluster: Cluster, kind: str, name: str) -> dict:
+    return cluster.get(kind, name).get("status", {})
 
 
 def timed(teams: dict[Namespace, list[Volume]]) -> float:
@@ -48,10 +53,10 @@ def timed(teams: dict[Namespace, list[Volume]]) -> float:
     started = time.perf_counter()
     cluster_erasure(name, "alice", list(teams))
     try:
-        until(lambda: "completionTime" in cluster.get(KIND, name).get("status", {}), "the erasure", 900)
-        took, status = time.perf_counter() - started, cluster.get(KIND, name)["status"]
+        until(lambda: "completionTime" in status(cluster, KIND, name), "the erasure", 900)
+        took, ended = time.perf_counter() - started, status(cluster, KIND, name)
     finally:
         cluster.delete(KIND, name)
-    assert (status["phase"], status["entries"]) == ("Completed", ENTRIES * len(volumes)), status
+    assert (ended["phase"], ended["entries"]) == ("Completed", ENTRIES * len(volumes)), ended
     assert not any(PERSONA in volume.files() for volume in volumes)
     return took

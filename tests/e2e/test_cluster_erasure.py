@@ -3,6 +3,7 @@ import secrets
 
 import pytest
 
+from hack.shell import CommandFailed
 from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
 from tests.stories.compliance import cluster_policy, traces
 from tests.support.cluster_erasure import KIND, cluster_erasure
@@ -14,6 +15,7 @@ from tests.support.waiting import until
 
 # It searches the bucket of every cluster policy, and so would wait for those of other tests.
 @pytest.mark.disruptive
+@pytest.mark.timeout(600)
 def test_one_erasure_reaches_present_deleted_and_held_workloads_and_spares_other_people(cluster, namespaces, s3):
     name = f"ticket-{secrets.token_hex(3)}"
     shop, court, closed = teams = [namespaces({"compliance": name}) for _ in range(3)]
@@ -35,35 +37,42 @@ def test_one_erasure_reaches_present_deleted_and_held_workloads_and_spares_other
             for (ns, workload), volume in volumes.items()
         }
 
-    def status():
-        return cluster.get(KIND, name).get("status", {})
+    def status(kind=KIND):
+        return cluster.get(kind, name).get("status", {})
 
-    def incomplete():
-        return {(each["namespace"], each["workload"], each["reason"]) for each in status().get("incomplete", ())}
+    def has_only_left(expected):
+        now = status()
+        left = {(each["namespace"], each["workload"], each["reason"]) for each in now.get("incomplete", ())}
+        assert (left, now.get("entries")) == (expected, 7), now
+        return True
 
     with cluster_policy(cluster, name) as apply:
         apply(maxEntries=2, prune=NEVER, archive={"s3": bucket.spec})
         for ns, workload in volumes:
             ns.apply(idle(ns.workload(workload, claim=workload, replicas=int((ns, workload) == (shop, "support")))))
-        until(lambda: cluster.get("ClusterLearnPolicy", name)["status"]["covered"] == 4, "four to be covered")
+        until(lambda: status("ClusterLearnPolicy").get("covered") == 4, "four to be covered")
         shop.condition("ClusterLearnPolicy", name, "Ready", timeout=240)
+        until(lambda: len(bucket.records()) == 8, "an entry of each person to be shipped from each", 120)
         before, others = found("alice"), found("alice2")
         assert [len(places) for places in before.values()] == [2] * 4
 
         court.policy(legalHold=True)
         shop.delete("Deployment", "deleted")
         cluster.kubectl("delete", "namespace", closed.name)
+        with pytest.raises(CommandFailed, match="must not be empty"):
+            cluster_erasure(name, "", teams)
         cluster_erasure(name, "alice", teams)
         retained = f"persistentvolume/{closed.name}-support"
         expected = {(court.name, "deployment/support", "LegalHold"), (closed.name, retained, "VolumeRetained")}
-        until(lambda: incomplete() == expected and status()["entries"] == 7, "all that is not held", 240)
+        until(lambda: has_only_left(expected), "all that is not held", 240)
         assert status()["workloads"] == {"total": 5, "completed": 3, "partial": 1, "waiting": 0, "held": 1}
         assert list(found("alice").values()) == [[], [], before[court, "support"], [f"./{PERSONA}"]]
 
         volumes[closed, "support"].sh("rm -r .praisonai")
         others[closed, "support"].pop(0)
         cluster.kubectl("delete", retained)
-        cluster.kubectl("-n", Release.namespace, "rollout", "restart", "deployment/learnpolicy-controller")
+        for step in ("restart", "status"):
+            cluster.kubectl("-n", Release.namespace, "rollout", step, "deployment/learnpolicy-controller")
         court.policy(legalHold=False)
         assert shop.condition(KIND, name, "Ready", timeout=240)["message"] == "Erased 10 entries in 4 workloads"
         assert (list(found("alice").values()), found("alice2")) == ([[]] * 4, others)
