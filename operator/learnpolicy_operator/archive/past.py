@@ -27,11 +27,14 @@ MAX_NOTE_BYTES = 16 << 10
 
 class Trust(enum.IntEnum):
     NAME = 0
-    """On a server that the task does not name. No request goes there, since it would carry our credentials."""
+    """The place is only reported. Its server is not in the task, and a request there would carry our credentials."""
     LOOK = 1
-    """It may be another workload's. It is only asked whether it has a person's objects."""
+    """The place may be another workload's. It is only checked for objects of the person in question."""
     REQUESTS = 2
-    """Under another cluster's name, whose holds and purge time may still apply. Requests and audits visit it."""
+    """Erasures, restores and audits visit the place, and purges do not.
+
+    It is under another cluster's name, whose holds and purge time may still apply.
+    """
     FULL = 3
 
 
@@ -81,7 +84,7 @@ def given(task: Task) -> list[Place]:
 
 
 def earlier(orders: Orders) -> tuple[list[Place], list[str]]:
-    """The places besides the present one, and what cannot be known of them."""
+    """The earlier places, and a message for each note that cannot be read."""
     task, known = orders.task, given(orders.task)
     servers = {place.destination.server for place in known} | {os.getenv("AWS_ENDPOINT_URL", "").rstrip("/") or None}
     places: dict[tuple[str, ...], Place] = {}

@@ -1,6 +1,7 @@
-"""Sessions that PraisonAI names after the agent. All who talk to it share one, which names only the last of them.
+"""Sessions that PraisonAI names after the agent, and that everyone who talks to the agent shares.
 
-A message there that has no tie is that user's only if the data directory shows no sign of anybody else.
+Such a session records only its latest user. A message with no owner's tag counts as that user's only if the data
+directory shows no sign of anybody else.
 """
 
 from functools import cached_property
@@ -41,7 +42,10 @@ class AgentSessions:
         return bool(others)
 
     def remember(self) -> None:
-        """Called in an erasure, which may remove the only sign of the other person."""
+        """Record which sessions are shared.
+
+        An erasure calls this, because it may remove the only sign of the other user.
+        """
         for name in map(_index_name, self._shared):
             owners.Index(self._at.path, owners.SHARED).tie(name, name)
 

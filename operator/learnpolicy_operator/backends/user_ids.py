@@ -27,7 +27,7 @@ def users_in(names: Iterable[str]) -> Iterator[str]:
 
 
 def sole_owner(name: str) -> str | None:
-    """The one id that has this lossy name. An underscore may stand for any sign, and so for several people."""
+    """The user id, if only one id can have this lossy name. An underscore may stand for any other character."""
     return name if name and "_" not in name else None
 
 

@@ -58,7 +58,7 @@ class StoredPolicy(Policy):
 
     @property
     def purge_days(self) -> int | None:
-        """One that cannot be read may say anything, and so counts as keeping archives for good."""
+        """A policy whose spec cannot be read counts as keeping archives for good, which is the safe assumption."""
         return 0 if self.invalid else super().purge_days
 
     @property
@@ -67,7 +67,10 @@ class StoredPolicy(Policy):
 
     @property
     def lent(self) -> Lent | None:
-        """What pods have had of the claim that it names. One that cannot be read may name any."""
+        """The mounts that pods were given of `storage.claimName`.
+
+        They are dropped when the policy names another claim, but not when its spec cannot be read.
+        """
         lent = Lent.model_validate(self.status["lent"], extra="ignore") if "lent" in self.status else None
         return lent if lent and (self.invalid or lent.claim_name == self.claim_name) else None
 
@@ -77,7 +80,7 @@ class StoredPolicy(Policy):
 
     @property
     def request_token(self) -> str | None:
-        """Stands for the prune request in a Job's purpose."""
+        """A digest of the prune request, by which a Job records that it answers that request."""
         return digest(self.uid, self.prune_request) if self.prune_request else None
 
     @property
@@ -165,9 +168,10 @@ class Catalog:
     def coverage(
         self, key: Key, labels: Mapping[str, str] | None, barred: Container[str] = (), ties: Collection[str] = ()
     ) -> Coverage:
-        """`labels` are the pods', or None if the workload is gone. The `barred` uids have lost a data directory.
+        """The policies that cover a workload, and the settings that result.
 
-        `ties` adds to those that the ledger has.
+        `labels` are the pods', or None if the workload is gone. `barred` has the uids of LearnPolicies that do not
+        apply because an older one covers their data directory. `ties` adds to those that the ledger has.
         """
         if self.installation.excludes(key.namespace):
             return Coverage()
@@ -211,7 +215,7 @@ class Catalog:
         return list(dict.fromkeys([*self.ledger.holds.get(str(key), ()), *cluster, *tied]))
 
     def own_ties(self, key: Key, labels: Mapping[str, str] | None) -> set[str]:
-        """The ties of a workload, without those that it has yet to take over from others in its directories."""
+        """The policies tied to the workload itself, leaving out those that are tied only to its directories."""
         ruling = [policy.key for policy in self.selecting(key, labels) if policy.rules_archive]
         return self.ledger.ties.of(key).union(self.past_holds(key, labels), self.named_holds(key), ruling)
 
@@ -238,13 +242,20 @@ class Catalog:
         )
 
     def tie(self, namespace: str, marks: set[str], policies: Iterable[str]) -> bool:
-        """True if any is new. Releases, and holds that the ledger refused, have no limit, so they get what is left."""
+        """Tie policies to these marks, and return whether any tie is new.
+
+        Cluster policies and remembered holds are always tied. Other LearnPolicies are tied only while there is room,
+        since a tenant can create any number of them.
+        """
         return self.ledger.ties.add(
             namespace, marks, policies, lambda name: name.startswith("Cluster") or self.ledger.is_held_by(name)
         )
 
     def forget_spent_ties(self) -> bool:
-        """True if there were any. A release counts as a say, since Jobs have markers to remove for it."""
+        """Drop the ties of policies that neither hold nor rule an archive, and return whether there were any.
+
+        A policy with `legalHold: false` stays tied, because Jobs still have to remove its markers.
+        """
         unreadable = {f"{CLUSTER_POLICIES.kind}/{name}" for _, name in self.cluster_policies.unreadable}
 
         def lasts(namespace: str, name: str) -> bool:
@@ -266,7 +277,10 @@ class Catalog:
         return scope.namespace_selector is None or scope.namespace_selector.matches(known)
 
     def remember_hold(self, policy: StoredPolicy) -> bool:
-        """Keep a hold past its policy's deletion, which may come before a Job has left a marker. True if news."""
+        """Record a policy's hold, or its lifting, and return whether the ledger changed.
+
+        The policy may be deleted before any Job has written the hold's marker.
+        """
         spec, ledger = policy.spec, self.ledger
         before = ledger.cluster_holds.get(policy.key), ledger.holds.get(str(policy.target))
         if isinstance(spec, ClusterLearnPolicySpec):

@@ -9,7 +9,7 @@ from learnpolicy_operator.cluster.ties import Ties
 from learnpolicy_operator.cluster.workload import Key
 
 MAX_HOLD_BYTES = 192 << 10
-"""Of the names of one namespace's held workloads and their policies."""
+"""The most room that one namespace's holds may take, as the names of the workloads and their policies."""
 
 
 class Block(Model):
@@ -24,7 +24,7 @@ class Rollout(Model):
     """The effort to get the library into one workload's pods. It is dropped once they all have it."""
 
     fingerprint: str
-    """Of the images and security settings. When it changes, the counts start again."""
+    """A digest of the images and security settings. When it changes, the counts start again."""
     block: Block | None = None
     failures: int = 0
     restarts: int = 0
@@ -44,7 +44,7 @@ class ControllerLedger(Model):
     holds: dict[str, list[str]] = {}
     """By workload, the LearnPolicies whose hold has not been lifted, even if they are gone."""
     cluster_holds: dict[str, ClusterHold] = {}
-    """Likewise, by ClusterLearnPolicy."""
+    """The holds of ClusterLearnPolicies that have not been lifted, by policy."""
     behind: dict[str, datetime] = {}
     """By workload or cluster policy, since when a prune or sweep has been due and has not succeeded."""
     ties: Ties = Ties()

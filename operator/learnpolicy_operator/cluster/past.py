@@ -22,7 +22,7 @@ class UsedVolume(Model):
     paths: list[str] = []
     store_paths: list[str] = []
     identity: Identity | None = None
-    """That of the last Job on it, for a Job that comes after the workload is gone."""
+    """The user and groups of the last Job on it. A Job needs them after the workload is gone."""
 
     def directories(self) -> set[tuple[str, str]]:
         return directories_on(self.claim, self.sub_path, self.paths + self.store_paths)
@@ -33,7 +33,7 @@ class Used(Model):
     """By the digest of the destination: True once a Job has reached it, and False while Jobs have only failed to."""
     volumes: dict[str, UsedVolume] = {}
     databases: bool = False
-    """Its policies listed some when it was last seen."""
+    """Whether its policies listed databases when it was last seen."""
     overflowed: bool = False
 
 
@@ -83,7 +83,7 @@ class Past(RootModel[dict[str, NamespacePast]]):
         identity: Identity | None = None,
         databases: bool | None = None,
     ) -> bool:
-        """Call before a Job is given them. True if anything has changed."""
+        """Record a bucket and volumes before a Job uses them. Returns whether anything has changed."""
         namespace, before = self._of(key)
         used, destinations = before.model_copy(deep=True), dict(namespace.destinations)
         if destination:
@@ -118,7 +118,7 @@ class Past(RootModel[dict[str, NamespacePast]]):
         return not namespace.overflowed
 
     def settle(self, key: Key, destination: Destination, *, reached: bool) -> bool:
-        """Takes in what the Jobs that were given a destination have found. True if that is news."""
+        """Record whether Jobs could reach a bucket. Returns whether that changed anything."""
         name = digest(destination.identity)
         added = name not in self._of(key)[1].buckets and self.add(key, destination)
         buckets = self._of(key)[1].buckets

@@ -1,6 +1,7 @@
 """Our Jobs. They are the record of what has run, so a controller that restarts repeats nothing.
 
-Tenants can edit and delete them. One whose seal is broken is not believed, and a missing one is run again.
+Tenants can edit and delete them. A Job whose seal does not match is ignored, and the work of a missing one is done
+again.
 """
 
 from collections import Counter
@@ -66,7 +67,7 @@ class LaunchedJob:
     """Copied from its pods, which may be collected before the Job is."""
     forged: bool = False
     image: str = ""
-    """Ours, at the time."""
+    """The operator's image when the Job was created."""
 
     @property
     def active(self) -> bool:

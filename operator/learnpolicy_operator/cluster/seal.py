@@ -1,6 +1,6 @@
-"""Makes what the controller notes on a Job its own, though tenants may edit Jobs.
+"""Lets the controller detect a Job that a tenant has edited or planted.
 
-The seal is an HMAC of the Job's namespace, name, purpose and result. Its key is a Secret in the operator's namespace.
+The *seal* is an HMAC of the Job's namespace, name, purpose and result. Its key is a Secret in the operator's namespace.
 """
 
 import hmac

@@ -1,9 +1,9 @@
-"""Which policies have a say over a workload's data, whether or not they cover the workload now.
+"""Which policies still protect a workload's data, even if they no longer cover the workload.
 
-A policy is *tied* to a workload and to its data directories once its hold, or its rule for the archive, has applied to
-that workload. Any workload that uses such a directory, then or later, is tied too. Labels can be dropped and workloads
-deleted, and the data stays, so the tie stays too. It ends when the policy has nothing left to say, or the namespace is
-gone.
+A policy becomes *tied* to a workload and to its data directories when its hold or its purge time first applies there.
+Any workload that uses such a directory, then or later, is tied too. So dropping a label or deleting the workload does
+not end the protection. A tie ends when the policy neither holds nor sets a purge time or bucket, or when the namespace
+is gone.
 """
 
 from collections.abc import Callable, Iterable
@@ -24,7 +24,10 @@ Directories = set[tuple[str, str]]
 
 
 def directory_marks(directories: Directories) -> set[str]:
-    """A directory's parents are marked too, in another way, so that a workload which mounts one of them finds it."""
+    """The marks for these directories.
+
+    Their parents get a mark of another kind, so that a workload which mounts a parent is tied too.
+    """
     return _marks("directory", directories) | _marks("parent", _parents(directories))
 
 

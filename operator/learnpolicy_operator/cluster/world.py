@@ -21,7 +21,7 @@ from learnpolicy_operator.cluster.workload import Key, Workload, agent_container
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
 ACTIVE, FORGED = "active", "forged"
-# Groups of workloads. None is text, which a namespace's name could equal.
+# Keys for groups of workloads. They are not strings, because namespaces' names are keys in the same index.
 _WHOLE, _PART, _PARTS, _BUSY_PARTS = (object() for _ in range(4))
 
 
@@ -60,7 +60,7 @@ class Subject:
         return bool(pod.injected) and self.container_names <= pod.injected
 
     def has_mounts(self, pod: Pod) -> bool:
-        """Of storage.claimName."""
+        """Whether the pod mounts storage.claimName at each directory that needs it."""
         return all((self.effective.settings.storage.claim_name, *place) in pod.lent for place in self.storage.lent)
 
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
@@ -104,7 +104,10 @@ class World(Catalog):
         self.claims = Mirror(client.CLAIMS, Claim.parse, lambda claim: [(claim.namespace, claim_family(claim.name))])
         self.pods = Mirror(client.PODS, Pod.parse, lambda pod: filter(None, (pod.workload, pod.job_uid)))
         self.seal: Seal | None = None
-        """Only the controller has it. It deletes forged Jobs, so others may believe those that they find."""
+        """Only the controller has the key.
+
+        It deletes forged Jobs, so the command line can trust the Jobs that it finds.
+        """
         self.runs = Mirror(client.JOBS, lambda body: LaunchedJob.parse(body, self.seal), _run_groups)
         self.erasures = Mirror(client.ERASURES, StoredRequest.parse, lambda request: [request.target])
         self.restores = Mirror(client.RESTORES, StoredRequest.parse, lambda request: [request.target])
@@ -117,7 +120,10 @@ class World(Catalog):
 
     @property
     def watched(self) -> list[Mirror[Any]]:
-        """By the controller. The command line fills `mirrors` alone, since few users may list ClusterLearnErasures."""
+        """The mirrors that the controller watches.
+
+        The command line fills only `mirrors`, since few users may list ClusterLearnErasures.
+        """
         return [*self.mirrors, self.cluster_erasures]
 
     def workloads(self, group: Any = _WHOLE) -> list[Workload]:
@@ -125,7 +131,7 @@ class World(Catalog):
         return [each for mirror in self.kinds.values() for each in mirror.group(group)]
 
     def targets(self, namespace: str | None = None) -> list[Key]:
-        """Of the workloads, and of the LearnPolicies' targets that are gone, in the cluster or in one namespace."""
+        """The keys of all workloads, and of LearnPolicies' targets that are gone, in the cluster or in one namespace."""
         policies = self.policies.group(namespace) if namespace else self.policies
         targets = [policy.target for policy in policies if policy.target]
         return list(dict.fromkeys([*(workload.key for workload in self.workloads(namespace or _WHOLE)), *targets]))
@@ -157,7 +163,7 @@ class World(Catalog):
         return self.workloads((namespace, family)) + [each for p in lenders for each in self.workloads(p.target)]
 
     def claim_families(self, key: Key) -> set[str]:
-        """Of the claims that a workload may mount, by its own spec or by a policy's claimName."""
+        """The families of the claims that a workload may mount, by its own spec or by a policy's claimName."""
         families = set(workload.claim_families) if (workload := self.workload(key)) else set()
         return families.union(claim_family(each.claim_name) for each in self.policies.group(key) if each.claim_name)
 
@@ -173,7 +179,7 @@ class World(Catalog):
         return self.coverage(key, workload.labels if workload else None, barred, self.ties(key))
 
     def ties(self, key: Key) -> set[str]:
-        """The policies that have a say over a workload's data, by way of it or of its directories."""
+        """The policies that are tied to a workload or to its data directories."""
         workload = self.workload(key)
         # A hold that names this workload is remembered under its name already.
         named = self.named_holds(key)
@@ -263,7 +269,7 @@ class World(Catalog):
         )
 
     def history(self, subject: Subject, action: str) -> list[LaunchedJob]:
-        """The lane's Jobs, oldest first. Only those that one of its policies owns are believed."""
+        """The lane's Jobs, oldest first. A Job that none of the lane's policies owns is ignored."""
         owners = {policy.uid for policy in subject.lane.policies}
         runs = [
             run
@@ -280,7 +286,10 @@ class World(Catalog):
         return [done[name] for name in [volume.name for volume in subject.storage.volumes] or [""] if name in done]
 
     def current_pods(self, kube: Kube, workload: Workload) -> list[Pod]:
-        """Only pods with our label are watched. The others are listed when the workload's own count betrays them."""
+        """A workload's pods.
+
+        Only those with our label are watched, so the API is asked when the workload counts more pods than that.
+        """
         watched = [pod for pod in self.watched_pods(workload.key) if not pod.finished]
         if max(workload.current, workload.desired) > sum(not pod.terminating for pod in watched):
             return self.live_pods(kube, workload)

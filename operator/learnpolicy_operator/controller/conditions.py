@@ -58,7 +58,7 @@ def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
 
 
 def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
-    """A pod can have the library and still run without it. Only its reports tell."""
+    """Correct the Injected verdict by the pods' reports, since a pod can have the library and not load it."""
     if verdict.status != "True" or not runs or not subject.storage.volumes or subject.storage.has_only_databases:
         return verdict
     oldest = min((pod.created for pod in pods), default=None)

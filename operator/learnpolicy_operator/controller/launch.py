@@ -31,7 +31,7 @@ def launch(
     task: Task,
     owners: Sequence[Json],
 ) -> Verdict:
-    """Says that the Job is running, or why it is not."""
+    """Start the Job if it may start. The verdict says that it is running, or why it is not."""
     claim = volume.claim
     if rival := _working_on(context, subject.key, volume):
         context.again_in(_LOOK_AGAIN_SECONDS)
@@ -103,7 +103,7 @@ def _labels_are_current(context: Context, key: Key) -> bool:
         if Namespace.parse(body) != namespace:
             return False
     if workload is None:
-        return True  # Any cluster policy that may have covered it has its say already.
+        return True  # There are no labels to check: every cluster policy that may have covered it counts already.
     live = map(
         parse_workload, context.kube.each(mirror.resource, key.namespace, fields=f"metadata.name={workload.name}")
     )
@@ -111,7 +111,10 @@ def _labels_are_current(context: Context, key: Key) -> bool:
 
 
 def _neighbours_are_current(context: Context, key: Key) -> bool:
-    """A held workload may have come to share a directory. Telling takes five lists, so it is done only near a hold."""
+    """Whether the mirror knows every workload that shares this one's claims, since one of them may be held.
+
+    This takes a list request for each kind, so it is done only in a namespace where some hold may apply.
+    """
     world = context.world
     if not ((families := world.claim_families(key)) and world.may_hold_in(key.namespace)):
         return True
@@ -126,7 +129,10 @@ def _neighbours_are_current(context: Context, key: Key) -> bool:
 
 
 def _policies_that_matter(context: Context, key: Key | None) -> tuple[list[Json], list[StoredPolicy]]:
-    """Live, and as known. Every hold in the namespace counts, since its workload may have used the directory."""
+    """The relevant policies as the API server has them, and as the mirror does.
+
+    Every hold in the namespace is relevant, because its workload may have used the same directory.
+    """
     world, kube, namespace = context.world, context.kube, key.namespace if key else None
     live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.cluster_policies)
     around = world.policies.group(namespace) if namespace else list(world.policies)
@@ -142,7 +148,10 @@ def _policies_that_matter(context: Context, key: Key | None) -> tuple[list[Json]
 
 
 def policies_are_current(context: Context, key: Key | None) -> bool:
-    """A gap in the watch may hide a new hold or a deleted policy, so nothing is destroyed on the watch's word."""
+    """Whether the mirror agrees with the API server.
+
+    Call it before destroying data, because the watch may have missed a new hold or a deleted policy.
+    """
     world = context.world
     live, known = _policies_that_matter(context, key)
     versions = {(body["metadata"]["uid"], body["metadata"]["generation"]) for body in live}
@@ -152,7 +161,8 @@ def policies_are_current(context: Context, key: Key | None) -> bool:
         return True
     unreadable = world.policies.unreadable | world.cluster_policies.unreadable
     if any((body["metadata"].get("namespace"), body["metadata"]["name"]) in unreadable for body in live):
-        context.again_in(_LOOK_AGAIN_SECONDS)  # It may have a hold, and no list would make it readable.
+        # An unreadable policy may have a hold. Listing again would not help, so wait.
+        context.again_in(_LOOK_AGAIN_SECONDS)
         return False
     context.agenda.add(RELIST, context.now)
     context.again_in(1)

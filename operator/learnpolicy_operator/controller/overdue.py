@@ -44,7 +44,7 @@ def unless_late(
         forget(context, key)
         return verdict
     since = min(filter(None, (owed_since, context.behind.get(key), remembered.get(str(key)))))
-    # Runs that follow each other with no gap are always owed, and are not late while they succeed.
+    # If runs follow each other with no gap, one is always owed. Count from the last success, so that this is not late.
     context.behind[key] = since = max(since, last_success or since)
     if context.now < since + _REMEMBERED_AFTER:
         context.again_at(since + _REMEMBERED_AFTER)

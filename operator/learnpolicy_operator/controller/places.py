@@ -16,7 +16,11 @@ _STUCK_SECONDS = 120
 
 
 def _takes_a_place(context: Context, run: LaunchedJob) -> bool:
-    """Not one that cannot start or cannot end, or a few missing Secrets or a lost node would stop all other runs."""
+    """Whether a Job counts towards jobs.maxConcurrent.
+
+    A Job that cannot start or cannot end does not count. Otherwise a few missing Secrets or a lost node would stop all
+    other runs.
+    """
     pods, age = context.world.pods.group(run.uid), context.seconds_since(run.created)
     if any(pod.phase == "Running" and not pod.terminating for pod in pods):
         return age <= context.installation.jobs.deadline_seconds + _STUCK_SECONDS

@@ -21,7 +21,7 @@ RETRY_AFTER = timedelta(minutes=15)
 @dataclass
 class Pruning:
     pending: list[Verdict] = field(default_factory=list)
-    """Of runs that are due and have not finished."""
+    """The verdicts on runs that are due and have not finished."""
     next_time: datetime | None = None
     unanswered: set[str] = field(default_factory=set)
     owed_since: datetime | None = None
@@ -66,7 +66,11 @@ def volumes_of(subject: Subject) -> list[Volume]:
 
 
 def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_pods: bool) -> Pruning:
-    """`wait_for_pods`: those without the library are about to go, and could write pruned entries back."""
+    """Start or stop each volume's prune Job as it is due.
+
+    With `wait_for_pods`, the first run waits: pods without the library are about to be replaced, and could write pruned
+    entries back.
+    """
     effective, pruning = subject.effective, Pruning()
     history = context.world.history(subject, "prune")
     runs.tidy(context, history, context.installation.jobs.history)

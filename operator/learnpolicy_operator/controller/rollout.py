@@ -26,7 +26,7 @@ def _backoff(attempts: int) -> timedelta:
 
 
 def hand_policy_to(context: Context, pods: Sequence[Pod], policy_file: str) -> list[Pod]:
-    """Returns the pods that had another."""
+    """Give the policy file to each injected pod. Returns the pods that had a different one."""
     stale = [pod for pod in pods if pod.injected and pod.policy_file != policy_file]
     for pod in stale:
         patch = {"metadata": {"uid": pod.uid, "annotations": {POLICY_ANNOTATION: policy_file}}}
@@ -231,7 +231,8 @@ def _replace(
 
 
 def _restart(context: Context, subject: Subject, workload: Workload, state: Rollout, missing: str) -> Verdict:
-    # Counted first: a controller that died in between would otherwise restart for ever.
+    # The restart is counted before it is made. Otherwise a controller that kept dying in between would restart the
+    # workload for ever.
     state.restarts, state.restarted_at = state.restarts + 1, context.now
     _remember(context, subject, state)
     annotations = {RESTART_ANNOTATION: context.now.isoformat(timespec="seconds")}

@@ -43,7 +43,10 @@ def start(context: Context, namespace: str, job: Json) -> Verdict:
 
 
 def _name_is_taken(context: Context, namespace: str, name: str) -> Verdict:
-    """By our own Job, if the answer to its creation was lost. Any other has been edited or planted, and is deleted."""
+    """Handle a Job that already has the name.
+
+    It is ours if the answer to its creation was lost. Any other has been edited or planted, and is deleted.
+    """
     mirror, found = context.world.runs, context.kube.get(JOBS, namespace, name)
     was_known = mirror.get(namespace, name) is not None
     mirror.put(found)
@@ -69,7 +72,7 @@ def note(context: Context, run: LaunchedJob, purpose: Purpose, output: str | Non
 
 
 def progress(context: Context, run: LaunchedJob) -> Verdict:
-    """Of an active Job: False if something keeps it from starting."""
+    """The verdict on an active Job. It is False if something keeps the Job from starting."""
     pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
     fault = None
     if not run.deleting and not any(pod.phase == "Running" for pod in pods):
@@ -95,7 +98,7 @@ def _warned_of(context: Context, namespace: str, uid: str) -> Fault | None:
     if not events:
         return None
     message = max(events, key=lambda event: event["metadata"]["creationTimestamp"]).get("message", "")
-    # Each refused pod has a new name, and each new message would be a write.
+    # The pod's name is taken out. It differs on each attempt, and each new message would cost a status write.
     return Fault("JobCannotStart", re.sub(r'\(combined from similar events\): |pods "[^"]*" is ', "", message))
 
 
@@ -105,7 +108,7 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
     for run in runs:
         if run.active or run.output is not None:
             continue
-        # Listed, since the Job's last event may come before its pod's.
+        # The pods are listed from the API, since the watch may show the Job's end before its pod's.
         bodies = context.kube.each(PODS, run.namespace, f"batch.kubernetes.io/controller-uid={run.uid}")
         pods = sorted((pod for pod in map(Pod.parse, bodies) if pod.job_uid == run.uid), key=lambda pod: pod.created)
         output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)

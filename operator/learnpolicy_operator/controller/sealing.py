@@ -27,7 +27,10 @@ def load(context: Context) -> None:
 
 
 def _adopt(context: Context, run: LaunchedJob) -> None:
-    """A tenant may have edited it. A time in the future would put off every later run, so it is dropped."""
+    """Seal a Job from before there were seals.
+
+    A tenant may have edited it, so a time in the future, which would put off every later run, is dropped.
+    """
     at = run.purpose.at
     purpose = run.purpose if at and at.tzinfo and at <= context.now else run.purpose.model_copy(update={"at": None})
     try:

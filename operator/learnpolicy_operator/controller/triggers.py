@@ -39,7 +39,7 @@ class Triggers:
             erasing.look_at(key, self._context.agenda, self._context.now)
 
     def _cluster_erasures(self) -> None:
-        """They concern workloads that are gone too, which `_workloads` does not list."""
+        """Have each ClusterLearnErasure look for workloads again, including deleted ones, which `_workloads` omits."""
         for erasing in self._context.erasures.values():
             erasing.rescan = True
             self._add(erasing.key)

@@ -85,7 +85,10 @@ class Worker:
             self.step()
 
     def _start(self) -> None:
-        """Nothing is decided on a partial view: a missing Job would be run twice, and a missing hold ignored."""
+        """Load all state before the first reconcile.
+
+        With a partial view, a Job would be run twice or a hold ignored.
+        """
         context = self.context
         if context.installation.certificate_seconds:
             context.key = CERTIFICATE

@@ -43,7 +43,7 @@ def reconcile(context: Context, key: Key) -> None:
         overdue.forget(context, key)
 
     observations = [_observe(context, world.subject(key, lane), pods) for lane in coverage.lanes]
-    # Not sooner, so that a ledger that cannot be saved keeps no outdated Job running.
+    # The ledger is saved only now, so that a failure to save it cannot keep an outdated Job from being stopped.
     context.save_changes(key.namespace)
     _publish(context, key, observations)
     for policy in () if leaving else world.policies.group(key):
