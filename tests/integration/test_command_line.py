@@ -104,6 +104,16 @@ def test_progress_is_shown_on_a_terminal_only(local, tmp_path):
     assert b"Pruning" in os.read(screen, 1 << 16)
 
 
+def test_an_export_to_a_terminal_shows_progress_and_keeps_each_record_on_one_line(local, tmp_path):
+    content = "[bold]" + "long " * 50
+    write(tmp_path / PERSONA, {"one": record(content, id="one")})
+    screen, terminal = pty.openpty()
+    command = [LEARNPOLICY, "export", *local("{}"), "--user", "alice"]
+    subprocess.run(command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
+    shown = os.read(screen, 1 << 16).decode()
+    assert (content in shown, "\N{BRAILLE PATTERN DOTS-124}" in shown) == (True, True)
+
+
 def test_a_cluster_command_with_no_cluster_says_so():
     done = learnpolicy("status")
     assert (done.returncode, done.stderr.startswith("error: no usable kubeconfig")) == (2, True)

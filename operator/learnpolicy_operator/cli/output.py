@@ -116,12 +116,9 @@ def confirm(question: str, *, yes: bool) -> None:
 
 
 @contextmanager
-def progress(*, beside_results: bool = False) -> Iterator[Callable[[str], None]]:
-    """A line that says what is going on, on a terminal only. One that says "5 of 20" gets a bar.
-
-    `beside_results`: the command prints as it goes, and a redrawn line would overwrite results on the same screen.
-    """
-    if not sys.stderr.isatty() or (beside_results and sys.stdout.isatty()):
+def progress() -> Iterator[Callable[[str], None]]:
+    """A line that says what is going on, on a terminal only. One that says "5 of 20" gets a bar."""
+    if not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich.console import Console
@@ -132,7 +129,9 @@ def progress(*, beside_results: bool = False) -> Iterator[Callable[[str], None]]
     from rich.text import Text
 
     spinner, drawn_at = Spinner("dots"), 0.0
-    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
+    console = Console(stderr=True, soft_wrap=True)
+    # Results that go to the terminal too are printed above the line, which would otherwise overwrite them.
+    with Live(spinner, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as live:
 
         def show(text: str) -> None:
             nonlocal drawn_at

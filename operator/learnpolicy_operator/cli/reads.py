@@ -21,7 +21,7 @@ from learnpolicy_operator.cluster.workload import Key
 
 def export(name: str | None, where: Where, user: str) -> int:
     rows, unread = 0, []
-    with connected(where) as (kube, namespace), output.progress(beside_results=True) as show:
+    with connected(where) as (kube, namespace), output.progress() as show:
         show("Finding the data")
         with closing(
             readers.read(kube, _plan(kube, namespace, name), verb="export", user=user, progress=show)

@@ -62,7 +62,7 @@ def restore(
 def export(local: Local, user: str) -> int:
     task = task_for(local, "erase").model_copy(update={"dry_run": True})
     rows = 0
-    with output.progress(beside_results=True) as show:
+    with output.progress() as show:
         outcome = Outcome(dry_run=True, progress=show)
         for row in held_on(user, Orders(task, datetime.now(UTC)), outcome):
             print(json.dumps(row, default=repr))
