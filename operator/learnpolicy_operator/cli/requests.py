@@ -76,17 +76,18 @@ def erase_everywhere(where: Where, user_id: str, *, yes: bool, as_json: bool) ->
         output.confirm(f"This destroys for good all data of {user_id!r} in the whole cluster. Erase?", yes=yes)
         spec = {"userId": user_id, "ttlSecondsAfterFinished": KEEP_SECONDS}
         made = kube.create(CLUSTER_ERASURES, None, {"metadata": {"generateName": "erasure-"}, "spec": spec})
-        moved_at = 0.0
+        moved_at, before = 0.0, WorkloadCounts()
         with output.progress() as show:
 
             def has_stopped(document: Json, waited: float) -> bool:
-                nonlocal moved_at
+                nonlocal moved_at, before
                 status = ClusterErasureStatus.model_validate(document)
                 counts = status.workloads or WorkloadCounts()
                 show(f"Erasing: {counts.total - counts.waiting:,} of {counts.total:,} workloads, {waited:.0f} s")
-                stalled = sum(e.state == "Waiting" and e.reason not in _UNDER_WAY for e in status.incomplete or ())
-                if not stalled or counts.waiting > stalled:
-                    moved_at = waited
+                # The list may be cut short, so the counts and the phase speak for the workloads that it leaves out.
+                under_way = [each.reason in _UNDER_WAY for each in status.incomplete or () if each.state == "Waiting"]
+                if not under_way or any(under_way) or status.phase == "Running" or counts != before:
+                    moved_at, before = waited, counts
                 only_held = bool(counts.held and not counts.waiting)
                 return bool(status.completion_time) or only_held or waited - moved_at >= STALLED_SECONDS
 

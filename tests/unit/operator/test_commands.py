@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.status import MAX_LISTED
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cli import following, main
 from learnpolicy_operator.cli.remote import pods
-from learnpolicy_operator.cluster.client import Kube
+from learnpolicy_operator.cluster.client import ApiError, Kube
 from learnpolicy_operator.job import standby
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.interruption import Interrupted
@@ -205,6 +206,23 @@ def test_erasing_everywhere_succeeds_only_if_all_is_erased(cluster, caller, lear
     done = learnpolicy("erase", "-A", *ALICE, "--yes")
     assert (done.code, said in done.out + done.err) == (code, True), done
     assert [each["spec"]["userId"] for each in cluster.api.all("ClusterLearnErasure")] == ["alice"]
+
+
+def test_erasing_everywhere_stops_following_when_more_are_stuck_than_the_status_lists(cluster, caller, learnpolicy):
+    for number in range(MAX_LISTED + 1):
+        cluster.apply("PersistentVolumeClaim", f"data-{number}", spec={}, status={"phase": "Bound"})
+        cluster.deployment(f"agent-{number}", claim=f"data-{number}")
+    cluster.run_jobs()
+    create = cluster.api.create
+
+    def refuse_jobs(resource, *arguments, **options):
+        if resource.kind == "Job":
+            raise ApiError(403, "exceeded quota")
+        return create(resource, *arguments, **options)
+
+    cluster.api.create = refuse_jobs
+    done = learnpolicy("erase", "-A", *ALICE, "--yes")
+    assert (done.code, "2 more are not complete" in done.out, "the request stays" in done.err) == (1, True, True)
 
 
 def test_a_command_that_is_interrupted_says_that_its_request_stays(learnpolicy, monkeypatch):

@@ -11,7 +11,7 @@ from learnpolicy_operator.archive import chain_check
 from learnpolicy_operator.cli.remote import readers
 from learnpolicy_operator.cli.remote.sources import Plan
 from learnpolicy_operator.cluster.client import Kube
-from learnpolicy_operator.job.actions.audit import Audit
+from learnpolicy_operator.job.actions.audit import Audit, Verification
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,6 +28,10 @@ def gather(
             except ValidationError:
                 part = _unread("the reader's answer cannot be understood")
             parts[answer.workload].append(part)
+    for own in parts.values():
+        if verify and not own:
+            nowhere = chain_check.ChainCheck(not_checked=["anything, since it has no bound claim or bucket"])
+            own.append(Audit(receipts=[], unreadable=[], verification=Verification(chain=nowhere)))
     return {name: _joined(parts[name], has_bucket=plan.has_bucket(name)) for name in sorted(parts)}
 
 
