@@ -78,6 +78,7 @@ def forget():
     """Drop the turns that wait, as the end of the process would."""
     if module := sys.modules.get("learnpolicy.flush.watches"):
         module.watches._watches.clear()
+        sys.modules["learnpolicy.report.recording"]._process.failing.clear()
 
 
 def flush(agent, *statements, asynchronous=False, **options):

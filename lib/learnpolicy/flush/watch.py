@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from learnpolicy import report
 from learnpolicy.flush.backlog import ENDED, Waiting
 from learnpolicy.flush.config import FlushConfig, resolve
 from learnpolicy.flush.flusher import Flusher, Model
@@ -95,8 +96,9 @@ class Watch(Flusher):
         known = max((at for at in asked if hash(history[at].text) in self._recognised), default=-1)
         if not asked or known == asked[-1] or self._erasures:
             return
-        read_bookmark = getattr(self._memory, "saved_through", None)
-        saved_through = read_bookmark() if read_bookmark else ""
+        saved_through = ""
+        with contextlib.suppress(Exception):  # Without a bookmark the whole history is flushed, which loses nothing.
+            saved_through = getattr(self._memory, "saved_through", str)()
         saved = next((at for at in asked if saved_through and bookmark(history[at].text) == saved_through), -1)
         start = next((at for at in asked if at > max(known, saved)), len(history))
         self._add([turn._replace(at=time.time()) for turn in history[start:]], conversation)
@@ -150,6 +152,7 @@ class Watch(Flusher):
                 result = self._finish(self._begin(config, time.monotonic()))
                 if result.attempted:
                     self.failures = 0 if result.completed else self.failures + 1
+                    report.note_failing(id(self), (result.reason, result.detail) if self.failures else None)
                 with self._lock:
                     if not result.completed or not (self.is_overdue or any(not each.removed for each in wanted)):
                         self.running = None  # Under the lock, or a message could become overdue with nobody to see.
@@ -160,6 +163,8 @@ class Watch(Flusher):
                     self.running = None
                 delay = min(FIRST_RETRY * 2 ** min(self.failures - 1, 10), LAST_RETRY)
                 self.due_at = time.monotonic() + delay if self.failures and self.has_user_messages else None
+                if not self.has_user_messages:
+                    report.note_failing(id(self), None)
             running.set_result(None)
 
     def _config_until(self, until: float | None) -> FlushConfig | None:
@@ -175,3 +180,4 @@ class Watch(Flusher):
 
     def abandon(self, why: str) -> None:
         self._abandon(why)
+        report.note_failing(id(self), None)

@@ -24,6 +24,7 @@ Stock = Callable[..., Any]
 _TURNS = ("_chat_impl", "_achat_impl", "_start_stream_impl")
 _PREFETCHES = ("_prefetch_memory", "_aprefetch_memory")
 _COMPACTIONS = ("_run_pre_compaction_memory_flush", "_arun_pre_compaction_memory_flush")
+_HANDOFF = "praisonaiagents.agent.handoff"
 
 _ephemeral: contextvars.ContextVar[bool] = contextvars.ContextVar("learnpolicy_ephemeral", default=False)
 
@@ -195,13 +196,17 @@ def _noticing(set_history: Stock) -> Stock:
     """A program that serves several people with one Agent sets its history before each message."""
 
     def setter(agent: Any, history: Any) -> None:
-        is_from_outside = not sys._getframe(1).f_globals.get("__name__", "").startswith("praisonaiagents.")
+        caller = sys._getframe(1).f_globals.get("__name__", "")
         with shielded():
             seen, who = seen_of(agent), speaker()
-            if is_from_outside:
-                seen.history_given_for = who.id
+            if caller == _HANDOFF:
+                seen.said = frozenset()  # A handoff lends its target a history for one turn, which is not a swap.
+            elif not caller.startswith("praisonaiagents."):
+                # A history that keeps some of the old one's messages still belongs to whoever the old one did.
+                if not _keeps_messages(agent.chat_history, history):
+                    seen.history_given_for = who.id
                 if seen.has_spoken and not who.id and not _is_trimmed(agent.chat_history, history):
-                    seen.swaps_nameless = True
+                    seen.note_nameless_swap()
             # Such as by clear_history(), after which there may be no next turn to notice.
             is_cut = seen.watch and not (who.id or seen.swaps_nameless or seen.turns_open)
             if is_cut and seen.watch and seen.watch.has_left(user_messages(history or ()), seen.conversation):
@@ -209,6 +214,12 @@ def _noticing(set_history: Stock) -> Stock:
         set_history(agent, history)
 
     return setter
+
+
+def _keeps_messages(before: Any, after: Any) -> bool:
+    """Whether `after` holds any of the same user message objects as `before`, as a slice or a filtered copy does."""
+    asked = {id(message) for message in before or () if isinstance(message, dict) and message.get("role") == "user"}
+    return not asked.isdisjoint(map(id, after or ()))
 
 
 def _is_trimmed(before: Any, after: Any) -> bool:

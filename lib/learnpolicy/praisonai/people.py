@@ -73,6 +73,12 @@ class Seen:
     _last_speaker: int | None = None
     _has_noted_sharing: bool = False
 
+    def note_nameless_swap(self) -> None:
+        """Give up the messages that wait. Flushed into the shared memory, their facts would be recalled for anybody."""
+        self.swaps_nameless = True
+        if self.watch:
+            self.watch.abandon("the agent serves several people and names nobody")
+
     def note_speaker(self, person: str, *, shares_history: bool) -> None:
         """The history is the program's to keep apart. If it does not, that is worth a word."""
         if shares_history and self._last_speaker not in (None, hash(person)) and not self._has_noted_sharing:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from learnpolicy import owners
+from learnpolicy import layout, owners
 from learnpolicy.fact import is_fact, is_raw_turn
 from learnpolicy.praisonai.backends.base import row_of
 from learnpolicy.praisonai.fit import require, wrap
@@ -95,11 +95,14 @@ def _is_visible(turn: AgentTurn, memory: Any, hit: Any) -> bool:
         return True
     if is_fact(metadata) and turn.has_recalled and turn.is_building_prompt:
         return False  # Recall has chosen among the facts, and dated them.
+    named = metadata.get("user_id") if isinstance(metadata, dict) else None
+    # One store can hold several people's turns: a MongoDB collection does, and so does a sqlite file for similar ids.
+    if named and not owners.is_anonymous(str(named)) and layout.user_key(str(named)) not in turn.readable_owners:
+        return False
     if not turn.memory_is_shared:
         return True
     if not (turn.own and turn.may_recall and memory is turn.own.memory):
         return False
-    named = metadata.get("user_id") if isinstance(metadata, dict) else None
     return named == turn.who.id or (named is None and memory is not turn.agent._memory_instance)
 
 

@@ -68,6 +68,7 @@ class AgentTurn:
         self._watch: Watch | None = None
         self._waiting: Waiting | None = None
         self._said_before: list[str] = []
+        self._last_before: Any = None
         self._room: int | None = None
         self._awaited: Future[None] | None = None
         self._patience = 0.0
@@ -95,10 +96,13 @@ class AgentTurn:
 
     def _notice_swap(self) -> None:
         """A history may also be swapped in place. Then it has both lost and gained messages since the last turn."""
-        seen = self._seen
-        if seen.said and not self.who.id:
-            said = set(map(hash, user_messages(self.agent.chat_history or ())))
-            seen.swaps_nameless |= bool(said - seen.said and seen.said - said and not seen.turns_open)
+        seen, caller = self._seen, under_way()
+        if not self.who.id:
+            said = set(map(hash, user_messages(self.agent.chat_history or ()))) if seen.said else set()
+            is_swapped = said - seen.said and seen.said - said and not seen.turns_open
+            # An agent that is called during another's turn, as by a handoff, is told what that agent's people said.
+            if is_swapped or (caller and caller._seen.swaps_nameless):
+                seen.note_nameless_swap()
         seen.turns_open += 1
 
     def begin(self, prompt: Any) -> None:
@@ -119,7 +123,7 @@ class AgentTurn:
         if history_is_theirs and self.who.private:
             for part in (history,) if self.who.id else (saved, history):
                 watch.adopt(turns_of(message for message in part if isinstance(message, Mapping)), conversation)
-        self._said_before = user_messages(history)
+        self._said_before, self._last_before = user_messages(history), history[-1] if history else None
         has_left, self._room = watch.begin_turn(user_messages(saved) + self._said_before, conversation)
         # A flush that is under way holds turns that are about to leave. Their facts belong in this prompt.
         self._awaited = watch.start() if has_left else None if watch.failures else watch.running
@@ -200,8 +204,15 @@ class AgentTurn:
             else:
                 system["content"] = text + section.HEADING + self.recalled
 
-    def _is_undone(self, said: list[str]) -> bool:
-        """The history is as it was, and not because one message has pushed out another with the same words."""
+    def _is_undone(self, said: list[str], reply: Any) -> bool:
+        """Whether PraisonAI has put the history back as it was before this turn.
+
+        The user's messages are also unchanged if a tool cleared the history, or if this message pushed out another
+        with the same words. The history then ends with this turn's reply or message.
+        """
+        last = (self.agent.chat_history or [None])[-1]
+        if reply and last is not self._last_before and isinstance(last, Mapping) and last.get("content") == reply:
+            return False
         return said == self._said_before and not any((self.message or "") in text for text in said[-1:])
 
     def end(self, reply: Any) -> None:
@@ -213,7 +224,7 @@ class AgentTurn:
             return
         watch.recognise(said[-1:])
         # PraisonAI has undone a turn that failed or that a guardrail refused, and stores nothing of it.
-        if self._waiting and not self._waiting.overdue and self._is_undone(said):
+        if self._waiting and not self._waiting.overdue and self._is_undone(said, reply):
             watch.take_back(self._waiting)
             return
         for turn in turns_of([{"role": "assistant", "content": reply}]):

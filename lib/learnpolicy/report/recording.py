@@ -41,6 +41,7 @@ class _Process:
     notes: Counter[str] = field(default_factory=Counter)
     flushes: Counter[str] = field(default_factory=Counter)
     last_flush: tuple[str, float, str] = ("", 0.0, "")
+    failing: dict[int, tuple[str, str]] = field(default_factory=dict)
     recalls: Counter[str] = field(default_factory=Counter)
     given_up: tuple[int, float] = (0, 0.0)
     overdue: int = 0
@@ -117,6 +118,19 @@ def count_flush(reason: str, *, attempted: bool, detail: str = "") -> None:
         process.flushes[reason] += 1
         if attempted:
             process.last_flush = (reason, time.time(), detail[:200])
+
+
+def note_failing(backlog: int, failure: tuple[str, str] | None) -> None:
+    """Record the reason and detail of a backlog's failed flush, or None once it no longer waits for a retry.
+
+    While any backlog is failing, the report gives its failure as the latest flush. Otherwise one person's completed
+    flush would hide that another's facts are not being saved.
+    """
+    with _recording() as process:
+        if failure:
+            process.failing[backlog] = (failure[0], failure[1][:200])
+        else:
+            process.failing.pop(backlog, None)
 
 
 def count_recall(outcome: Literal["recalled", "empty", "withheld", "failed"]) -> None:
@@ -204,6 +218,9 @@ def write() -> None:
 
 def _document(process: _Process) -> dict[str, Any]:
     in_force = policy.current()
+    reason, flushed_at, detail = process.last_flush
+    if reason == "completed" and process.failing:
+        reason, detail = next(iter(process.failing.values()))
     return {
         "format": FORMAT,
         "host": os.uname().nodename,
@@ -221,9 +238,9 @@ def _document(process: _Process) -> dict[str, Any]:
         "agents": _agents,
         "flushEnabled": in_force.flush.get("enabled", _flush_in_code),
         "flushes": process.flushes,
-        "lastFlush": process.last_flush[0],
-        "lastFlushAt": round(process.last_flush[1], 3),
-        "lastFlushDetail": process.last_flush[2],
+        "lastFlush": reason,
+        "lastFlushAt": round(flushed_at, 3),
+        "lastFlushDetail": detail,
         "recalls": process.recalls,
         "turnsGivenUp": process.given_up[0],
         "lastGivenUpAt": round(process.given_up[1], 3),

@@ -69,7 +69,9 @@ class LocalBackend(Backend):
         return [facts[at] for at in Ranker().rank(facts, query)[:limit]]
 
     def saved_through(self) -> str:
-        return next((fact.through for fact in reversed(self.known()) if fact.through), "")
+        """The bookmark of the latest flush. A turn waits for this, so it does not wait long for a busy store."""
+        marked = (fact for fact in self.facts_among(self._rows(self._read(patience=1))) if fact.through)
+        return max(marked, key=attrgetter("said_at"), default=Fact("")).through
 
     def note_recalled(self, facts: Iterable[Fact]) -> None:
         recalls.unsaved.note(self.path, (fact.key for fact in facts), self._save_recalls)
