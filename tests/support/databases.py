@@ -2,11 +2,16 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
+import uuid
+from pathlib import Path
 
 import psycopg
+import pymongo
 
 from hack.shell import free_port
 from tests.support.tools import tool
@@ -76,6 +81,47 @@ def sql(url, statement, *values):
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(statement, values or None)
         return cursor.fetchall() if cursor.description else None
+
+
+def new_database(kind: str, request, directory: Path) -> str:
+    """The URL of an empty one, on the server of the fixture `postgres` or `mongo`, or else in the directory."""
+    name = f"db{uuid.uuid4().hex}"
+    if kind == "postgresql":
+        sql(f"{request.getfixturevalue('postgres')}/postgres", f"CREATE DATABASE {name}")
+        return f"{request.getfixturevalue('postgres')}/{name}"
+    if kind == "mongodb":
+        return f"{request.getfixturevalue('mongo')}/{name}?directConnection=true"
+    return str(directory / "chats.db")
+
+
+def rows_in(url: str) -> dict[str, list]:
+    """All that PraisonAI keeps there."""
+    if url.startswith("mongodb"):
+        with pymongo.MongoClient(url) as client:
+            names = ("long_term_memory", "short_term_memory")
+            return {name: list(client.get_database()[name].find(sort=[("_id", 1)])) for name in names}
+    with contextlib.closing((psycopg if url.startswith("postgresql") else sqlite3).connect(url)) as connection:
+        names = ("sessions", "messages")
+        return {name: connection.execute(f"SELECT * FROM praison_{name} ORDER BY 1").fetchall() for name in names}
+
+
+def copy_database(source: str, target: str) -> None:
+    """Replaces all that the target has."""
+    if source.startswith("postgresql"):
+        (server, _, original), copy = source.rpartition("/"), target.rpartition("/")[2]
+        sql(f"{server}/postgres", f"DROP DATABASE {copy} WITH (FORCE)")
+        sql(f"{server}/postgres", f"CREATE DATABASE {copy} TEMPLATE {original}")
+    elif source.startswith("mongodb"):
+        with pymongo.MongoClient(target) as client:
+            database = client.get_database()
+            for name in database.list_collection_names():
+                database[name].delete_many({})
+            for name, documents in rows_in(source).items():
+                database[name].insert_many(documents)
+    else:
+        for file in Path(target).parent.glob(f"{Path(target).name}*"):
+            file.unlink()
+        shutil.copy(source, target)
 
 
 CONVERSATION_TABLES = """

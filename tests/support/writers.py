@@ -150,10 +150,29 @@ def beyond_reach(text):
     ApprovalStore(path=get_data_dir() / "state/approvals.sqlite")
 
 
-def conversations_in_sqlite(said):
+def conversations(said, url):
     from praisonai.db.adapter import PraisonAIDB
 
-    os.makedirs(".praisonai", exist_ok=True)
-    with PraisonAIDB(database_url=".praisonai/chats.db") as adapter:
+    with PraisonAIDB(database_url=url) as adapter:
         for person, text in said.items():
             agent(MemoryConfig(user_id=person, db=adapter)).chat(text)
+
+
+def conversations_in_sqlite(said):
+    os.makedirs(".praisonai", exist_ok=True)
+    conversations(said, ".praisonai/chats.db")
+
+
+def mongodb_memory(said, url):
+    config = {"connection_string": url, "database": url.split("/")[3].split("?")[0], "min_pool_size": 0}
+    for person, text in said.items():
+        own = agent(MemoryConfig(user_id=person, backend="mongodb", config={"config": config}))
+        own.chat(text)
+        own._memory_instance.store_long_term(text), own._memory_instance.store_short_term(text)
+
+
+def knowledge(said):
+    from praisonaiagents.knowledge import Knowledge
+
+    for person, text in said.items():
+        Knowledge().store(text, user_id=person)

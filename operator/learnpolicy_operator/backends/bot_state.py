@@ -10,9 +10,9 @@ from learnpolicy.layout import user_key
 from learnpolicy.memory.sqlite import metadata_of
 from learnpolicy.retention import NEVER, parse_time
 from learnpolicy.store.records import Record
+from learnpolicy_operator.backends.collection import Item
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.mixed import Item
 from learnpolicy_operator.backends.sqlite_files import Tables, TablesBackend
 from learnpolicy_operator.run import volume
 

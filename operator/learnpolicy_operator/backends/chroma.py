@@ -24,14 +24,13 @@ from learnpolicy_operator.backends.file_stores import whole
 from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
-from learnpolicy_operator.backends.sqlite_files import COMPANIONS, opened, schema_of, scrub
+from learnpolicy_operator.backends.sqlite_files import database_of, files_of, opened, schema_of, scrub
 from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
 _PREFIX, _DATABASE, _LABEL = "chroma_db", "chroma.sqlite3", "Chroma memory"
 _TEXT_TABLES = ("embedding_metadata", "embedding_metadata_array", "embedding_fulltext_search")
-_DATABASE_FILES = [_DATABASE + ending for ending in (*COMPANIONS, "")]
 _VECTORS = re.compile(r"[0-9a-f-]{36}/(\w+\.bin|index_metadata\.pickle)")
 _COLLECTION = "memory_store"
 _DELETE = 3
@@ -58,8 +57,8 @@ class Chroma(Backend[DataDirectory]):
                 yield from _Directory(at, Path(found.path), user).searched()
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
-        inner = "/".join(parts[1:])
-        return _is_memory(parts[0]) and (inner in _DATABASE_FILES or bool(_VECTORS.fullmatch(inner)))
+        is_database = database_of(parts)[1:] == (_DATABASE,)
+        return _is_memory(parts[0]) and (is_database or bool(_VECTORS.fullmatch("/".join(parts[1:]))))
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
         path = at.path / f"{_PREFIX}_{lossy_name(user)}"
@@ -83,7 +82,7 @@ def _files_in(path: Path) -> Iterator[Path]:
     """Chroma's own. The database is last, so that after a kill it still says whose the rest are."""
     for inner in subdirectories(path):
         yield from (file for file in volume.files(inner) if _VECTORS.fullmatch(f"{inner.name}/{file.name}"))
-    yield from filter(volume.files(path).__contains__, (path / name for name in _DATABASE_FILES))
+    yield from files_of(path / _DATABASE)
 
 
 def _rows(at: DataDirectory, path: Path) -> Iterator[Record]:
@@ -153,7 +152,7 @@ class _Directory:
 
     def _has_remains(self) -> bool:
         """In a database that is damaged, or in the log of a row that has been deleted."""
-        return any(mentions(file, self.user) for file in volume.files(self.path) if file.name in _DATABASE_FILES)
+        return any(mentions(file, self.user) for file in files_of(self.path / _DATABASE))
 
     def records_of(self, user: str) -> Iterator[Found]:
         """A database that cannot be read is given whole."""

@@ -78,7 +78,7 @@ class Inventory(Backend[DataDirectory]):
         # A scheduled run does not walk every user's directory a second time.
         skipped = {OWN_DIRECTORY, *(_BY_USER if user is None else ())}
         left = Counter(
-            (sqlite_files.COMPANION.sub("", parts[0]), len(parts) > 1 or kind == "unlisted", kind)
+            (sqlite_files.database_of(parts)[0], len(parts) > 1 or kind == "unlisted", kind)
             for parts, kind in self._unaccounted(at, skipped)
         )
         # Code that chooses a directory for sessions often names it after the user, of whom we may know nothing else.
@@ -167,7 +167,7 @@ def _is_stray_session(parts: Parts, entry: os.DirEntry[str]) -> bool:
 
 def _is_unused_database(at: DataDirectory, parts: Parts) -> bool:
     """A bot makes several at its start, and may never put a row in them."""
-    parts = (*parts[:-1], sqlite_files.COMPANION.sub("", parts[-1]))
+    parts = sqlite_files.database_of(parts)
     if parts[0] not in ("state", "runs") or not sqlite_files.may_be_database(parts):
         return False
     if not sqlite_files.schema_of(path := at.path.joinpath(*parts), read_only=at.read_only):

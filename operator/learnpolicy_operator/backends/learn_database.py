@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach
+from learnpolicy_operator.backends.sqlite_files import database_of
 
 
 class LearnDatabase(Backend[DataDirectory]):
@@ -15,4 +16,4 @@ class LearnDatabase(Backend[DataDirectory]):
             yield OutOfReach("learn/learn.db is shared by all users, whose entries cannot be told apart")
 
     def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
-        return len(parts) == 2 and parts[0] == "learn" and parts[1].split("-")[0] == "learn.db"
+        return database_of(parts) == ("learn", "learn.db")

@@ -6,9 +6,9 @@ from learnpolicy import owners
 from learnpolicy.memory.sqlite import metadata_of
 from learnpolicy.retention import NEVER, parse_time
 from learnpolicy.store.records import Record, as_record
+from learnpolicy_operator.backends.collection import Item
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.mixed import Item
 from learnpolicy_operator.backends.sqlite_files import Tables, TablesBackend, insert
 
 _FINISHED = ("done", "succeeded", "failed", "cancelled")

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from learnpolicy.store.records import Record, encode
 from learnpolicy_operator.backends.agent_sessions import AgentSessions
+from learnpolicy_operator.backends.collection import Collection, Doomed, Item
 from learnpolicy_operator.backends.json_object import Readable
-from learnpolicy_operator.backends.mixed import Collection, Doomed, Item
 from learnpolicy_operator.backends.session_document import Opener, Session, restored
 from learnpolicy_operator.backends.sqlite_files import Schema, has, insert, opened, scrub
 from learnpolicy_operator.run.errors import Failure

@@ -22,8 +22,8 @@ from learnpolicy.session_sources import DERIVED, NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.records import Record, as_record, encode
 from learnpolicy.turns import turn_times
 from learnpolicy_operator.backends.agent_sessions import AgentSessions
+from learnpolicy_operator.backends.collection import Doomed, Item, fields
 from learnpolicy_operator.backends.json_object import NotAnObject, Readable, members
-from learnpolicy_operator.backends.mixed import Doomed, Item, fields
 from learnpolicy_operator.backends.user_ids import keys_mentioned
 
 Opener = Callable[[], AbstractContextManager[Readable]]

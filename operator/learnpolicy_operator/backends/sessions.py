@@ -15,12 +15,13 @@ from learnpolicy.lock import LockTimeout
 from learnpolicy.store.records import Record, encode
 from learnpolicy_operator.backends import session_index
 from learnpolicy_operator.backends.agent_sessions import AgentSessions
+from learnpolicy_operator.backends.collection import Collection, Doomed, Item
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.mixed import Collection, Doomed, Item, MixedBackend
+from learnpolicy_operator.backends.mixed import MixedBackend
 from learnpolicy_operator.backends.session_database import SessionRows, has_sessions
 from learnpolicy_operator.backends.session_document import Opener, Session, restored
-from learnpolicy_operator.backends.sqlite_files import COMPANION, Schema, databases, may_be_database, schema_of
+from learnpolicy_operator.backends.sqlite_files import Schema, database_of, databases, may_be_database, schema_of
 from learnpolicy_operator.run import volume
 
 LOCK_SECONDS = 30
@@ -46,7 +47,7 @@ class SavedSessions(MixedBackend):
         return SessionRows(at, name) if may_be_database(tuple(name.split("/"))) else None
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
-        database = (*parts[:-1], COMPANION.sub("", parts[-1]))
+        database = database_of(parts)
         if parts[:-1] in _DATABASES and may_be_database(database):
             schema = schema_of(at.path.joinpath(*database), read_only=at.read_only)
             is_ours = session_index.is_index(schema) and at.path.joinpath(_SESSIONS).is_dir()

@@ -10,21 +10,33 @@ from typing import ClassVar
 
 from learnpolicy.memory.sqlite import is_known
 from learnpolicy.store.records import Record
+from learnpolicy_operator.backends.collection import Collection, Doomed, Item, fields
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.mixed import Collection, Doomed, Item, MixedBackend, fields
+from learnpolicy_operator.backends.mixed import MixedBackend
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
 BUSY_SECONDS = 30
 PAGE = 200
-COMPANIONS = ("-wal", "-shm", "-journal")
+_COMPANIONS = ("-wal", "-shm", "-journal")
 """What sqlite adds to a database's name for the files that it keeps beside it."""
-COMPANION = re.compile(f"({'|'.join(COMPANIONS)})$")
-_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+_COMPANION = re.compile(f"({'|'.join(_COMPANIONS)})$")
+SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 Schema = Mapping[str, frozenset[str]]
 """Tables, each with columns that it has."""
+
+
+def database_of(parts: Parts) -> Parts:
+    """The path of the database that a file belongs to, which may be the file itself."""
+    return *parts[:-1], _COMPANION.sub("", parts[-1])
+
+
+def files_of(database: Path) -> list[Path]:
+    """Those that exist, the database itself last."""
+    files = (Path(f"{database}{ending}") for ending in (*_COMPANIONS, ""))
+    return [file for file in files if file.is_file() and not file.is_symlink()]
 
 
 @contextlib.contextmanager
@@ -80,7 +92,7 @@ def scrub(connection: sqlite3.Connection, label: str) -> None:
 def may_be_database(parts: Parts) -> bool:
     """At the top, in `runs/` or `sessions/`, or up to two levels into `state/`."""
     depth = {"runs": 2, "sessions": 2, "state": 3}.get(parts[0], 1)
-    return len(parts) <= depth and parts[-1].endswith(_SUFFIXES) and not is_known(Path(parts[-1]))
+    return len(parts) <= depth and parts[-1].endswith(SUFFIXES) and not is_known(Path(parts[-1]))
 
 
 def databases(at: DataDirectory, directories: list[Parts]) -> Iterator[tuple[str, Schema]]:
@@ -97,7 +109,7 @@ def has(schema: Schema, wanted: Schema) -> bool:
 class Tables(Collection):
     """Each row of a table is one record."""
 
-    batch = 500
+    medium, batch = "database", 500
     label: ClassVar[str]
     known: ClassVar[Schema]
 
@@ -175,8 +187,6 @@ def insert(connection: sqlite3.Connection, table: str, row: Record) -> bool:
 
 class TablesBackend(MixedBackend):
     tables: ClassVar[type[Tables]]
-    beside: ClassVar[frozenset[str]] = frozenset()
-    """Other tables that such a file may have, which are erased with its records or hold no text of users."""
 
     @abstractmethod
     def directories(self, at: DataDirectory) -> list[Parts]: ...
@@ -192,8 +202,8 @@ class TablesBackend(MixedBackend):
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
         """Not a file that also has tables of some other kind."""
-        parts = (*parts[:-1], COMPANION.sub("", parts[-1]))
+        parts = database_of(parts)
         if not (may_be_database(parts) and parts[:-1] in self.directories(at)):
             return False
         schema = schema_of(at.path.joinpath(*parts), read_only=at.read_only)
-        return bool(known := self._known_in(schema)) and schema.keys() <= known | self.beside
+        return bool(known := self._known_in(schema)) and schema.keys() <= known

@@ -26,7 +26,7 @@ from learnpolicy_operator.backends.file_stores import whole
 from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
-from learnpolicy_operator.backends.sqlite_files import COMPANION, opened, schema_of
+from learnpolicy_operator.backends.sqlite_files import database_of, files_of, opened, schema_of
 from learnpolicy_operator.backends.unowned import Unowned
 from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
 from learnpolicy_operator.run import volume
@@ -57,7 +57,10 @@ class SqliteMemory(Backend[DataDirectory]):
                 yield OutOfReach("A symbolic link to a sqlite memory was not followed")
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
-        return len(parts) == 1 and sqlite.is_known(Path(COMPANION.sub("", parts[0])))
+        """Not a file that also has tables of some other kind."""
+        if len(parts) > 1 or not sqlite.is_known(file := at.path.joinpath(*database_of(parts))):
+            return False
+        return schema_of(file, read_only=at.read_only).keys() <= sqlite.TABLES.keys()
 
     def shared_keys(self, at: DataDirectory) -> Iterable[str]:
         names = {SqliteStore(at, database).lossy_name for database in find_databases(at.path)}
@@ -94,8 +97,8 @@ def _remove_emptied(at: DataDirectory) -> None:
             before = file.stat().st_mtime_ns
             with is_open_elsewhere(file) as is_open:
                 if is_open is False and file.stat().st_mtime_ns == before:
-                    for ending in ("-wal", "-shm", "-journal", ""):
-                        remove_file(Path(f"{file}{ending}"))
+                    for each in files_of(file):
+                        remove_file(each)
                 else:
                     waiting.add(user_key(file.name))
     for name in marks.keys() - waiting:
@@ -262,8 +265,7 @@ class _Search:
             self._doubt_damaged(path)
             return False
         # Rows that were deleted long ago may still be in free pages, or in a journal.
-        files = (Path(f"{path}{ending}") for ending in ("", "-journal", "-wal"))
-        return any(mentions(file, self._user) for file in files if _is_regular(file))
+        return any(mentions(file, self._user) for file in files_of(path))
 
     def _search_archives(self) -> None:
         database = self._store.database

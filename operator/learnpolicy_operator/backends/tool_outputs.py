@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from learnpolicy import durable, owners
 from learnpolicy.layout import user_key
 from learnpolicy.store.records import Record, created
+from learnpolicy_operator.backends.collection import Collection, Doomed, Item
 from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.mixed import Collection, Doomed, Item, MixedBackend
+from learnpolicy_operator.backends.mixed import MixedBackend
 from learnpolicy_operator.run import volume
 
 PIECE = 1 << 18

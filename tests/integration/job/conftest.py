@@ -3,6 +3,7 @@ import pytest
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import Origin, Request, Task
 from learnpolicy_operator.job.execute import execute
+from tests.support.databases import mongod, postgresql
 from tests.support.minio import minio_server
 from tests.support.seaweedfs import seaweedfs_server
 from tests.support.services import Bucket
@@ -18,6 +19,18 @@ def minio(tmp_path_factory):
 def seaweedfs(tmp_path_factory):
     with seaweedfs_server(tmp_path_factory.mktemp("seaweedfs")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with postgresql(tmp_path_factory.mktemp("postgresql")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mongo(tmp_path_factory):
+    with mongod(tmp_path_factory.mktemp("mongodb")) as url:
+        yield url.partition("/?")[0]
 
 
 @pytest.fixture

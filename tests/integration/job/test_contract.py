@@ -5,17 +5,22 @@ import itertools
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pymongo
 import pytest
 
+from learnpolicy_operator.backends.databases import postgresql, sqlite, turns
+from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.registry import BACKENDS
+from learnpolicy_operator.backends.user_ids import lossy_name
 from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 from tests.support.crashes import crashes
+from tests.support.databases import PASSWORD, copy_database, new_database, rows_in
 from tests.support.environments import environment
 from tests.support.model_server import ModelServer
 from tests.support.program import Program
@@ -25,8 +30,14 @@ from tests.support.storing import holding, load_writers, looking_things_up
 pytestmark = [pytest.mark.xdist_group("contract"), pytest.mark.timeout(300)]
 
 HERS, HIS = "zebrafinch", "wolverine"
+AWKWARD = ("ann+x@example.org", "bob'; --")
 AGEING = {"max_age_days": 1, "age_scope": "All"}
-STEPS = [(os, name) for name in ("write", "replace", "unlink")]
+LISTED = {"databases": [{"name": "DATABASE_URL", "variable": "DATABASE_URL"}]}
+DATABASE_STEPS = [
+    (postgresql.Postgres, "change"),
+    (sqlite.Sqlite, "change"),
+    *((pymongo.collection.Collection, name) for name in ("insert_one", "delete_one", "delete_many")),
+]
 
 
 @dataclass(frozen=True)
@@ -38,8 +49,14 @@ class Case:
     ages: bool = True
     is_killed: bool = True
     """False where another case takes the same steps."""
-    settings: Callable[[Path], dict] = lambda data: {}
-    """What a task needs, beyond the data directory, to reach it."""
+    database: str | None = None
+    """The kind of a listed database. The writer is given its URL, and runs on a disk that the actions do not see."""
+
+    def steps(self, *file_operations: str) -> list:
+        """Where to kill a run. The files that a database's rows go to are written whole, and then renamed."""
+        if self.database:
+            return [*DATABASE_STEPS, (os, "replace")]
+        return [(os, name) for name in file_operations]
 
 
 CASES = [
@@ -58,30 +75,35 @@ CASES = [
     Case("agents_own_id", people=("web:ann", "web:bob")),
     Case("default_bot", people=("telegram:470011", "telegram:520022"), is_killed=False),
     Case("chroma_memory", environment="backends", ages=False),
+    Case("conversations", people=AWKWARD, environment="databases", database="postgresql"),
+    Case("conversations", people=AWKWARD, environment="databases", database="sqlite"),
+    Case("mongodb_memory", people=AWKWARD, environment="databases", database="mongodb"),
 ]
 
 
 def cases(keep=lambda case: True):
-    return pytest.mark.parametrize("case", list(filter(keep, CASES)), ids=lambda case: case.writer)
+    return pytest.mark.parametrize("case", list(filter(keep, CASES)), ids=lambda case: case.database or case.writer)
 
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    """Each case's data directory, written once."""
+    """Each case's data directory and database, written once."""
     with contextlib.ExitStack() as stack:
-        model, programs, directories = stack.enter_context(ModelServer(recording=False)), {}, {}
+        model, programs, places = stack.enter_context(ModelServer(recording=False)), {}, {}
         model.script = looking_things_up
 
-        def written(case: Case) -> Path:
+        def written(case: Case, request) -> tuple[Path, str | None]:
             if case.environment not in programs:
                 program = Program(tmp_path_factory.mktemp("program"), python=environment(case.environment))
                 load_writers(programs.setdefault(case.environment, stack.enter_context(program)))
-            if case.writer not in directories:
+            if case not in places:
                 program = programs[case.environment].begin(home := tmp_path_factory.mktemp(case.writer), model.url)
-                program.run(f"{case.writer}(said)", said=dict(zip(case.people, (HERS, HIS), strict=True)))
+                url = case.database and new_database(case.database, request, home)
+                said = dict(zip(case.people, (HERS, HIS), strict=True))
+                program.run(f"{case.writer}(*arguments)", arguments=[said, url] if url else [said])
                 assert not set(program.run("reported('hooks')").values()) - {"attached", "waiting"}
-                directories[case.writer] = home / ".praisonai"
-            return directories[case.writer]
+                places[case] = tmp_path_factory.mktemp("empty") if url else home / ".praisonai", url
+            return places[case]
 
         yield written
 
@@ -89,16 +111,18 @@ def written(tmp_path_factory):
 class Subject:
     """A copy of one case's data, and the actions on it."""
 
-    def __init__(self, case: Case, original: Path, data: Path, run, task) -> None:
+    def __init__(self, case: Case, original: tuple[Path, str | None], copy: tuple[Path, str | None], run, task) -> None:
         self.her, self.him = case.people
-        self._original, self._data, self._run, self._task = original, data, run, task
-        self._settings = case.settings(data)
+        (self._original, self._original_url), (self._data, self._url) = original, copy
+        self._run, self._task, self._settings = run, task, LISTED if case.database else {}
         self.reset()
 
     def reset(self) -> None:
         shutil.rmtree(self._data)
         # The reports are of a process that many cases share, and name the other cases' directories.
         shutil.copytree(self._original, self._data, ignore=shutil.ignore_patterns("reports"))
+        if self._url:
+            copy_database(self._original_url, self._url)
 
     def run(self, *arguments, **settings):
         return self._run(*arguments, **self._settings | settings)
@@ -121,15 +145,27 @@ class Subject:
 
     def traces(self, text, bucket=None) -> list[str]:
         objects = [key for key, content in (bucket.versions() if bucket else ()) if text.encode() in content]
-        return holding(self._data, text) + objects
+        return holding(self._data, text) + objects + ["the database"] * (text in self._database())
+
+    def _database(self) -> str:
+        """Of a file, also the bytes that no row has any more."""
+        is_file = self._url and "://" not in self._url
+        return str(Path(self._url).read_bytes() if is_file else self._url and rows_in(self._url))
 
     def bytes(self) -> dict:
-        return {path: path.read_bytes() for path in self._data.rglob("*") if path.is_file() and "-shm" not in path.name}
+        files = (path for path in self._data.rglob("*") if path.is_file() and "-shm" not in path.name)
+        return {path: path.read_bytes() for path in files} | {"database": self._database()}
+
+    def named_after_her(self) -> list[Path]:
+        return [path for path in self._data.rglob("*") if lossy_name(self.her.rpartition(":")[2]) in path.name]
 
 
 @pytest.fixture
-def subject(case, written, data, run, task):
-    return Subject(case, written(case), data, run, task)
+def subject(case, written, data, run, task, request, monkeypatch):
+    if url := case.database and new_database(case.database, request, data.parent):
+        monkeypatch.setenv("DATABASE_URL", url)
+        monkeypatch.setattr(turns, "BATCH_ROWS", 3)
+    return Subject(case, written(case, request), (data, url), run, task)
 
 
 @cases()
@@ -139,6 +175,12 @@ def test_an_export_has_the_persons_words_and_nobody_elses_and_changes_nothing(su
     assert (HERS in hers, HIS in hers, HERS in his, HIS in his) == (True, False, False, True)
     assert subject.export("carol") == []
     assert subject.bytes() == before
+
+
+@cases(lambda case: not case.database)
+def test_no_file_is_claimed_by_two_backends(subject, data):
+    at, files = DataDirectory(data, read_only=True), (path for path in data.rglob("*") if path.is_file())
+    assert max(sum(each.claims(at, file.relative_to(data).parts) for each in BACKENDS) for file in files) == 1
 
 
 @cases()
@@ -153,6 +195,7 @@ def test_an_erasure_leaves_no_byte_of_the_person_and_all_of_everyone_else(subjec
     assert subject.traces(HERS, bucket) == subject.traces(subject.her.rpartition(":")[2] + '"', bucket) == []
     assert [row["record"]["id"] for row in subject.export(subject.him, bucket)] == [row["record"]["id"] for row in his]
     assert subject.traces(HIS, bucket)
+    assert subject.named_after_her() == subject.traces(PASSWORD, bucket) == []
 
 
 @cases(lambda case: case.ages)
@@ -187,11 +230,11 @@ def test_a_hold_stops_erasure_and_purging_until_it_is_lifted(subject):
 
 
 @cases(lambda case: case.ages and case.is_killed)
-def test_ageing_killed_at_any_step_loses_nothing_and_archives_nothing_twice(subject):
+def test_ageing_killed_at_any_step_loses_nothing_and_archives_nothing_twice(case, subject):
     count = subject.held_on(subject.her).total()
     for at in itertools.count():
         subject.reset()
-        crashed = crashes(subject.age, at, STEPS)
+        crashed = crashes(subject.age, at, case.steps("write", "replace", "unlink"))
         assert subject.age().problems == []
         assert subject.held_on(subject.her) == {"archived": count}, at
         if not crashed:
@@ -200,21 +243,21 @@ def test_ageing_killed_at_any_step_loses_nothing_and_archives_nothing_twice(subj
 
 
 @cases(lambda case: case.is_killed)
-def test_an_erasure_killed_at_any_step_is_finished_by_the_next(subject):
+def test_an_erasure_killed_at_any_step_is_finished_by_the_next(case, subject):
     his = subject.held_on(subject.him)
     for at in itertools.count():
         subject.reset()
-        crashed = crashes(subject.erase, at, STEPS)
+        crashed = crashes(subject.erase, at, case.steps("write", "replace", "unlink", "rmdir"))
         result = subject.erase()
         assert (result.problems, result.out_of_reach, result.not_found, subject.traces(HERS)) == ([], [], False, []), at
-        assert subject.held_on(subject.him) == his
+        assert (subject.held_on(subject.him), subject.named_after_her()) == (his, []), at
         if not crashed:
             break
     assert at > 2
 
 
 @cases(lambda case: case.ages and case.is_killed)
-def test_a_restore_killed_at_any_step_is_finished_by_the_next(subject, data):
+def test_a_restore_killed_at_any_step_is_finished_by_the_next(case, subject, data):
     count = subject.held_on(subject.her).total()
 
     def restore():
@@ -223,7 +266,7 @@ def test_a_restore_killed_at_any_step_is_finished_by_the_next(subject, data):
     for at in itertools.count():
         subject.reset()
         subject.age()
-        crashed = crashes(restore, at, [(os, "replace"), (os, "unlink")])
+        crashed = crashes(restore, at, case.steps("replace", "unlink"))
         assert restore().problems == []
         for leftover in data.rglob(".*.archive.json.*.tmp"):  # It is exported or named, until a purge removes it.
             leftover.unlink()

@@ -1,21 +1,18 @@
-"""Listed databases: real servers, with rows that the real PraisonAI writes."""
+"""What is particular to listed databases. They are also rows of the contract, in test_contract.py."""
 
 import contextlib
 import itertools
 import json
-import os
 import sqlite3
 import time
 import uuid
 from collections import Counter
 from datetime import UTC, datetime
 
-import pymongo
 import pytest
 
 from hack.shell import free_port
 from learnpolicy_operator.archive.bucket import Bucket
-from learnpolicy_operator.backends.databases import postgresql as postgres_driver
 from learnpolicy_operator.backends.databases import sqlite as sqlite_driver
 from learnpolicy_operator.backends.databases import turns
 from learnpolicy_operator.job.actions.export import export
@@ -23,7 +20,7 @@ from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 from tests.support.command import learnpolicy
 from tests.support.crashes import crashes
-from tests.support.databases import PASSWORD, mongod, postgresql, sql
+from tests.support.databases import PASSWORD, new_database, rows_in, sql
 from tests.support.environments import environment
 from tests.support.program import Program
 from tests.support.records import days_on
@@ -63,18 +60,6 @@ def shared_program(tmp_path_factory):
         yield program
 
 
-@pytest.fixture(scope="module")
-def postgres(tmp_path_factory):
-    with postgresql(tmp_path_factory.mktemp("postgresql")) as url:
-        yield url
-
-
-@pytest.fixture(scope="module")
-def mongo(tmp_path_factory):
-    with mongod(tmp_path_factory.mktemp("mongodb")) as url:
-        yield url.partition("/?")[0]
-
-
 class Database:
     """One database, the agent that writes to it, and the actions on it."""
 
@@ -93,11 +78,7 @@ class Database:
             return connection.execute(statement, values).fetchall()
 
     def rows(self) -> dict[str, list]:
-        if self.kind != "mongodb":
-            return {name: self.sql(f"SELECT * FROM praison_{name} ORDER BY 1") for name in ("sessions", "messages")}
-        with pymongo.MongoClient(self.url) as client:
-            names = ("long_term_memory", "short_term_memory")
-            return {name: list(client.get_database()[name].find(sort=[("_id", 1)])) for name in names}
+        return rows_in(self.url)
 
     def count(self) -> int:
         return sum(map(len, self.rows().values()))
@@ -124,13 +105,7 @@ class Database:
 
 @pytest.fixture
 def db(request, shared_program, model, tmp_path, monkeypatch, run, task):
-    kind, name = request.param, f"db{uuid.uuid4().hex}"
-    url = str(tmp_path / "chats.db")
-    if kind == "postgresql":
-        sql(f"{request.getfixturevalue('postgres')}/postgres", f"CREATE DATABASE {name}")
-        url = f"{request.getfixturevalue('postgres')}/{name}"
-    elif kind == "mongodb":
-        url = f"{request.getfixturevalue('mongo')}/{name}?directConnection=true"
+    kind, url = request.param, new_database(request.param, request, tmp_path)
     monkeypatch.setenv("DATABASE_URL", url)
     # The agent has a disk of its own, so that the task's data directory holds only what the runs put there.
     (tmp_path / "pod").mkdir()
@@ -146,38 +121,12 @@ def on_volume(data) -> str:
 
 
 @every_kind
-@pytest.mark.parametrize("where", ["bucket", "volume"])
-def test_old_rows_are_archived_and_come_back_as_they_were(db, request, where):
-    bucket, settings = (request.getfixturevalue("bucket"), {"paths": []}) if where == "bucket" else (None, {})
+def test_with_no_data_directory_rows_go_straight_to_the_bucket_and_come_back_as_they_were(db, bucket):
     before, count = db.talk().rows(), db.count()
-    assert db.run("prune", bucket, max_age_days=1, **settings).evicted == {}
-    assert (db.age(bucket, dry_run=True, **settings).evicted, db.rows()) == ({"age": count}, before)
-    result = db.age(bucket, **settings)
-    assert (result.evicted, result.problems, result.shipped + result.archived) == ({"age": count}, [], count)
-    assert db.count() == 0
-    assert {row["state"] for row in db.held_on(ANN, bucket)} == {"shipped" if bucket else "archived"}
-
-    assert db.restore(bucket, now=days_on(2), max_age_days=1, **settings).refused == count
-    result = db.restore(bucket, **settings)
+    result = db.age(bucket, paths=[])
+    assert (result.evicted, result.problems, result.shipped, db.count()) == ({"age": count}, [], count, 0)
+    result = db.restore(bucket, paths=[])
     assert (result.restored, result.problems, result.out_of_reach, db.rows()) == (count, [], [], before)
-    assert {row["state"] for row in db.held_on(ANN, bucket)} == {"live"}
-
-
-@every_kind
-@pytest.mark.parametrize("where", ["live", "archived", "shipped"])
-def test_an_erasure_destroys_what_an_export_shows_and_nothing_else(db, data, request, where):
-    bucket = request.getfixturevalue("bucket") if where == "shipped" else None
-    db.talk()
-    if where != "live":
-        db.age(bucket)
-    hers, his = db.held_on(ANN, bucket), db.held_on(BOB, bucket)
-    assert (HERS in str(hers), HIS in str(hers), HIS in str(his)) == (True, False, True)
-    result = db.erase(bucket)
-    assert (result.erased, result.problems, result.out_of_reach) == (len(hers), [], [])
-    left = f"{db.rows()}{on_volume(data)}{bucket and bucket.versions()}"
-    if db.kind == "sqlite":
-        left += str((data.parent / "chats.db").read_bytes())
-    assert (HERS in left, ANN in left, PASSWORD in left, db.held_on(BOB, bucket)) == (False, False, False, his)
 
 
 @every_kind
@@ -245,43 +194,20 @@ def test_messages_are_not_restored_into_a_session_that_is_now_somebody_elses(db)
     assert (result.restored, HERS in str(db.rows()), len(result.out_of_reach)) == (0, False, 1)
 
 
-STEPS = {
-    "postgresql": [(postgres_driver.Postgres, "change")],
-    "sqlite": [(sqlite_driver.Sqlite, "change")],
-    "mongodb": [(pymongo.collection.Collection, name) for name in ("insert_one", "delete_one", "delete_many")],
-}
-
-
-@pytest.mark.parametrize(
-    ("db", "where"), [("sqlite", "bucket"), ("postgresql", "volume"), ("mongodb", "volume")], indirect=["db"]
-)
-def test_ageing_and_restoring_killed_at_any_step_lose_nothing_and_repeat_nothing(db, request, where, monkeypatch):
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_run_that_is_killed_while_rows_go_straight_to_the_bucket_loses_and_repeats_none(db, bucket, monkeypatch):
     monkeypatch.setattr(turns, "BATCH_ROWS", 3)
-    bucket = request.getfixturevalue("bucket") if where == "bucket" else None
-    steps = [*STEPS[db.kind], (Bucket, "ship") if bucket else (os, "replace")]
+    steps = [(sqlite_driver.Sqlite, "change"), (Bucket, "ship")]
     before, count = db.talk().rows(), db.count()
     for at in itertools.count():
         crashed = crashes(lambda: db.age(bucket), at, steps)
         assert db.age(bucket).problems == []
-        states = Counter(row["state"] for user in (ANN, BOB) for row in db.held_on(user, bucket))
-        assert states == {"shipped" if bucket else "archived": count}, at
+        assert Counter(row["state"] for user in (ANN, BOB) for row in db.held_on(user, bucket)) == {"shipped": count}
         crashes(lambda: db.restore(bucket), at, steps)
         assert (db.restore(bucket).problems, db.rows()) == ([], before), at
         if not crashed:
             break
     assert at > 4
-
-
-@every_kind
-def test_an_erasure_killed_at_any_step_is_finished_by_the_next(db):
-    for at in itertools.count():
-        db.talk()
-        his = db.held_on(BOB)
-        crashed = crashes(db.erase, at, [*STEPS[db.kind], (os, "replace")])
-        assert (db.erase().problems, HERS in str(db.rows()), db.held_on(BOB)) == ([], False, his), at
-        if not crashed:
-            break
-    assert at > 3
 
 
 @only_postgresql
@@ -398,6 +324,16 @@ def test_a_sqlite_file_in_a_data_directory_needs_no_listing_and_ages_only_under_
         False,
         True,
     )
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("path", "is_erased"), [("chats/long_term.db", True), ("long_term.db", False)])
+def test_conversations_in_a_file_with_a_memorys_name_are_erased_or_named(db, data, monkeypatch, path, is_erased):
+    (data / "chats").mkdir()
+    monkeypatch.delenv("DATABASE_URL")
+    db.program.run(AGENT, url=str(data / path))
+    result = db.talk().erase(databases=[])
+    assert (HERS not in on_volume(data), not result.out_of_reach) == (is_erased, is_erased)
 
 
 @only_postgresql

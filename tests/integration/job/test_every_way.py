@@ -15,7 +15,7 @@ from tests.support.storing import holding, load_writers, looking_things_up
 ANN, BOB = "telegram:470011", "telegram:520022"
 REACHED = """
     learn_stores file_memory sqlite_memory one_session_each one_session_for_all sessions_in_sqlite indexed_sessions
-    durable_runs tool_outputs generated_id agents_own_id default_bot
+    durable_runs tool_outputs generated_id agents_own_id default_bot conversations_in_sqlite
 """
 
 
@@ -31,6 +31,10 @@ def history(program, session):
     return [message["content"] for message in program.run(source, session=session) if message["role"] == "user"]
 
 
+def places_of(data, text):
+    return {name.split("/")[0].removesuffix("-wal") for name in holding(data, text)}
+
+
 def backdate(file, days):
     session = json.loads(file.read_bytes())
     for message in session["messages"]:
@@ -38,19 +42,24 @@ def backdate(file, days):
     file.write_text(json.dumps(session))
 
 
-def test_the_marker_is_gone_or_the_result_names_where_it_is(program, model, erase, data):
+def test_the_marker_is_gone_or_the_result_names_where_it_is(program, model, erase, data, tmp_path):
     model.script, said = looking_things_up, {ANN: "zebrafinch", BOB: "wolverine"}
     for writer in REACHED.split():
         program.run(f"{writer}(said)", said=said)
+    # Chroma has an environment of its own, since installing it changes PraisonAI's default backend.
+    with Program(tmp_path, python=environment("backends"), env={"OPENAI_BASE_URL": model.url}) as with_chroma:
+        load_writers(with_chroma)
+        with_chroma.run("chroma_memory(said); knowledge(said)", said=said)
+    assert {"chats.db", "chroma_db_telegram_470011", "knowledge"} <= places_of(data, "zebrafinch")
     his = holding(data, "wolverine")
-    assert erase(ANN).out_of_reach == []
-    assert holding(data, "zebrafinch") == []
+    assert [what.split()[0] for what in erase(ANN).out_of_reach] == ["knowledge/"]
+    assert places_of(data, "zebrafinch") == {"knowledge"}
     assert {name.removesuffix("-wal") for name in his} <= set(holding(data, "wolverine"))
 
     program.run("beyond_reach(text)", text="zebrafinch")
     named = " ".join(erase(ANN, "two").out_of_reach)
-    left = {name.split("/")[0].removesuffix("-wal") for name in holding(data, "zebrafinch")}
-    assert left >= {"runs", "storage"}
+    left = places_of(data, "zebrafinch")
+    assert left >= {"knowledge", "runs", "storage"}
     assert [name for name in left if name not in named] == []
     assert "470011" not in named
 

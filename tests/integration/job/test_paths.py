@@ -1,8 +1,10 @@
 """A user id in the name of a directory is neither published nor left behind, and Chroma's directories hide nothing."""
 
+import contextlib
 import itertools
 import os
 import shutil
+import sqlite3
 
 import pytest
 
@@ -71,7 +73,12 @@ def chroma(program, data, tmp_path):
 
 @pytest.mark.parametrize("copy", ["chroma_db_backup", "chroma_db_old_copy", "chroma_db_bob/old"])
 def test_a_copy_of_a_chroma_directory_is_named(chroma, erase, data, copy):
-    shutil.copytree(chroma, data / copy)
+    with contextlib.closing(sqlite3.connect(shutil.copytree(chroma, data / copy) / "chroma.sqlite3")) as database:
+        # As stock PraisonAI writes them, rows name nobody.
+        database.executescript(
+            "DELETE FROM embedding_metadata WHERE key IN ('user_id', 'learnpolicy_owner');"
+            "DELETE FROM embeddings_queue; VACUUM"
+        )
     named = erase("alice").out_of_reach
     assert (chroma.exists(), len(named), "bob" in named[0]) == (False, 1, False)
 

@@ -27,6 +27,7 @@ from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, un
 from learnpolicy_operator.backends.databases.sql import MESSAGE_COLUMNS, SESSION_COLUMNS, Connection, SqlMarks, Tables
 from learnpolicy_operator.backends.databases.turns import Sized, expired_turns, planned, portions
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, Ship, Store
+from learnpolicy_operator.backends.sqlite_files import files_of
 
 SCOPE = "database"
 FILE_SCOPE = "database-file"
@@ -314,7 +315,7 @@ def _insert(db: Connection, table: str, columns: tuple[str, ...], record: Record
 def _has_bytes(file: Path, user: str) -> bool:
     """Rows that were deleted long ago may still be in free pages, or in a journal."""
     needle = user.encode()
-    for each in filter(Path.is_file, (Path(f"{file}{ending}") for ending in ("", "-journal", "-wal"))):
+    for each in files_of(file):
         with each.open("rb") as stream:
             tail = b""
             while chunk := stream.read(1 << 20):

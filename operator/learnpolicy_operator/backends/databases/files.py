@@ -24,11 +24,10 @@ from learnpolicy_operator.backends.databases.places import DatabaseFiles, Sqlite
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, Store
-from learnpolicy_operator.backends.sqlite_files import COMPANION, schema_of
+from learnpolicy_operator.backends.sqlite_files import SUFFIXES, database_of, schema_of
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
-SUFFIXES = (".db", ".sqlite", ".sqlite3")
 MAX_DEPTH = 3
 # These have a directory for each user or run. A database that is put in one is named, and not reached.
 _SKIPPED = (OWN_DIRECTORY, "learn", "memory", "cache")
@@ -60,9 +59,8 @@ class ConversationFiles(Backend[DatabaseFiles]):
 
     def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
         """Not a file that also has tables of some other kind."""
-        file = at.path.joinpath(*parts[:-1], COMPANION.sub("", parts[-1]))
-        is_searched = len(parts) <= MAX_DEPTH + 1 and parts[0] not in _SKIPPED and file.name.endswith(SUFFIXES)
-        if not (is_searched and file.is_file() and (found := stores_in(at.path, file, read_only=at.read_only))):
+        file = at.path.joinpath(*(parts := database_of(parts)))
+        if not (_is_searched(parts) and file.is_file() and (found := stores_in(at.path, file, read_only=at.read_only))):
             return False
         return len(schema_of(file, read_only=at.read_only).keys() - {MARKS}) == 2 * len(found)
 
@@ -78,12 +76,18 @@ class ConversationFiles(Backend[DatabaseFiles]):
         return next((store for store in stores if store.address.name == address.name), gone)
 
 
+def _is_searched(parts: tuple[str, ...]) -> bool:
+    """A file at the top that is named as sqlite memory is that backend's."""
+    is_memory = len(parts) == 1 and is_known(Path(parts[0]))
+    return len(parts) <= MAX_DEPTH + 1 and parts[0] not in _SKIPPED and parts[-1].endswith(SUFFIXES) and not is_memory
+
+
 def _candidates(data: Path, *parts: str) -> Iterator[Path]:
     for entry in volume.entries(data, *parts):
         if entry.is_dir(follow_symlinks=False):
             if len(parts) < MAX_DEPTH and (parts or entry.name not in _SKIPPED) and os.access(entry, os.R_OK | os.X_OK):
                 yield from _candidates(data, *parts, entry.name)
-        elif entry.name.endswith(SUFFIXES) and entry.is_file(follow_symlinks=False) and not is_known(Path(entry)):
+        elif entry.is_file(follow_symlinks=False) and _is_searched((*parts, entry.name)):
             yield Path(entry)
 
 
