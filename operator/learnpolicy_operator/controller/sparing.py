@@ -41,7 +41,21 @@ def _in_namespace(world: World, policy: StoredPolicy, namespace: str) -> list[st
     past = world.ledger.past.root.get(namespace)
     used = (slug.partition(".") for slug in (past.workloads if past else ()))
     gone = [Key(namespace, _KINDS[kind], name) for kind, _, name in used if kind in _KINDS]
-    return [_name(key) for key in {*world.targets(namespace), *gone} if _is_spared(world, key, policy)]
+    known = {*world.targets(namespace), *gone}
+    spared = {key for key in known if _is_spared(world, key, policy)} | _with_databases(world, known)
+    return list(map(_name, spared))
+
+
+def _with_databases(world: World, keys: set[Key]) -> set[Key]:
+    """A hold on any workload that lists a database is marked there, where a sweep cannot see it.
+
+    A workload's own Jobs do see it, so they alone purge. Once it has none, we cannot tell which database it had, and a
+    hold on any workload of the namespace that lists one counts.
+    """
+    listing = {key for key in keys if world.ledger.past.used(key).databases}
+    if any(world.past_holds(key, None) for key in listing):
+        return listing
+    return {key for key in listing if world.workload(key) and world.covering(key).enforced}
 
 
 def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:

@@ -89,3 +89,26 @@ def test_a_sweep_that_does_not_succeed_is_overdue_also_across_restarts(cluster, 
     cluster.run_jobs()
     assert reasons() == ["NoWorkloads", "Swept"]
     assert not cluster.worker.context.world.ledger.behind
+
+
+@pytest.fixture
+def sharing_a_database(covered):
+    """The workload `support` has the evicted rows. `reader` has no claim, and no part in the cluster policy."""
+    url, listed = [{"name": "DATABASE_URL", "value": "postgresql://db/app"}], {"databases": [{"env": "DATABASE_URL"}]}
+    covered.deployment(claim=None, env=url), covered.policy(storage=listed)
+    covered.deployment("reader", labels={}, claim=None, env=url), covered.policy("reader", storage=listed)
+    covered.run_jobs()
+    return lambda hold: covered.policy("reader", storage=listed, legalHold=hold)
+
+
+def test_one_whose_own_jobs_purge_it_and_can_see_the_holds_in_its_database(covered, sharing_a_database):
+    covered.wait(hours=2)
+    assert "ns/deployment.support" in spared(covered)[0]
+
+
+def test_one_that_is_gone_while_another_that_lists_a_database_is_held(covered, sharing_a_database):
+    covered.delete("Deployment", "support"), covered.delete("LearnPolicy", "support")
+    for hold in (True, False):
+        sharing_a_database(hold)
+        covered.wait(hours=2)
+        assert ("ns/deployment.support" in spared(covered)[0]) == hold
