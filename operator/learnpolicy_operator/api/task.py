@@ -35,6 +35,15 @@ class Destination(Model):
         return (self.s3.endpoint or "").rstrip("/")
 
     @property
+    def bucket_name(self) -> str:
+        """As `storage.ignore` declares that the bucket is gone for good."""
+        return f"s3://{self.s3.bucket}" + (f" at {self.server}" if self.server else "")
+
+    @property
+    def how_to_give_up(self) -> str:
+        return f'If it is gone for good, add "{self.bucket_name}" to storage.ignore'
+
+    @property
     def identity(self) -> tuple[str, ...]:
         """The same for two destinations that differ only in how they are reached."""
         return self.server, self.s3.bucket, self.cluster, "/".join(prefix_parts(self.s3))

@@ -98,13 +98,13 @@ class _Past:
                     return ObjectStorage(self._outcome, self._reach(place))
                 except BucketFailure as failure:
                     if not self._is_given_up(place):
-                        failure.args = (f"{failure}. {_how_to_give_up(place)}",)
+                        failure.args = (f"{failure}. {place.destination.how_to_give_up}",)
                         raise
         return ObjectStorage(self._outcome)
 
     def _is_given_up(self, place: Place) -> bool:
         """The policy declares that nothing is left there. A bucket that answers is visited all the same."""
-        return _bucket_name(place) in self._orders.task.ignore
+        return place.destination.bucket_name in self._orders.task.ignore
 
     def _reach(self, place: Place) -> "Bucket | None":
         """Open an earlier bucket with its own credentials, or else the present ones. None if it no longer exists."""
@@ -132,22 +132,13 @@ class _Past:
                 if place.trust >= trust:
                     continue
                 if place.trust == Trust.NAME and not self._is_given_up(place):
-                    advice = f"run the command with a policy that names it. {_how_to_give_up(place)}"
+                    advice = f"run the command with a policy that names it. {place.destination.how_to_give_up}"
                     self._outcome.out_of_reach(f"The earlier archive {place.url} is on another server; {advice}")
                 elif storage.is_usable and next(storage.bucket.versions(holding), None):
                     advice = f"run the command for that workload, with --cluster {place.origin.cluster}"
                     self._outcome.out_of_reach(f"{place.url} has objects too, and was not visited; {advice}")
         for doubt in self._doubts:
             self._outcome.out_of_reach(doubt)
-
-
-def _bucket_name(place: Place) -> str:
-    server = place.destination.server
-    return f"s3://{place.destination.s3.bucket}" + (f" at {server}" if server else "")
-
-
-def _how_to_give_up(place: Place) -> str:
-    return f'If it is gone for good, add "{_bucket_name(place)}" to storage.ignore'
 
 
 @contextmanager

@@ -129,6 +129,16 @@ def test_a_bucket_that_cannot_be_surveyed_is_named(cluster, shipping, reason, st
     assert (ready(cluster)[0], incomplete(cluster)) == (state, {"/clusterlearnpolicy/rules": (state, reason)})
 
 
+@pytest.mark.parametrize(("ignore", "state"), [("s3://another", "Partial"), (f"s3://{S3['bucket']}", "Completed")])
+def test_an_earlier_bucket_that_is_gone_for_good_can_be_given_up(cluster, shipping, ignore, state):
+    cluster.cluster_policy(storage={"ignore": [ignore]})
+    erase(cluster)
+    down = Result(problems=[Problem(step="erase", reason="BucketUnreachable", message="")])
+    cluster.finish(*cluster.active_jobs("operator"), down)
+    work(cluster)
+    assert ready(cluster)[0] == state
+
+
 @pytest.mark.parametrize("gone", ["claim", "namespace"])
 def test_a_volume_that_outlives_a_covered_claim_is_named_until_it_is_deleted(cluster, shipping, gone):
     def volume(name, claim, policy):

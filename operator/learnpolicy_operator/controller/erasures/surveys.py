@@ -39,6 +39,7 @@ def _survey(context: Context, erasing: Erasing, name: str, bucket: scope.NamedBu
     found = [each for page in pages for each in page.found]
     strangers = [each for each in found if not _take_in(context, erasing, name, each)]
     last = history[-1] if history else None
+    effective = gone.settings(filter(None, [bucket.policy]), bucket.destination)
     if last and last.output is None:
         return _waiting(context, runs.progress(context, last))
     if last and last.result and last.finished and (problems := last.result.problems):
@@ -46,13 +47,14 @@ def _survey(context: Context, erasing: Erasing, name: str, bucket: scope.NamedBu
             problems[0].reason,
             f"{url} cannot be searched for workloads that are gone: {problems[0].message}",
         )
-        if reason == "BucketMissing" and not bucket.current:
+        is_given_up = bucket.destination.bucket_name in (effective.settings.storage.ignore or ())
+        if (reason == "BucketMissing" or is_given_up) and not bucket.current:
             return Progress(state="Completed")
         if reason in own_namespace.NO_ACCESS:
             advice = f"The Job needs the policy's Secret in namespace {context.installation.namespace}"
             return Progress(state="Partial", reason=reason, message=f"{message}. {advice}")
         if not bucket.current:
-            return Progress(state="Partial", reason=reason, message=message)
+            return Progress(state="Partial", reason=reason, message=f"{message}. {bucket.destination.how_to_give_up}")
         runs.remove(context, [run for run in history[:-1] if not run.succeeded])
         if context.now < last.finished + RETRY_AFTER:
             context.again_at(last.finished + RETRY_AFTER)
@@ -68,7 +70,6 @@ def _survey(context: Context, erasing: Erasing, name: str, bucket: scope.NamedBu
             else Progress(state="Completed")
         )
     erasure = erasing.erasure
-    effective = gone.settings(filter(None, [bucket.policy]), bucket.destination)
     origin = Origin(cluster=bucket.destination.cluster, namespace="", workload="", volume="")
     task = effective.task(
         "erase", origin, request=Request(name=request_name(erasure.name), user_id=erasure.wanted.user_id)
