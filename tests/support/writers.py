@@ -172,6 +172,7 @@ def mongodb_memory(said, url):
 
 
 def knowledge(said):
+    """By default it goes to `knowledge.db` in the working directory."""
     from praisonaiagents.knowledge import Knowledge
 
     for person, text in said.items():

@@ -83,11 +83,14 @@ class Inventory(Backend[DataDirectory]):
         )
         # Code that chooses a directory for sessions often names it after the user, of whom we may know nothing else.
         ids = _ids(at, user, {name for name, _, kind in left if kind == "session"}) if left else []
+        verb = "age" if user is None else "search"
         for (name, is_directory, kind), count in sorted(left.items())[:MAX_NAMED]:
-            verb = "age" if user is None else "search"
             subject = f"{_masked(name, ids)}{'/' * is_directory} holds what we cannot {verb}"
             what = _KINDS.get(kind) or _WRITERS.get(name, "Unknown files")
             yield OutOfReach(f"{subject}: {what} ({count}); {_ADVICE}")
+        for name in _in_the_working_directory(at):
+            subject = f"{name}, beside the data directory, holds what we cannot {verb}"
+            yield OutOfReach(f"{subject}: {_WRITERS[name]}; {_ADVICE}")
         if len(left) > MAX_NAMED:
             yield OutOfReach(f"{len(left) - MAX_NAMED} more names in the data directory hold unknown files")
 
@@ -153,6 +156,15 @@ def _walk(at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, os.DirE
                     yield parts, None
                 elif Path(entry.path) not in at.terms.directories:  # Which is a location of its own.
                     waiting.append(parts)
+
+
+def _in_the_working_directory(at: DataDirectory) -> Iterator[str]:
+    """PraisonAI writes these to the working directory, which is the parent of a project's `.praisonai`."""
+    if at.path.name == ".praisonai" and at.path.parent not in at.terms.directories:
+        for name in ("knowledge.db", "context_agent.txt"):
+            is_ignored = any(_covers(_pattern(each), (name,)) for each in at.terms.ignore)
+            if not is_ignored and os.path.lexists(at.path.parent / name):
+                yield name
 
 
 def _is_empty_directory(entry: os.DirEntry[str]) -> bool:

@@ -31,8 +31,9 @@ def history(program, session):
     return [message["content"] for message in program.run(source, session=session) if message["role"] == "user"]
 
 
-def places_of(data, text):
-    return {name.split("/")[0].removesuffix("-wal") for name in holding(data, text)}
+def places_of(working_directory, text):
+    names = (name.removeprefix(".praisonai/") for name in holding(working_directory, text))
+    return {name.split("/")[0].removesuffix("-wal") for name in names}
 
 
 def backdate(file, days):
@@ -50,16 +51,16 @@ def test_the_marker_is_gone_or_the_result_names_where_it_is(program, model, eras
     with Program(tmp_path, python=environment("backends"), env={"OPENAI_BASE_URL": model.url}) as with_chroma:
         load_writers(with_chroma)
         with_chroma.run("chroma_memory(said); knowledge(said)", said=said)
-    assert {"chats.db", "chroma_db_telegram_470011", "knowledge"} <= places_of(data, "zebrafinch")
+    assert {"chats.db", "chroma_db_telegram_470011", "knowledge.db"} <= places_of(tmp_path, "zebrafinch")
     his = holding(data, "wolverine")
-    assert [what.split()[0] for what in erase(ANN).out_of_reach] == ["knowledge/"]
-    assert places_of(data, "zebrafinch") == {"knowledge"}
+    assert [what.split(",")[0] for what in erase(ANN).out_of_reach] == ["knowledge.db"]
+    assert places_of(tmp_path, "zebrafinch") == {"knowledge.db"}
     assert {name.removesuffix("-wal") for name in his} <= set(holding(data, "wolverine"))
 
     program.run("beyond_reach(text)", text="zebrafinch")
     named = " ".join(erase(ANN, "two").out_of_reach)
-    left = places_of(data, "zebrafinch")
-    assert left >= {"knowledge", "runs", "storage"}
+    left = places_of(tmp_path, "zebrafinch")
+    assert left >= {"knowledge.db", "runs", "storage"}
     assert [name for name in left if name not in named] == []
     assert "470011" not in named
 
