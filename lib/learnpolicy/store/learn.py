@@ -144,6 +144,10 @@ class LearnFile(Source):
         with self.change(now=None if now is None else now.timestamp()) as change:
             return _prune(change, limits)
 
+    def release(self) -> None:
+        with self.mutex:
+            self.version, self._table = None, Table()
+
     def _is_large(self) -> bool:
         """And not in memory already, as it is in an agent."""
         return self.version is None and not self.uses and streaming.is_large(self.path)

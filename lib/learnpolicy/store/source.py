@@ -158,6 +158,9 @@ class Source(ABC):
         """Changes with every write. None unless the live file is known to be all that there is to this source."""
         return None
 
+    def release(self) -> None:  # noqa: B027
+        """Let go of what is cached. A Job keeps thousands of sources until their archives are shipped."""
+
     def needs_repair(self) -> bool:
         return bool(self._sidecar.pending())
 

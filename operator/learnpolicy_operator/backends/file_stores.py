@@ -41,7 +41,10 @@ class FileStore:
         self.archive = VolumeArchive(self.address, lambda _: owner, source)
 
     def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
-        return self._source.prune(limits, now=now, dry_run=dry_run)
+        try:
+            return self._source.prune(limits, now=now, dry_run=dry_run)
+        finally:
+            self._source.release()
 
     def records_of(self, user: str) -> Iterator[Found]:
         if self.address.user_key == user_key(user):
