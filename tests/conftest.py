@@ -1,7 +1,8 @@
-"""Rules for every test: nothing ambient is used, and under CI=true nothing is skipped."""
+"""Rules for every test: nothing ambient is used, what is skipped is named, and under CI=true nothing is."""
 
 import json
 import os
+from collections import Counter
 
 import pytest
 
@@ -32,6 +33,15 @@ def pytest_collection_modifyitems(items):
         if "program" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
     items.sort(key=lambda item: bool(item.get_closest_marker("disruptive")))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason. pytest's own list has one for each test, which buries the rarer reasons."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    if reasons := Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped):
+        terminalreporter.section("what was skipped", yellow=True)
+        for reason, count in reasons.most_common():
+            terminalreporter.line(f"{count} skipped: {reason}")
 
 
 def refuse_skip(report):
