@@ -1,4 +1,5 @@
 # Entries leave the agents a year after they were made, and are destroyed 30 days later.
+# Name your own bucket. Its Secret must be in each covered namespace, and in the operator's.
 apiVersion: learnpolicy.dev/v1alpha1
 kind: ClusterLearnPolicy
 metadata: {name: retention}

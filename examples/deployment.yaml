@@ -1,4 +1,9 @@
 # The recommended shape: one claim holds both the learn stores (PRAISONAI_HOME) and the memory (workingDir).
+# The image is the one that examples/agent builds. docs/tutorial.md shows how to put yours in its place.
+apiVersion: v1
+kind: Namespace
+metadata: {name: agents}
+---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: support, namespace: agents}
@@ -25,6 +30,7 @@ spec:
           workingDir: /data
           env:
             - {name: PRAISONAI_HOME, value: /data/.praisonai}
+          readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}
           volumeMounts:
             - {name: data, mountPath: /data}
       volumes:

@@ -1,3 +1,4 @@
+# It covers the agent in deployment.yaml, which also makes the namespace.
 # With no cluster: learnpolicy run --policy examples/policy.yaml --data ./data -- python agent.py
 apiVersion: learnpolicy.dev/v1alpha1
 kind: LearnPolicy

@@ -1,0 +1,70 @@
+"""docs/tutorial.md, typed into a shell as it is written, with the examples as they are."""
+
+import re
+import subprocess
+
+import pytest
+
+from hack.cluster.base import LOCAL_VOLUMES
+from hack.paths import ROOT
+from tests.support.waiting import until
+
+# It installs the chart itself, and erases across the whole cluster.
+pytestmark = [pytest.mark.disruptive, pytest.mark.xdist_group("disruptive")]
+
+# Times, entries' ids, digests, and the names that Kubernetes generates.
+VARYING = re.compile(
+    r"(?<=LAST DEPLOYED: ).*|\d{4}-\d\d-\d\d[T ][\d:.+Z]+|(?<=\"id\": \")[^\"]+|\b[0-9a-f]{8,}\b|(?<=erasure-)\w{5}\b"
+)
+
+
+def steps():
+    """Each command of the page's console blocks, with the output that is shown for it."""
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    return re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
+
+
+def steady(output):
+    return VARYING.sub("*", output).split()
+
+
+@pytest.fixture
+def unused_cluster(cluster, operator):
+    """With no operator, nothing that it remembers of other tests, and a volume for the example's claim."""
+    until(lambda: all(each["status"]["phase"] == "Active" for each in cluster.list("Namespace")), "namespaces to go")
+    if cluster.get("Deployment", "learnpolicy-controller", operator.namespace):
+        operator.uninstall()
+    cluster.kubectl("delete", "--all", f"--namespace={operator.namespace}", "pods,configmaps")
+    node, directory = cluster.nodes[0], f"{LOCAL_VOLUMES}/tutorial"
+    cluster.on_node(node, f"rm -rf {directory}; mkdir -p {directory}")
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "claimRef": {"namespace": "agents", "name": "support"},
+        "local": {"path": directory},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }
+    cluster.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "tutorial"}, "spec": spec})
+    yield cluster
+    cluster.kubectl("delete", "--ignore-not-found", "namespace/agents", "persistentvolume/tutorial")
+    operator.ensure()
+
+
+@pytest.mark.timeout(480)
+def test_the_tutorial_prints_what_it_shows_and_the_examples_apply(unused_cluster, images, tmp_path):
+    for name in ("charts", "examples"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    registry, tag = images.operator.split("/learnpolicy:")
+    env = unused_cluster.env | {"REGISTRY": registry, "TAG": tag, "AGENT_IMAGE": images.agent}
+    different = []
+    assert len(steps()) > 10
+    for command, shown in steps():
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(["bash", "-ec", command], cwd=tmp_path, env=env, check=False, **options)
+        print(f"$ {command}\n{done.stdout}", end="", flush=True)
+        if done.returncode or steady(done.stdout) != steady(shown):
+            different.append((command, done.returncode))
+    # The page does not apply the cluster policy, whose bucket does not exist.
+    assert "clusterlearnpolicy" in unused_cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "examples")
+    assert different == []
