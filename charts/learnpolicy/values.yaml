@@ -7,9 +7,9 @@ image:
 # Names of Secrets in the operator's namespace. Agents' pods and their Jobs use the agent's own pull secrets.
 imagePullSecrets: []
 
-# Part of every object key. Clusters that share a bucket need different names. Changing it hides what was shipped.
+# Part of every object key. Clusters that share a bucket need different names. If it changes, nothing is moved.
 clusterName: default
-# Left alone, as are kube-system and the operator's own.
+# Namespaces that the operator leaves alone. It always leaves kube-system and its own namespace alone.
 excludedNamespaces: []
 # How many workloads are being restarted at once, across the cluster.
 maxConcurrentRestarts: 3
