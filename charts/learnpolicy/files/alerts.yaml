@@ -46,6 +46,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} was not pruned in time. Run learnpolicy status."
+      - alert: LearnPolicyRetentionStale
+        expr: learnpolicy_sweep_overdue == 1
+        for: 5m
+        labels: {severity: critical, step: sweep}
+        annotations:
+          summary: "ClusterLearnPolicy {{ $labels.policy }} has not swept its bucket in time. Run learnpolicy status -A."
       # Both allow for a daily prune. An archive is purged in whole days, which adds another.
       - alert: LearnPolicyDataPastLimit
         expr: time() - learnpolicy_oldest_entry_timestamp_seconds - learnpolicy_max_age_seconds > 2 * 86400
@@ -68,7 +74,8 @@ groups:
           summary: "A {{ $labels.kind }} is {{ $labels.phase }}, and its deadline is within three days or past. Run kubectl get {{ $labels.kind }} -A."
 
       # A controller that is down has no series, so these remember the earliest times that it last reported.
-      # They are infinite while there is none, so that an erasure that has since completed is not what is remembered.
+      # Whatever is overdue already counts as due at time 0.
+      # With nothing due they are infinite, which replaces the deadline of an erasure that has since completed.
       - record: learnpolicy:erasure_deadline_timestamp_seconds:min
         expr: >-
           min(learnpolicy_erasure_deadline_timestamp_seconds or vector(Inf))
@@ -76,8 +83,8 @@ groups:
       - record: learnpolicy:prune_due_timestamp_seconds:min
         expr: >-
           min(
-            (learnpolicy_prune_overdue == 1) * 0 or learnpolicy_prune_owed_since_timestamp_seconds
-            or learnpolicy_next_prune_timestamp_seconds or vector(Inf)
+            (learnpolicy_prune_overdue == 1 or learnpolicy_sweep_overdue == 1) * 0
+            or learnpolicy_prune_owed_since_timestamp_seconds or learnpolicy_next_prune_timestamp_seconds or vector(Inf)
           )
           and on () learnpolicy_controller_ready == 1
       - alert: LearnErasureDeadlineNear

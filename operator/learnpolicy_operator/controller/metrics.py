@@ -49,6 +49,7 @@ _METRICS = {
     "recalls_total": ((*_WORKLOAD, "outcome"), "The pods' recalls."),
     "turns_given_up_total": (_WORKLOAD, "Messages never flushed."),
     "swept_total": (("policy",), "Archived entries destroyed by a cluster policy's sweeps of the bucket."),
+    "sweep_overdue": (("policy",), "1 while a cluster policy's sweep of the bucket has not succeeded in time."),
     "uncovered_pods": (("policy",), "Pods that a cluster policy selects and cannot cover."),
     "uncovered_workloads": (("workload_namespace", "reason"), "Agents that no policy is enforced on."),
     "erasures": (_ERASURES, "Erasures that exist."),
@@ -90,6 +91,8 @@ class Workloads(Collector):
         for policy in context.world.cluster_policies:
             census = context.censuses.get(policy.name)
             yield "uncovered_pods", (policy.name,), len(census.pods) if census else None
+            swept = [each["reason"] for each in policy.status.get("conditions", ()) if each["type"] == "Swept"]
+            yield "sweep_overdue", (policy.name,), int("Overdue" in swept) if swept else None
             yield "swept_total", (policy.name,), context.work.get(Key("", policy.kind, policy.name), Work()).purged
         gaps = Counts((key.namespace, gap) for key, gap in context.gaps.copy().items())
         yield from (("uncovered_workloads", place, count) for place, count in gaps.items())

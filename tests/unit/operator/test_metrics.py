@@ -84,6 +84,16 @@ def test_a_prune_that_does_not_end_becomes_overdue(cluster):
     assert (metric(cluster, "prune_overdue"), metric(cluster, "prune_owed_since_timestamp_seconds")) == (0, None)
 
 
+def test_a_sweep_that_does_not_end_becomes_overdue(cluster):
+    cluster.cluster_policy(archive=ARCHIVE)
+    assert metric(cluster, "sweep_overdue", policy="rules") == 0
+    cluster.wait(hours=2)
+    cluster.restart()
+    assert metric(cluster, "sweep_overdue", policy="rules") == 1
+    cluster.run_jobs()
+    assert metric(cluster, "sweep_overdue", policy="rules") == 0
+
+
 @pytest.mark.parametrize("spec", [{"maxEntries": "many"}, {"prune": {"schedule": "0 0 31 2 *"}}])
 def test_a_policy_under_which_no_prune_can_be_scheduled_is_overdue(cluster, spec):
     cluster.deployment()
