@@ -131,7 +131,7 @@ class World(Catalog):
         return [each for mirror in self.kinds.values() for each in mirror.group(group)]
 
     def targets(self, namespace: str | None = None) -> list[Key]:
-        """The keys of all workloads, and of LearnPolicies' targets that are gone, in the cluster or in one namespace."""
+        """The keys of all workloads, and of LearnPolicies' targets that are gone, in one namespace or in all."""
         policies = self.policies.group(namespace) if namespace else self.policies
         targets = [policy.target for policy in policies if policy.target]
         return list(dict.fromkeys([*(workload.key for workload in self.workloads(namespace or _WHOLE)), *targets]))
