@@ -178,6 +178,13 @@ class World(Catalog):
         barred = {policy.uid for policy in self.policies.group(key) if self.directory_rival(policy)}
         return self.coverage(key, workload.labels if workload else None, barred, self.ties(key))
 
+    def is_left_alone(self, key: Key) -> bool:
+        """Whether a cluster policy would cover it, but for `excludedNamespaces`."""
+        workload = self.workload(key)
+        is_ours = key.namespace in (self.installation.namespace, "kube-system")
+        is_excluded = self.installation.excludes(key.namespace) and not is_ours
+        return bool(workload and is_excluded and self.selecting(key, workload.labels))
+
     def ties(self, key: Key) -> set[str]:
         """The policies that are tied to a workload or to its data directories."""
         workload = self.workload(key)
@@ -246,11 +253,13 @@ class World(Catalog):
         past, present = self.ledger.past, list(storage.volumes)
         for name, used in past.volumes(key).items():
             claim = self.claims.get(key.namespace, used.claim)
-            if claim is None or claim.deleting or any(volume.name == name for volume in present):
+            if claim is None or any(volume.name == name for volume in present):
                 continue
             users = self.users_of(key.namespace, claim_family(claim.name))
             described = f"claim {claim.name}, which it has used before"
-            if past.is_used_by_another(key, claim.name) or any(other.key != key for other in users):
+            if claim.deleting:
+                storage.left_behind.append(f"claim {claim.name}, which is being deleted and stays while a pod has it")
+            elif past.is_used_by_another(key, claim.name) or any(other.key != key for other in users):
                 storage.left_behind.append(f"{described} and another workload has used too; ask that one's policy")
             elif not (present and claim.bound):
                 storage.left_behind.append(f"{described}; mount it again, or delete it")

@@ -4,7 +4,7 @@ from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.run import Purpose
-from learnpolicy_operator.controller import places, runs
+from learnpolicy_operator.controller import evidence, places, runs
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.launch import OUTDATED, policies_are_current
 from learnpolicy_operator.controller.observation import Verdict
@@ -20,6 +20,7 @@ def launch(context: Context, effective: Effective, purpose: Purpose, task: Task,
     if task.action == "erase" and not policies_are_current(context, purpose.workload):
         return OUTDATED
     installation = context.installation
+    purpose, task = evidence.with_heads(context, purpose, task)
     pod = manifests.bucket_pod(installation, effective, task)
     pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]
     for variable in pod["containers"][0]["env"]:

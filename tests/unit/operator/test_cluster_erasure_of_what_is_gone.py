@@ -2,7 +2,9 @@
 
 import pytest
 
+from learnpolicy_operator.api.chain import Link
 from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.cluster.evidence import EvidenceStore
 from tests.support.controller import NAMESPACE
 from tests.support.erasing import S3, TEAM_A, add_tenant, erase, incomplete, ready, remove_tenant, status, work
 
@@ -162,3 +164,37 @@ def test_a_volume_that_outlives_a_covered_claim_is_named_until_it_is_deleted(clu
     erase(cluster, "again")
     work(cluster)
     assert ready(cluster, "again")[0] == "Completed"
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_claim_that_is_being_deleted_is_named_until_it_is_gone(cluster, kind):
+    """Kubernetes keeps it, with its data, for as long as a pod uses it."""
+    cluster.cluster_policy(archive={"s3": S3})
+    cluster.deployment()
+    claim = "data"
+    if kind == "StatefulSet":
+        spec = cluster.api.objects["Deployment", NAMESPACE, "support"]["spec"]
+        spec["template"]["spec"]["volumes"], spec["volumeClaimTemplates"] = [], [{"metadata": {"name": "data"}}]
+        for claim in ("data-many-0", "data-many-1"):
+            cluster.apply("PersistentVolumeClaim", claim, spec={}, status={"phase": "Bound"})
+        cluster.apply("StatefulSet", "many", spec=spec, status={})
+    cluster.run_jobs()
+    cluster.delete("Deployment", "support")
+    cluster.apply("PersistentVolumeClaim", claim, metadata={"deletionTimestamp": cluster.api.now().isoformat()})
+    erase(cluster)
+    work(cluster)
+    assert ready(cluster)[0] == "Partial"
+    assert f"claim {claim}, which is being deleted" in status(cluster)["incomplete"][0]["message"]
+    cluster.delete("PersistentVolumeClaim", claim)
+    erase(cluster, "again")
+    work(cluster)
+    assert ready(cluster, "again")[0] == "Completed"
+
+
+def test_the_controller_keeps_the_head_of_an_erasure_in_a_deleted_namespace(cluster, shipping):
+    remove_tenant(cluster, "old")
+    erase(cluster)
+    last = Link(name="erase.a.json", digest="0" * 64, place="bucket archive#" + "0" * 12)
+    tasks = dict(work(cluster, found=["old/deployment.support"], result=Result(erased=1, head=last)))
+    kept = EvidenceStore(cluster.api, "operator").heads("old", "deployment.support")
+    assert (tasks["operator"].heads, [head.name for head in kept]) == ([], [last.name])

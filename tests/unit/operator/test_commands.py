@@ -18,8 +18,10 @@ from learnpolicy_operator.job import standby
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.interruption import Interrupted
 from tests.support.controller import NAMESPACE, orders_of
+from tests.support.erasing import remove_tenant
 from tests.support.records import PERSONA, numbered, write
 from tests.support.terminal import Caller
+from tests.unit.operator.test_restarts import running
 
 SUPPORT = ("deployment/support", "-n", NAMESPACE)
 ALICE = ("--user", "alice")
@@ -116,6 +118,34 @@ def test_an_export_names_the_bucket_of_a_namespace_that_is_gone(cluster, caller,
         assert (done.code, rows(done)) == (1, facts("ns/Deployment/support", 2))
         assert done.err.count("\n") == done.err.count("other/Deployment/support: s3://theirs/") == 1
         cluster.restart()
+
+
+@pytest.mark.parametrize("verb", [("export", *ALICE), ("audit", "--verify")])
+def test_a_volume_that_outlives_its_claim_is_named_as_unread(cluster, caller, learnpolicy, verb):
+    second_team(cluster, caller)
+    spec = {"claimRef": {"namespace": "other", "name": "data"}, "persistentVolumeReclaimPolicy": "Retain"}
+    cluster.apply("PersistentVolume", "kept", None, spec=spec)
+    assert learnpolicy(*verb, "-A").code == 0
+    remove_tenant(cluster, "other")
+    for _ in ("in the ledger", "forgotten by it"):
+        done = learnpolicy(*verb, "-A")
+        assert (done.code, "other/PersistentVolume/kept" in done.err) == (1, True)
+        cluster.restart()
+
+
+def test_an_export_names_a_workload_whose_policy_is_not_in_force(cluster, caller, learnpolicy):
+    cluster.tenant("kube-system")
+    cluster.deployment(namespace="kube-system")
+    cluster.policy(namespace="kube-system")
+    done = learnpolicy("export", "-A", *ALICE)
+    assert (done.code, "not exported: kube-system/Deployment/support" in done.err) == (1, True)
+
+
+def test_an_export_names_a_pod_that_still_keeps_its_data_off_the_lent_claim(cluster, caller, learnpolicy):
+    running(cluster, claim=None)
+    cluster.policy(storage={"claimName": "data"})
+    done = learnpolicy("export", *SUPPORT, *ALICE)
+    assert (done.code, "lacks the mount of storage.claimName" in done.err) == (1, True)
 
 
 def test_an_export_that_is_cut_short_fails(caller, learnpolicy):

@@ -109,7 +109,8 @@ def everything(view: View, namespace: str | None = None) -> Plan:
     for source in buckets:
         source.heads = {name: heads for name, heads in (view.heads or {}).items() if name not in workloads}
     read = {place.destination.identity for source in buckets for at in source.locations for place in given(at.task)}
-    return Plan(list(workloads.values()), buckets, list(dict.fromkeys(unreached.find(view, read))))
+    left = unreached.find(view, {source.name for source in workloads.values()}, read)
+    return Plan(list(workloads.values()), buckets, list(dict.fromkeys(left)))
 
 
 def _workload(view: View, key: Key) -> Source | None:
@@ -137,6 +138,11 @@ def _workload(view: View, key: Key) -> Source | None:
     elif not storage.volumes and not storage.awaited:
         source.unread.append("its files, which are on no claim; mount a claim, or set storage.paths")
     pods = world.current_pods(view.kube, subject.workload) if subject.workload else []
+    source.unread += [
+        f"the files of pod {pod.name}, which lacks the mount of storage.claimName; export them with --data in the pod"
+        for pod in pods
+        if not subject.has_mounts(pod)
+    ]
     source.locations = [_location(view, subject, volume, pods) for volume in storage.volumes]
     if (effective.s3 or subject.earlier or storage.databases.sources) and not storage.has_only_databases:
         source.locations.append(replace(_location(view, subject, Volume(), pods), is_spare=True))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from learnpolicy_operator.archive.past import url_of
 from learnpolicy_operator.cli.remote.view import View, workload_named
-from learnpolicy_operator.cluster import departed
+from learnpolicy_operator.cluster import departed, retained
+from learnpolicy_operator.cluster.client import ApiError
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.past import NamespacePast
 
@@ -16,12 +17,22 @@ class Unreached(NamedTuple):
     has_receipts: bool = True
 
 
-def find(view: View, buckets: Collection[tuple[str, ...]]) -> Iterator[Unreached]:
-    """`buckets` are the identities of the destinations that are read from the operator's namespace."""
+def find(view: View, workloads: Collection[str], buckets: Collection[tuple[str, ...]]) -> Iterator[Unreached]:
+    """Besides these workloads, and these destinations, which are read from the operator's namespace."""
     world = view.world
+    noted = departed.load(view.kube, world.installation.namespace)
     gone = [(name, past) for name, past in world.ledger.past.root.items() if name and not view.has_namespace(name)]
-    for namespace, past in (*gone, *departed.load(view.kube, world.installation.namespace).items()):
+    for namespace, past in (*gone, *noted.items()):
         yield from _left_by(namespace, past, buckets)
+    try:
+        for namespace, name in retained.once_covered(view.kube, world, noted):
+            yield Unreached(f"{namespace}/PersistentVolume/{name}", retained.ADVICE)
+    except ApiError as error:
+        yield Unreached("PersistentVolumes", f"any that have outlived their claims: {error}")
+    for key in world.targets():
+        if str(key) not in workloads and (world.policies.group(key) or world.is_left_alone(key)):
+            cause = "its policy is in conflict with another, or its namespace is excluded"
+            yield Unreached(str(key), f"its data, since {cause}; use `learnpolicy export --data`", False)
     for policy in world.cluster_policies:
         for pod in policy.status.get("uncoveredPods", ()):
             advice = "use `learnpolicy export --data` where its volume is mounted"

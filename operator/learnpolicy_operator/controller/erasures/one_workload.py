@@ -89,10 +89,8 @@ def _obstacle(world: World, key: Key, record: WorkloadRecord) -> Progress | None
         record.selected or record.buckets or world.ledger.past.used(key).model_dump(exclude_defaults=True)
     )
     if world.installation.excludes(key.namespace):
-        is_ours = key.namespace in (world.installation.namespace, "kube-system")
-        matches = workload and not is_ours and world.selecting(key, workload.labels)
         message = "The operator leaves this namespace alone; erase its data with `learnpolicy erase --data`"
-        return _named("NamespaceExcluded", message) if own or matches or was_covered else None
+        return _named("NamespaceExcluded", message) if own or world.is_left_alone(key) or was_covered else None
     if (key.namespace, key.name) in world.kinds[key.kind].unreadable and (own or any(world.cluster_policies)):
         return _named("TargetUnreadable", "It cannot be read; look for a field that is left out, and erase again")
     coverage = world.covering(key)

@@ -6,7 +6,7 @@ from typing import Any
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.status import ClusterErasureStatus
 from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
-from learnpolicy_operator.cluster import departed
+from learnpolicy_operator.cluster import departed, retained
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json
 from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.request import StoredClusterErasure
@@ -123,17 +123,12 @@ def _unreachable(context: Context, erasing: Erasing) -> Iterator[Line]:
 
 
 def _retained(context: Context, erasing: Erasing) -> Iterator[Line]:
-    homes = {
-        uid: namespace
-        for namespace, past in erasing.departed.items()
-        if scope.selects(context.world, erasing, namespace) is not False
-        for uid in past.retained
-    }
-    message = "It has outlived its claim, so no Job can mount it; bind it to a covered workload, or wipe and delete it"
-    for volume in departures.retained(context) if homes else ():
-        if volume.uid in homes:
-            progress = Progress(state="Partial", reason="VolumeRetained", message=message)
-            yield Line(homes[volume.uid], f"persistentvolume/{volume.name}", progress)
+    if not any(past.retained for past in erasing.departed.values()):
+        return
+    for namespace, name in retained.once_covered(context.kube, context.world, erasing.departed):
+        if scope.selects(context.world, erasing, namespace) is not False:
+            progress = Progress(state="Partial", reason="VolumeRetained", message=retained.ADVICE)
+            yield Line(namespace, f"persistentvolume/{name}", progress)
 
 
 def _save(context: Context, erasing: Erasing) -> None:
