@@ -8,7 +8,7 @@ from urllib.parse import unquote
 MARKS = "learnpolicy_marks"
 """The one table, or collection, of ours in a database. Each mark has a name and a value."""
 ERASED = "erased/"
-"""Followed by a user key, it names the marks that do in MongoDB what `erasures.announce` does on a volume."""
+"""The prefix, before a user key, of an erasure's notice in MongoDB. `erasures.announce` is the same for a volume."""
 
 KINDS = {
     "postgresql": "postgresql",

@@ -58,7 +58,7 @@ def _regular(path: Path) -> os.stat_result | None:
 
 
 def _imitate(descriptor: int, owner: os.stat_result, mode: int) -> None:
-    """A file that a Job left as its own would lock the agent out. Some volumes have no owners or modes to set."""
+    """Set a file's owner and mode, so that the agent can use what a Job wrote. Some volumes do not allow that."""
     status = os.fstat(descriptor)
     if (status.st_uid, status.st_gid) != (owner.st_uid, owner.st_gid):
         with contextlib.suppress(OSError):
@@ -69,7 +69,7 @@ def _imitate(descriptor: int, owner: os.stat_result, mode: int) -> None:
 
 
 def write_all(descriptor: int, data: bytes) -> None:
-    """A disk that is filling up takes part of a write without an error."""
+    """Write until nothing is left, because a disk that is filling up can take part of a write without an error."""
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]

@@ -22,7 +22,7 @@ def announce(directory: Path, user_id: str) -> None:
 
 
 def tokens(data_directories: Iterable[str], user_id: str) -> frozenset[bytes]:
-    """Gains a member with each erasure of this person. Raises OSError if that cannot be told."""
+    """The person's erasure tokens. A new token means a new erasure. Raises OSError if one cannot be read."""
     found, key = set(), layout.user_key(user_id)
     for data in data_directories:
         try:

@@ -32,7 +32,11 @@ class Fact(str):
 
 
 def stored_fact(text: str, metadata: Any, *, key: Any = None, created: Any = None) -> Fact:
-    """`created` is the store's own time, by which Jobs age the fact. It wins, unless `said_at` is just more exact."""
+    """A fact from its stored form.
+
+    It is dated by `created`, the store's own time, because Jobs age it by that. If the metadata's `said_at` is within a
+    second of that, it is the same time with more digits, and is used instead.
+    """
     fields = metadata if isinstance(metadata, Mapping) else {}
     own, exact = parse_time(created), parse_time(fields.get("said_at"))
     said_at = exact if own is None or (exact is not None and abs(exact - own) < 1) else own

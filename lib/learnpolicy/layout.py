@@ -22,7 +22,7 @@ _UNSAFE = re.compile("[/\0\ud800-\udfff]")
 
 
 def directory_name(user_id: str) -> str:
-    """The name of a user's directory: the id itself, unless that could lead anywhere else."""
+    """The name of a user's directory: the id itself, or an encoded form if the id is not safe as a file name."""
     unsafe = user_id in ("", ".", "..") or user_id.startswith(_RESERVED) or _UNSAFE.search(user_id)
     name = _QUOTED + quote(user_id, safe="@", errors="surrogatepass") if unsafe else user_id
     return name if len(name.encode()) <= _MAX_NAME_BYTES else hashed_name(user_id)
@@ -37,7 +37,7 @@ def user_key(user_id: str) -> str:
 
 
 def owner(name: str) -> tuple[str | None, str]:
-    """The id and key of the user whose directory has this name. An id too long to spell is known only by its key."""
+    """The id and key of the user whose directory has this name. The id is None if the name is a hash."""
     if re.fullmatch(f"{_HASHED}[0-9a-f]{{64}}", name):
         return None, name.removeprefix(_HASHED)
     if name.startswith(_QUOTED):
@@ -59,7 +59,7 @@ def holds_directory(data: Path) -> Path:
 
 
 def is_held(data: Path) -> bool:
-    """Whether a legal hold has left its marker. In doubt, it has."""
+    """Whether a legal hold has left its marker. True also if the markers cannot be read."""
     try:
         return bool(os.listdir(holds_directory(data)))
     except FileNotFoundError:
@@ -87,6 +87,6 @@ def subdirectories(directory: Path, on_error: OnError = None, *, only: str | Non
     if os.path.islink(directory):
         return []
     if only is not None:
-        # No test for a directory: listing it next tells one that is absent from one that may not be read.
+        # Not checked with is_dir(), which would hide a permission error. The caller's listing reports one.
         return [] if os.path.islink(directory / only) else [directory / only]
     return [Path(entry.path) for entry in listing(directory, on_error) if entry.is_dir(follow_symlinks=False)]

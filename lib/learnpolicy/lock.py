@@ -39,7 +39,8 @@ class FileLock:
     def __enter__(self) -> FileLock:
         deadline = time.monotonic() + self._timeout
         while not self._take():
-            # The grace lets a timeout of 0 take a cleared lock, and ends the wait on a mount that stays stale.
+            # After clearing an abandoned marker, try again even past the deadline, so that a timeout of 0 can succeed.
+            # STALE_AFTER bounds that, for a mount that keeps answering ESTALE.
             if self._clear_abandoned() and time.monotonic() < deadline + STALE_AFTER:
                 continue
             if time.monotonic() >= deadline:
@@ -52,7 +53,7 @@ class FileLock:
         if not _holdings.discard(self):  # A forked child: the lock is its parent's.
             return
         try:
-            # What the holder did stands even if the marker stays: without its flock the next taker clears it.
+            # A failure to remove the marker is harmless: once its flock is gone, the next taker clears it.
             with contextlib.suppress(OSError):
                 if self._is_marker(self._descriptor):
                     os.unlink(self._marker)

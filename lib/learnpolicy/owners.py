@@ -1,10 +1,10 @@
-"""Whose a record is. A pod knows whom it serves, and leaves that person's user key where a Job will find it.
+"""Records which person a record belongs to, as a *user key*: the SHA-256 of their id. Pods write it, and Jobs read it.
 
 A record that has metadata carries the key there, in the field `learnpolicy_owner`. For anything else there is an index:
 the file `.learnpolicy/owners/<kind>/<hash of a name>` holds the key. Neither holds an id.
 
 An id is *shared* if it stands for no one person: PraisonAI made it up, or an agent with that id has served people whom
-it knew by other ids. Only the key on a record can say whose it is there.
+it knew by other ids. Under a shared id, a record's owner is known only if the record has a key.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ def is_agents_session(session_id: str) -> bool:
 
 
 def tagged(metadata: Any, person: str) -> Any:
-    """A copy of the metadata that names the person. It is returned as it is if there is nobody, or no room."""
+    """A copy of the metadata with the person's key. Unchanged with no person, or if it has a key or is no mapping."""
     if not person or not isinstance(metadata, Mapping | None) or key_in(metadata):
         return metadata
     return {**(metadata or {}), FIELD: layout.user_key(person)}

@@ -1,4 +1,4 @@
-"""Whose turns a saved session's summaries and metadata came from. Those outlive the turns, and name nobody themselves.
+"""Records whose turns a session's summaries and metadata were made from, so that an erasure finds them later.
 
 The pod lists the user keys in two fields of the session's metadata. NOBODY stands for turns that had no key.
 """

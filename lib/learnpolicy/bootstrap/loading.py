@@ -1,4 +1,4 @@
-"""Load the library just before PraisonAI's package runs. sitecustomize runs this file when it sees PraisonAI sought.
+"""Load the library just before PraisonAI's package runs. sitecustomize runs this file when PraisonAI is imported.
 
 Only a loader may import anything: a finder is called under the interpreter's import lock.
 """
@@ -47,7 +47,7 @@ def _attach(library: str) -> None:
     import importlib.util
 
     if "learnpolicy" not in sys.modules:
-        # By location, because what lies beside the library must not get on the program's sys.path.
+        # Loaded by its path, so that the packages installed beside the library do not get on the program's sys.path.
         spec: Any = importlib.util.spec_from_file_location("learnpolicy", os.path.join(library, "__init__.py"))
         package = sys.modules["learnpolicy"] = importlib.util.module_from_spec(spec)
         try:

@@ -23,7 +23,7 @@ _RESERVE_SHARE, _MAX_RESERVE = 0.1, 0.5
 
 
 class Attempt:
-    """Whichever of the two gives the outcome first has decided it."""
+    """The worker sets the outcome when it finishes, and the caller at the deadline. The first to do so wins."""
 
     def __init__(
         self, messages: list[Waiting], config: FlushConfig, started: float, loop: asyncio.AbstractEventLoop | None
@@ -35,7 +35,7 @@ class Attempt:
         self.guard = Guard(self.deadline - time.monotonic() - min(seconds * _RESERVE_SHARE, _MAX_RESERVE))
         self.outcome: Future[FlushResult] = Future()
         self.asking: tuple[Portion, float] | None = None
-        """What the model has been sent and has not been understood on, and since when."""
+        """The portion for which no usable reply has come yet, and the time at which it was sent."""
         self.rejected = False
         self._stored = self._refused = 0
         self._loop = loop

@@ -38,7 +38,7 @@ class Backlog:
 
     @property
     def has_user_messages(self) -> bool:
-        """The assistant's alone hold no facts."""
+        """Whether there is anything to flush. Facts come only from what the user said."""
         return any(message.turn.role == "user" for message in self.messages)
 
     def add(self, turns: Iterable[Turn], conversation: int = 0, *, overdue: bool = False) -> int:
@@ -69,7 +69,7 @@ class Backlog:
         return before - len(self.messages)
 
     def shorten(self, message: Waiting, rest: Turn) -> None:
-        """Only the start of a long message has been flushed."""
+        """Replace a long message with `rest`, after its start has been flushed."""
         if not message.removed:
             self.characters -= len(message.turn.text) - len(rest.text)
             message.turn = rest

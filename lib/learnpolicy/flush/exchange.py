@@ -78,12 +78,15 @@ def gather_facts(
     guard: CommitGuard,
     habits: Habits,
 ) -> None:
-    """Fill `staging`, and return only if the model was understood. What was staged is good whatever is raised."""
+    """Put the model's facts in `staging`, and raise if its reply was not understood.
+
+    Facts that were staged before an exception can still be saved.
+    """
     usual = habits.schema
     faults: list[Exception] = []
     refused = False
     for schema in (usual, not usual):
-        # Set before the answer comes: with a slow model, there may never be time for both ways in one flush.
+        # Remembered before the answer comes, so that if this flush times out, the next starts with this way.
         habits.schema = schema
         try:
             reading = _ask(transcript, schema, model, search, llm, guard)
@@ -95,7 +98,7 @@ def gather_facts(
             faults.append(error)
             continue
         gave_facts = _stage(reading.facts, staging, transcript)
-        # A schema leaves a model that has refused no way to say so but an empty list.
+        # After a refusal, an empty list under the schema is another refusal, and not "nothing to save".
         if reading.understood and (gave_facts or not (reading.facts or refused)):
             return
         if reading.cut and gave_facts:
@@ -114,7 +117,7 @@ def _ask(
     llm: str | None,
     guard: CommitGuard,
 ) -> Reading:
-    """Ask in one way. Only a search leads to a further step."""
+    """Ask with tools or under the schema. The model is asked again only if it called search_memory."""
     messages = prompts.under_schema(transcript) if schema else prompts.with_tools(transcript)
     if schema:
         shape = {"name": "facts", "strict": True, "schema": {**_object(facts=_FACTS), "additionalProperties": False}}
@@ -159,7 +162,10 @@ def _search(query: str, search: Callable[[str, int], Iterable[str]]) -> str:
 
 
 def _stage(offered: list[str], staging: Staging, transcript: str) -> bool:
-    """Returns whether any was a fact, even one that must not be stored, and not just a part of the request again."""
+    """Stage the offered facts, leaving out echoes of our prompt, of questions and of the assistant's answers.
+
+    Returns whether any was a real fact, counting those that are refused as secrets.
+    """
     turns = turns_in(transcript)
     told = {identity(turn.text) for turn in turns if turn.role == "user"}
     answers = {identity(turn.text) for turn in turns} - told

@@ -22,7 +22,7 @@ def identity(fact: str) -> str:
 class Staging:
     def __init__(self) -> None:
         self.facts: dict[str, str] = {}
-        """By identity, in the order said. A fact that is said again moves to the end, as the later word."""
+        """By identity, in the order said. A fact that is said again moves to the end, so that it counts as newer."""
         self.refused = 0
 
     def offer(self, offered: str, secrets: Set[str] = frozenset()) -> str:

@@ -26,7 +26,7 @@ from learnpolicy.flush.saving import Memory, bookmark, save
 
 MAX_REJECTIONS = 3
 
-# Facts are ordered by their times, so no two of one person's have the same.
+# Facts are ordered by their times, so each is dated at least this much later than the one before.
 _TICK = 1e-6
 
 log = logging.getLogger("learnpolicy.flush")
@@ -46,13 +46,14 @@ class Flusher:
         self._backlog = Backlog()
         self._portions = Portions()
         self._owed = False
-        """An earlier flush left messages behind, which go in the next however few they are."""
+        """An earlier flush left messages behind, so the next runs even with fewer than `min_turns_to_flush`."""
         self._rejections = 0
         self._last_said = 0.0
         self._erasures: frozenset[bytes] | None = None
         self._latest: Future[FlushResult] | None = None
         self._lock = threading.RLock()
-        # Held until a late write is taken back. The next flush would drop that fact as a duplicate, and so lose it.
+        # Held until a late write is undone. Otherwise the next flush could skip that fact as a duplicate just before
+        # the undo deletes it.
         self._committing = threading.Lock()
 
     def flush(self, messages: Iterable[Message], config: FlushConfig | None = None) -> FlushResult:
@@ -81,7 +82,7 @@ class Flusher:
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Backlog]:
-        """The backlog, locked. The report follows what is overdue in it."""
+        """Lock the backlog for a change, and then update the report's count of overdue messages."""
         with self._lock:
             before = self._backlog.overdue
             try:
@@ -101,7 +102,7 @@ class Flusher:
             backlog.clear()
 
     def _heed_erasures(self) -> frozenset[bytes]:
-        """Drop what waits if its person has been erased since it was said. The result grows with each erasure."""
+        """Clear the backlog if its person has been erased since the last check. Returns the erasure tokens seen."""
         with self._changing() as backlog:
             before = self._erasures
             tokens: frozenset[bytes] = getattr(self._memory, "erasure_tokens", frozenset)()
@@ -252,7 +253,7 @@ class Flusher:
             elif result.reason == "timeout" and time.monotonic() - since > attempt.config.timeout_seconds / 2:
                 self._portions.shrink(portion)
             if self._rejections >= MAX_REJECTIONS:
-                # Such as by a content filter. Kept, these messages would fail every later flush too.
+                # A content filter may do this. If these messages were kept, every later flush would fail too.
                 self._rejections = 0
                 self._give_up(self._remove(portion), f"the model rejected them {MAX_REJECTIONS} times")
         self._owed = not all(message.removed for message in attempt.messages)

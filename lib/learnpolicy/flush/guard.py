@@ -40,7 +40,7 @@ class CommitGuard:
 
 
 class Guard(CommitGuard):
-    """The flush's own side of the guard."""
+    """Adds the methods that only the flush may call. A memory sees just `CommitGuard`."""
 
     @property
     def expired(self) -> bool:

@@ -34,7 +34,7 @@ class Offers:
         known = bisect.bisect(lengths, False, key=lambda length: digests[:length] not in self._seen)
         run, new = digests[: known * _DIGEST], digests[known * _DIGEST :]
         is_chance = known == 1 and not self._seen.startswith(run)
-        # Old words and nothing after them, in other messages: the user has gone back to what they said before.
+        # The text matches an earlier run but the message objects are new, so the user has said it again.
         is_said_again = known and not new and messages[0] is not self._first
         if (is_chance or is_said_again) and not self._seen.endswith(run):
             known, run, new = 0, b"", digests

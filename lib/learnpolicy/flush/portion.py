@@ -12,7 +12,7 @@ from learnpolicy.retention import DAY
 
 _UNLIMITED = 1 << 30
 _MARKUP_TOKENS = 20
-# A message is cut into sentences only for a model whose reply has no room for its facts: the parts lose their context.
+# Short portions lose their context, so they go below 500 tokens only if the model's reply was cut off.
 _LEAST_TOKENS, _LEAST_AFTER_CUT_OFF = 500, 28
 
 
@@ -21,7 +21,7 @@ class Portion:
     messages: Sequence[Waiting]
     """Those that the transcript holds, the last perhaps only in part."""
     rest: Turn | None
-    """What is left of that one."""
+    """The part of the last message that did not fit, if it was cut."""
     transcript: Transcript
 
     @property

@@ -1,4 +1,4 @@
-"""What the model is told, in each of the two ways of asking, and how to know these words if it hands them back."""
+"""The flush's prompts, with tools and under a JSON schema, and a check for a model that repeats them as facts."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ UNDER_SCHEMA = (
     'Reply with a JSON object whose "facts" is a list of strings, empty if there is nothing to save.'
 )
 
-# Each is the turns of a conversation, and its facts. They are there for small models, which follow no description.
+# Example conversations, each with its facts. Small models follow examples better than instructions.
 _EXAMPLES = (
     (
         (
@@ -48,7 +48,10 @@ def with_tools(transcript: str) -> list[dict[str, Any]]:
 
 
 def under_schema(transcript: str) -> list[dict[str, Any]]:
-    """A model that needs the schema is most likely small, and would take the assistant's answers for facts."""
+    """The request for a model that cannot use tools.
+
+    Such a model is probably small, and would take the assistant's answers for facts, so those are left out.
+    """
     messages = [{"role": "system", "content": UNDER_SCHEMA}]
     for texts, facts in _EXAMPLES:
         turns = [Turn("assistant" if number % 2 else "user", text) for number, text in enumerate(texts)]

@@ -20,7 +20,7 @@ class Memory(Protocol):
 
     It may also have `known(facts) -> Iterable[str]`, giving stored texts that may equal these facts. Without it, each
     fact is searched for. And it may have `renew(facts, guard)`, which gets the stored facts that were said again, each
-    with its new time. Without it, they keep their first.
+    with its new time. Without it, they keep their first date.
     """
 
     def search(self, query: str, limit: int, /) -> Iterable[str]:

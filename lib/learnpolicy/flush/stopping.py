@@ -39,7 +39,7 @@ _state = _Stopping()
 
 
 def is_signalled() -> bool:
-    """The process may be killed at any moment, so each turn is flushed as it ends."""
+    """Whether SIGTERM has come under `flush.onExit`. Each turn is then flushed as it ends, since a kill may follow."""
     return _state.signalled and policy.current().flush_on_exit
 
 
@@ -54,7 +54,7 @@ def arm() -> None:
 
 
 def _report_if_unarmed() -> None:
-    """The policy can ask for it in a running process whose main thread never comes back to us."""
+    """Report when `flush.onExit` is on and we have no SIGTERM handler, because the main thread has not called `arm`."""
     unarmed = policy.current().flush_on_exit and not _state.armed
     if unarmed != _state.is_reported:
         _state.is_reported = unarmed
@@ -74,7 +74,7 @@ def _get_own_handler(number: int, /) -> Any:
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
-    """It runs between any two steps of the main thread, which may hold a lock that a flush needs. So it never waits."""
+    """Handle SIGTERM without waiting: the main thread that it interrupts may hold a lock that the flush needs."""
     handler, wanted = _state.own_handler, policy.current().flush_on_exit
     fatal = handler == signal.SIG_DFL
     if fatal and os.getpid() != 1:  # The first process of a container is not killed by SIGTERM.
@@ -83,7 +83,8 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
         _state.signalled = True
         os._exit = _flush_and_exit
         with contextlib.suppress(RuntimeError):
-            # The fatal one is no daemon: if the program ends meanwhile, it must still end by the signal.
+            # With no handler of the program's, the thread is not a daemon, so that it survives to send the signal again
+            # even if the program ends first.
             work = _flush_and_die if fatal else _flush_meanwhile
             threading.Thread(target=work, name="learnpolicy-stop", daemon=not fatal).start()
             fatal = False
@@ -102,7 +103,7 @@ def _flush_meanwhile() -> None:
 
 
 def flush() -> None:
-    """Wait for all that waits to be flushed, for as much of the timeout as is left."""
+    """Flush all backlogs, and wait for them for as much of the timeout as is left."""
     if policy.current().flush_on_exit:
         started = time.monotonic()
         watches.flush_all(started + _seconds_allowed() - _state.waited)

@@ -23,7 +23,7 @@ class Turn(NamedTuple):
     role: str
     text: str
     question: str = ""
-    """What the assistant had just asked. It is shown if that message went in an earlier flush: "C-99" needs it."""
+    """What the assistant had just asked. A bare answer such as "C-99" needs it, if the question was flushed earlier."""
     at: float = 0.0
     """When it was said, in seconds since the epoch. 0 means that this is not known, and today is shown."""
 
@@ -49,12 +49,12 @@ def _text(content: object) -> str:
 
 
 def encodable(text: str) -> str:
-    """A lone surrogate, as from an emoji cut in half, would make every request and every write fail."""
+    """Replace lone surrogates, as from an emoji cut in half, which would make every request and write fail."""
     return text.encode(errors="replace").decode()
 
 
 def unescape(text: str) -> str:
-    """Give back the characters that the transcript hid. Unlike html.unescape, it leaves "?a=1&copy=2" alone."""
+    """Undo the transcript's escaping. Unlike html.unescape, it leaves "?a=1&copy=2" alone."""
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 

@@ -110,7 +110,8 @@ class Watch(Flusher):
         Returns whether any has left, and, if the window has stopped growing, how many messages it has room for.
         """
         with self._changing() as backlog:
-            # An agent made after a message was said takes that conversation over, or else has begun a new one.
+            # Messages from before this agent was made belong to an earlier agent. If this one has a history, it
+            # continues that conversation. If not, that conversation has ended.
             successor = conversation.number if window else ENDED
             if backlog.hand_over(conversation.began, conversation.number, successor) and not window:
                 self.due_at = self.due_at or time.monotonic() + ENDED_AFTER
@@ -155,7 +156,7 @@ class Watch(Flusher):
                     report.note_failing(id(self), (result.reason, result.detail) if self.failures else None)
                 with self._lock:
                     if not result.completed or not (self.is_overdue or any(not each.removed for each in wanted)):
-                        self.running = None  # Under the lock, or a message could become overdue with nobody to see.
+                        self.running = None  # Under the lock, so that a newly overdue message is not missed.
                         break
         finally:
             with self._lock:

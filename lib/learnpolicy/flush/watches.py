@@ -1,4 +1,4 @@
-"""Every person's watch in this process, within a bound on memory, and the thread that tends those who are silent."""
+"""This process's `Watch` for each person, within a memory limit, and the thread that starts their timed flushes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ MAX_BYTES = 16 << 20
 """Past this, the people who have been silent longest are flushed and forgotten. Past twice this, they are given up."""
 WATCH_BYTES = 2500
 MAX_AT_ONCE = 8
-"""Flushes that no turn waits for."""
+"""The most flushes that may be running when the background thread starts another."""
 
 _LOOK_EVERY, _LOOK_FOR_ERASURES_EVERY = 1.0, 60.0
 
@@ -51,7 +51,7 @@ class Watches:
             return list(self._watches.items())
 
     def waiting(self) -> list[Watch]:
-        """Those with something to flush, the person who spoke last first."""
+        """The watches that have something to flush, starting with the person who spoke last."""
         return [watch for _, (watch, _) in reversed(self._all()) if watch.has_user_messages]
 
     def _keep_tending(self) -> None:
@@ -83,7 +83,7 @@ class Watches:
                 total -= size
                 self._forget(key, entry)
                 continue
-            # After a failure even a crowded watch waits for its retry, or a model that is down would be hammered.
+            # After a failure, wait for the retry even when memory is short, so as not to flood a model that is down.
             is_due = (crowded and not watch.failures) or (watch.due_at or math.inf) <= now
             if is_due and len(started) < places and not watch.running:
                 started.append(watch.start(until=math.inf))

@@ -73,7 +73,7 @@ class Document:
         return json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
     def check_unchanged(self) -> None:
-        """Stock PraisonAI takes no lock on these files, so it is looked for at the last moment."""
+        """Raise if the file has changed since it was read. Stock PraisonAI does not take our lock."""
         if reading.read_if_changed(self.path, self._version)[1] is not None:
             raise _written_meanwhile(self.path)
 
@@ -121,7 +121,7 @@ class MemoryFile(Source):
         for file in self._live_files():
             expire = self._expire_large if streaming.is_large(file) else self._expire_small
             pruned = expire(file, limits, now, write)
-            # With no age limit nothing here is ours to change, not even a damaged file.
+            # A damaged file is moved aside only under an age limit. Without one, we leave it as it is.
             if pruned is None and limits.max_age_days and write:
                 sidecar.quarantine(file)
             each.append(pruned or Pruned(damaged=bool(limits.max_age_days)))
@@ -262,7 +262,7 @@ class MemoryFile(Source):
             return _OWN_LIMITS[self.name] - 1
 
     def _home_of(self, record: Record) -> Path:
-        """Also takes the day out of the record: PraisonAI refuses a field that it does not know."""
+        """The live file for a record. Removes our day field from it, since PraisonAI refuses unknown fields."""
         if self.name != EPISODIC:
             return self.path
         day = str(record.pop(_DAY_FIELD, ""))

@@ -37,7 +37,7 @@ class Plan:
                 hashes[hash(key) % 256].append(hash(key))
         for at in shadowed(descriptor, hashes):
             fates[at] = _REPEATED
-        # As `over_max_facts` chooses. Two stable sorts need no pair for each fact.
+        # The same order as `over_max_facts`. Two stable sorts use less memory than a tuple for each fact.
         order = sorted((fact for fact, at in enumerate(facts) if fates[at] == _KEPT), key=said.__getitem__)
         order.sort(key=used.__getitem__)
         for fact in order[: -limits.max_facts]:

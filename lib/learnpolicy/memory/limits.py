@@ -18,7 +18,7 @@ def facts_by_use(items: Mapping[Key, Any], recalled: Mapping[Any, float]) -> lis
 
 
 def fact_rank(item: Any, recalled: Mapping[Any, float]) -> tuple[float, float] | None:
-    """The lowest goes first. None if the item is no fact."""
+    """A fact's place in the order of eviction, lowest first. None if the item is not a fact."""
     if not (isinstance(item, dict) and is_fact(item.get("metadata"))):
         return None
     used, said = last_used(item["metadata"], item.get("created_at"))
@@ -30,7 +30,7 @@ def over_max_facts(items: Mapping[Key, Any], max_facts: int, recalled: Mapping[A
 
 
 def over_file_limit(items: list[dict[str, Any]], limit: int, recalled: Mapping[Any, float]) -> list[int]:
-    """The positions that FileMemory's own limit frees. The last item has just been written, and stays.
+    """The positions of the items to remove at FileMemory's own limit. The last was just written, and stays.
 
     Verbatim turns go first. Facts go next, while they fill more than half. Then go the agent's notes, the least
     important first, as in stock PraisonAI.

@@ -1,7 +1,7 @@
 """sqlite memory: `<data>/long_term_<user>.db` and its short-term twin.
 
 A database cannot be renamed into place, so here the pending file lists the rows being evicted, and their DELETE commits
-the step. Whether those rows are still there tells a repair which way to go.
+the step. After a crash, a repair undoes the step if those rows are still there, and otherwise finishes it.
 """
 
 from __future__ import annotations
@@ -89,7 +89,7 @@ def metadata_of(text: Any) -> dict[str, Any]:
 
 
 def facts_over(connection: sqlite3.Connection, limits: Limits, now: float, recalled: Mapping[Any, float]) -> list[int]:
-    """The rows that `max_facts` frees, not counting those that are too old. One file may hold several people's."""
+    """The rows to evict under `max_facts`, for each person in the file. Rows past the age limit are not counted."""
     by_user: defaultdict[str, dict[int, Record]] = defaultdict(dict)
     if limits.max_facts and LONG_TERM in tables_in(connection):
         for row, _, metadata, timestamp in connection.execute(FACT_ROWS):
@@ -120,7 +120,7 @@ class Database(Source):
 
     @contextlib.contextmanager
     def connected(self, *, write: bool) -> Iterator[sqlite3.Connection]:
-        """Raises OSError like any other source, with none of sqlite's words."""
+        """Like `opened`, but turns sqlite's errors into OSErrors without their text, which may quote a row."""
         try:
             with self.opened(write=write) as connection:
                 yield connection

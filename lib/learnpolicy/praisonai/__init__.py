@@ -39,7 +39,8 @@ _HOOKS: tuple[_Hook, ...] = (
     _Hook("memory", "memory.file_memory", "file_memory:attach"),
     _Hook("memory", "memory.adapters.sqlite_adapter", "sqlite_memory:attach"),
     _Hook("flush", "compaction.memory_flush", "flush:attach"),
-    # Before privacy's, whose wrappers must be the outer ones: they look for the agent itself.
+    # These come before privacy's hooks, whose wrappers must be outermost. Those compare the agent by identity, and
+    # these may pass a stand-in for it.
     _Hook("owners", "agent.agent", "sessions:attach_agent"),
     _Hook("owners", "agent.agent", "serving:attach"),
     _Hook("flush", "agent.agent", "chat:attach"),

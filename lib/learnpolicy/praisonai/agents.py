@@ -28,7 +28,7 @@ def attach(module: ModuleType) -> None:
 
 
 class _MemorySettings(dict[str, Any]):
-    """`agent.memory` is only the settings, yet PraisonAI's documentation calls `agent.memory.learn().prune()`."""
+    """Adds `learn()` to `agent.memory`, a dict of settings, because PraisonAI's documentation calls it there."""
 
     instance: Any = None
 

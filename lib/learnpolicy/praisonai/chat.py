@@ -146,7 +146,7 @@ async def _aprefetch(stock: Stock, agent: Any, prompt: Any) -> str:
 
 
 def _with_recalled(agent: Any, own: str) -> str:
-    """Ours first, and then what the agent's own `prefetch` found, less what that would repeat."""
+    """The recalled facts, and then those results of the agent's own `prefetch` that do not repeat them."""
     turn = under_way()
     if not (turn and turn.agent is agent and turn.recalled):
         return own
@@ -193,7 +193,7 @@ def catch_up(turn: AgentTurn, messages: Any) -> None:
 
 
 def _noticing(set_history: Stock) -> Stock:
-    """A program that serves several people with one Agent sets its history before each message."""
+    """Wrap the setter of `chat_history`, to notice a program that swaps histories to serve several people."""
 
     def setter(agent: Any, history: Any) -> None:
         caller = sys._getframe(1).f_globals.get("__name__", "")
@@ -207,7 +207,7 @@ def _noticing(set_history: Stock) -> Stock:
                     seen.history_given_for = who.id
                 if seen.has_spoken and not who.id and not _is_trimmed(agent.chat_history, history):
                     seen.note_nameless_swap()
-            # Such as by clear_history(), after which there may be no next turn to notice.
+            # If messages are being removed, as by clear_history(), flush them now: there may be no next turn.
             is_cut = seen.watch and not (who.id or seen.swaps_nameless or seen.turns_open)
             if is_cut and seen.watch and seen.watch.has_left(user_messages(history or ()), seen.conversation):
                 seen.watch.start()

@@ -1,4 +1,4 @@
-"""An Agent's `db=`: report where it writes, tie each message to the person served, and outlive an erased session."""
+"""Hooks for an Agent's `db=`: report the database, tag each message with its owner, and recreate an erased session."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ class MemoryLock:
         self.hiding = False
         """Expired items could not be archived, and are only left out of the cache."""
         self.has_others_out = False
-        """The lock is held, on disk too."""
+        """Whether the file lock is held, which keeps other processes out."""
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         directory, started = self._directory, time.monotonic()
@@ -114,7 +114,7 @@ class MemoryLock:
             yield
 
     def _keep_others_out(self, stack: contextlib.ExitStack, patience: float) -> None:
-        """An erasure takes the directory. It is made again to hold the lock, and goes again if nothing is written."""
+        """Take the file lock. If an erasure has removed the directory, it is created again to hold the lock."""
         path = self._directory.path
         while True:
             try:

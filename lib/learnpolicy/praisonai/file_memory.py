@@ -1,4 +1,4 @@
-"""Make FileMemory lose nothing: not beside a Job, not at its limit, not under a hold, and not to a damaged file."""
+"""Keep FileMemory from losing data to a concurrent Job, to its own limit, to a damaged file, or under a hold."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ from learnpolicy.store.records import as_record, created, encode
 
 Stock = Callable[..., Any]
 
-# What would destroy whole files, and what each returns when it has not. Under a hold they do nothing.
+# Methods that delete whole files. Under a hold they do nothing, and return these values.
 _REFUSED_UNDER_HOLD = {"cleanup_episodic": 0, "delete_session": False, "delete_checkpoint": False}
 
 
 class _State:
-    """Ours, on each FileMemory. It is read and changed under the lock."""
+    """Our state for one FileMemory. It is read and changed under the lock."""
 
     def __init__(self) -> None:
         self.limit: int | None = None
@@ -75,7 +75,7 @@ def _source_of(memory: Any, path: Path) -> MemoryFile | None:
 
 
 def _read_json(stock: Stock, memory: Any, filepath: Path, default: Any = None) -> Any:
-    """Stock takes a file that it cannot read for an empty one, and its next write replaces it."""
+    """Read a file, and note or quarantine one that cannot be read. Stock would treat it as empty and overwrite it."""
     if not hasattr(memory, "_learnpolicy") or not _source_of(memory, filepath):
         return stock(memory, filepath, default)
     empty, unread = [] if default is None else default, memory._learnpolicy.unread
@@ -107,7 +107,7 @@ def _write_json(stock: Stock, memory: Any, filepath: Path, data: Any) -> Any:
         if source and (getattr(memory._lock, "hiding", False) or filepath in memory._learnpolicy.unread):
             return False
         with contextlib.suppress(OSError):
-            durable.make_directories(filepath.parent)  # An erasure takes the directory, and the user may come back.
+            durable.make_directories(filepath.parent)  # An erasure may have removed the directory.
         try:
             if source and _write_and_archive(memory, source, filepath, data):
                 return True

@@ -16,7 +16,7 @@ from learnpolicy.praisonai.model import AgentsModel
 from learnpolicy.praisonai.people import own_memory, seen_of, speaker
 
 MAX_FLUSHERS = 256
-"""For each agent: one for each person."""
+"""The most Flushers that one agent keeps. It has one for each person."""
 
 _RESULT_FIELDS = ("attempted", "completed", "reason", "messages_considered")
 _PARAMETERS = ["parent_agent", "messages_to_flush", "config"]

@@ -1,4 +1,4 @@
-"""Ask the model through the agent's own client, so that a transcript goes nowhere that the conversation has not.
+"""Ask the model through the agent's own client, so that a transcript goes only to the endpoint that the agent uses.
 
 Nothing is retried here: an agent waits for its flush, and messages that fail go into the next one.
 """
@@ -16,7 +16,7 @@ from learnpolicy.flush import ModelRequest
 from learnpolicy.flush.exchange import Habits
 from learnpolicy.flush.result import FlushError
 
-# What shapes the agent's own answers, gives it more tools, or sends a request on to another provider.
+# The agent's parameters that a flush leaves out. They shape its answers, add tools or fall back to another provider.
 _AGENTS_OWN = (
     *("response_format", "stop", "max_tokens", "max_completion_tokens", "logit_bias", "n", "stream", "stream_options"),
     *("tools", "tool_choice", "web_search_options", "fallbacks", "context_window_fallback_dict"),
@@ -30,7 +30,7 @@ class AgentsModel:
 
     def __init__(self, agent: Any) -> None:
         if not (hasattr(agent, "_using_custom_llm") or hasattr(agent, "_openai_client")):
-            # Not an Agent, but shaped like one as far as PraisonAI's own flush asks: it only names a model.
+            # PraisonAI's own flush accepts any object with an `llm`, so build an Agent for that model.
             agent = importlib.import_module("praisonaiagents").Agent(instructions="Flush.", llm=agent.llm)
         if getattr(agent, "_using_custom_llm", False):
             llm = copy.copy(agent.llm_instance)
@@ -80,7 +80,8 @@ def _chat_parameters(request: ModelRequest) -> dict[str, Any]:
 def _through_litellm(llm: Any, request: ModelRequest) -> Any:
     for name in ("get_response", "_completion_with_retry", "_build_completion_params"):
         if not getattr(getattr(llm, name, None), "__module__", "").startswith("praisonaiagents.llm."):
-            # It may never call the provider that its name suggests, so neither may we.
+            # A custom class may not call the provider that its model's name suggests. Calling that provider could send
+            # the transcript somewhere new.
             raise FlushError(f"the agent's model is a {type(llm).__name__}, whose endpoint the flush cannot tell")
     litellm = importlib.import_module("litellm")
     parameters = {key: value for key, value in llm._build_completion_params().items() if key not in _AGENTS_OWN}

@@ -52,9 +52,9 @@ class _Lent(NamedTuple):
 class _Loan:
     """The entries that the caller may edit and then `_save`.
 
-    Stock PraisonAI returns the very objects that it saves, until it next reloads its file, which every method does but
-    `get` and `prune`. A loan lasts as long. Threads may share a store, so apart from what `get` adds to `lent`, a loan
-    is replaced whole: half of a change would read as a deletion.
+    Stock PraisonAI returns the very objects that it saves, until it next reloads its file. Every method reloads, except
+    `get` and `prune`, and a loan ends at the same calls. Threads may share a store, so a loan (`get`'s additions aside)
+    is replaced whole. Another thread would take a half-changed loan to mean that entries were deleted.
     """
 
     lent: dict[str, _Lent] = field(default_factory=dict)

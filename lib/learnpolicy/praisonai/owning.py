@@ -53,7 +53,7 @@ def attach_artifacts(module: ModuleType) -> None:
 
 
 def note_written(directory: str | os.PathLike[str], below: str) -> Path:
-    """The data directory of one that is usually at `<data>/<below>`. It is reported, unless a Job will look there."""
+    """The data directory that holds `directory`, usually as `<data>/<below>`. Reports it if no Job will look there."""
     path = Path(os.path.abspath(directory))
     for data in map(Path, policy.current().data_paths):
         if path == data / below:
@@ -97,7 +97,7 @@ def _tagging(position: int, whose: Whose, stock: Stock, writer: Any, /, *argumen
 
 
 def _guest_of(user: str) -> str:
-    """The person served, if what is kept under this id is theirs and the id is not.
+    """The person being served, if `user` is the agent's id or a default one rather than theirs. Otherwise "".
 
     A turn may also write to some other person's store, as an administrator's might. That record is the other person's.
     """
@@ -116,7 +116,7 @@ def _of_learnt(store: Any, metadata: Any) -> str:
 
 
 def _of_row(memory: Any, metadata: Any) -> str:
-    """A file's name does not tell ann@example.org from ann+example.org, so a row must."""
+    """The owner to tag a row with. The file's name is not enough: ann@example.org and ann+example.org share one."""
     user, named = str(memory.cfg.get("user_id") or ""), _named_in(metadata)
     if named:
         return _guest_of(named)

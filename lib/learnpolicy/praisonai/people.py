@@ -69,7 +69,7 @@ class Seen:
     flushers: dict[object, Flusher] = field(default_factory=dict)
     """For direct calls of the flush, by person."""
     watch: Watch | None = None
-    """That of its last turn, if nobody was named."""
+    """The Watch that its last turn used, if nobody was named."""
     _last_speaker: int | None = None
     _has_noted_sharing: bool = False
 
@@ -80,7 +80,7 @@ class Seen:
             self.watch.abandon("the agent serves several people and names nobody")
 
     def note_speaker(self, person: str, *, shares_history: bool) -> None:
-        """The history is the program's to keep apart. If it does not, that is worth a word."""
+        """Warn, once, if a second person is shown the history of the first. Only the program can keep those apart."""
         if shares_history and self._last_speaker not in (None, hash(person)) and not self._has_noted_sharing:
             self._has_noted_sharing = True
             report.note("sharedHistories")
@@ -114,7 +114,7 @@ def own_memory(agent: Any, who: Speaker) -> Own | None:
     if who.id and who.id != shared.person:
         seen.serves_named = True
         if (own := _opened.get(memory, shared, who.id)) is not None:
-            if seen.has_generated_id:  # Which is no obstacle now that facts go to the people who are named.
+            if seen.has_generated_id:  # A generated id no longer matters, since facts go to the named people.
                 seen.has_generated_id = False
                 report.note_agent(obstacle="", flush_enabled=False)
             return Own(own, type(shared)(own, {"user_id": who.id}))

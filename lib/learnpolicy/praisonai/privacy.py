@@ -113,7 +113,11 @@ def _find_visible(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -
 
 
 def _list_visible(stock: Stock, memory: Any, limit: int | None = None) -> Any:
-    """A hidden fact gives its place to one of the agent's notes, and not to an old verbatim turn, which is longer."""
+    """List the items that this turn may see.
+
+    The room that hidden facts leave under `limit` goes to the agent's notes, and not to more verbatim turns, which are
+    longer.
+    """
     if not (turn := _watching(memory)):
         return stock(memory, limit)
     shown: list[Any] = []

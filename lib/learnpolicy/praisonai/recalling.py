@@ -18,7 +18,7 @@ from learnpolicy.recall import Recaller
 DEADLINE = 5.0
 """For a memory on another server."""
 MAX_PEOPLE, MAX_FACTS = 256, 12_000
-"""Whose facts are kept parsed and indexed. The last person's are, however many they have."""
+"""Limits on the facts that stay parsed and indexed. The latest person's stay, however many they have."""
 
 _kept: OrderedDict[Hashable, tuple[Recaller, LocalBackend]] = OrderedDict()
 _lock = threading.Lock()
@@ -29,7 +29,8 @@ def recall(backend: Backend, message: str, max_tokens: int) -> list[Fact]:
         return _within_deadline(Recaller(backend), message, max_tokens)
     with _lock:
         if backend.key not in _kept:
-            reader = copy.copy(backend)  # It keeps what it has read, and `backend` is held for much longer.
+            # A copy, so that the cached facts do not stay alive with the longer-lived `backend`.
+            reader = copy.copy(backend)
             _kept[backend.key] = (Recaller(reader), reader)
         _kept.move_to_end(backend.key)
         recaller = _kept[backend.key][0]

@@ -1,4 +1,4 @@
-"""Whom the code that is running now serves, under any policy. Whatever PraisonAI writes meanwhile is tied to them."""
+"""Tracks which person the running code is serving, so that what PraisonAI writes can be tagged as theirs."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def agent_user() -> str:
 
 @contextlib.contextmanager
 def untied_on_failure() -> Iterator[None]:
-    """The write goes on and names nobody, which an erasure reports."""
+    """If tagging fails, let the write go on untagged. An erasure reports such records as out of reach."""
     try:
         yield
     except Exception as error:
@@ -63,13 +63,13 @@ def _user_of(agent: Any) -> str:
         if who := speaker().id:
             _note_speaker(who, user, backend.directory if backend else "")
         elif user and _agent_user.get() not in ("", user):
-            # It is told what its caller's user said. Either id may be the person's, so neither is guessed.
+            # Called from an agent with another user id, so its records may be either user's. Mark its id as shared.
             _tie([(owners.SHARED, user, user)], backend.directory if backend else "")
     return user
 
 
 def _note_speaker(who: str, user: str, memory_directory: str) -> None:
-    """Bots' queues name a speaker or a chat as their platform does, and have no metadata."""
+    """Index the person under their platform's user and chat ids. Bots' queues have only those, and no metadata."""
     context = sys.modules["praisonaiagents.session.context"].get_session_context()
     ties = [(owners.SHARED, user, user)] if user and user != who else []
     if context.platform and context.user_id and who != f"{context.platform}:{context.user_id}":
@@ -109,7 +109,7 @@ async def _await(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> 
 
 
 def _stream(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Generator[Any, None, None]:
-    """Only while the stream works: between two chunks, its reader may serve somebody else."""
+    """Set the user only while a chunk is produced: between two chunks, the caller may serve somebody else."""
     user, chunks, done = _user_of(agent), stock(agent, *arguments, **keywords), object()
     try:
         while True:
@@ -124,7 +124,7 @@ def _stream(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Gener
 
 
 def _persist_turn(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Under asyncio, PraisonAI stores a turn on a thread that does not inherit the context, and so the speaker."""
+    """Pass on the context, which has the speaker. Under asyncio, PraisonAI stores a turn on a thread without it."""
     memory = getattr(agent, "_memory_instance", None)
     return stock(agent if memory is None else _WithMemory(agent, _InThisContext(memory)), *arguments, **keywords)
 

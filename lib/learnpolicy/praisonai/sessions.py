@@ -82,18 +82,19 @@ def _wrap_from_dict(owner: Any, after: Callable[[Any, Any], None]) -> None:
 
 
 def _loaded_message(message: Any, data: Any) -> None:
-    """Reading a message does not make it the reader's."""
+    """Put back the stored metadata, because the constructor has tagged the message with whoever is loading it."""
     message.metadata = data.get("metadata", {})
 
 
 def _loaded_session(session: Any, data: Any) -> None:
-    """A session names only the last user to have opened it, so older messages get that name before it is replaced."""
+    """Tag untagged messages with the session's user, before PraisonAI replaces that with the next user to open it."""
     messages = _all_messages(session)
     keys = {owners.key_in(message.metadata) for message in messages}
     if keys == {None} and session.user_id and not owners.is_agents_session(str(session.session_id)):
         for message in messages:
             message.metadata = owners.tagged(message.metadata, str(session.user_id))
-    # What was written without the library comes from the turns that are here now, which may be gone later.
+    # A summary or metadata from stock PraisonAI lists no sources. List the owners of the present turns now, before
+    # those turns are removed.
     has_summary = any(map(data.get, session_sources.DERIVED)) or session.metadata.get("title")
     for field, is_there in ((OF_SUMMARY, has_summary), (OF_NOTES, session_sources.notes_in(session.metadata))):
         if not is_there:
@@ -107,7 +108,7 @@ def _keys_of(messages: Sequence[Any]) -> set[str]:
 
 
 def _derived(session: Any) -> dict[str, list[str]]:
-    """What is there of each kind, in a form that shows a change. A snapshot is too large to compare."""
+    """The session's summaries and metadata, in a form that can be compared. Snapshots are large, so their ids do."""
     made = [getattr(session, name, None) for name in ("last_compaction", "runtime_state", "title")]
     made += [session.metadata.get("title"), *map(id, getattr(session, "snapshots", ()))]
     notes = session_sources.notes_in(session.metadata).items()
@@ -167,7 +168,11 @@ def _modify(stock: Stock, store: Any, session_id: str, mutator: Stock, *argument
 
 
 def _after_replacing(session: Any, before: list[Any], hidden: set[int]) -> None:
-    """A bot saves a whole history after each turn, without times or metadata, and without what we hid from it."""
+    """Give a replaced history its times and owners again, and keep the old messages that we hid or that are held.
+
+    A bot saves its whole history after each turn, with no times or metadata, and without the messages that we hid from
+    it.
+    """
     present = set(map(id, session.messages))
     fresh = present - set(map(id, before))
     shown = [message for message in before if id(message) not in hidden]
@@ -218,7 +223,7 @@ def _delete(stock: Stock, store: Any, session_id: str, *arguments: Any, **keywor
 
 
 def _auto_save(stock: Stock, agent: Any) -> Any:
-    """The first copy includes the history that the agent loaded, which is neither new nor surely this person's."""
+    """After the first auto-save, give the messages that were loaded from a session their own times and owners again."""
     is_first = not getattr(agent, "_auto_save_last_index", 0)
     result = stock(agent)
     with untied_on_failure():
@@ -232,7 +237,7 @@ def _auto_save(stock: Stock, agent: Any) -> Any:
 
 
 def _load_history(stock: Stock, manager: Any, user_id: str, **route: Any) -> Any:
-    """A bot that finds a session empty falls back on its copy in RAM, and would save what was erased or evicted."""
+    """Clear a bot's copy of a saved history, or it would fall back on that and save erased messages again."""
     with untied_on_failure():
         if getattr(manager, "_flushed", None) and (key := manager._storage_key(user_id, **route)) in manager._flushed:
             manager._histories[key] = []

@@ -1,4 +1,4 @@
-"""Put our store under PraisonAI's learn stores. On its other backends, only the policy's limits are put on."""
+"""Back PraisonAI's file learn stores with our Store. Its other backends only get the policy's limits."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ def _by_backend(name: str, stock: Callable[..., Any], entry_class: type) -> Call
 
 
 def _evict_expired(store: Any, *arguments: Any, **keywords: Any) -> None:
-    """Stock PraisonAI would return an expired entry, and so revive it."""
+    """Evict expired entries before a read. Stock PraisonAI would return one, and count that as a use."""
     now = datetime.now(timezone.utc)
     if store.retention_days and any(store._is_stale(entry, now) for entry in store._entries.values()):
         store._load()

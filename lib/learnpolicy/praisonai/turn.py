@@ -35,7 +35,7 @@ current: contextvars.ContextVar[AgentTurn | None] = contextvars.ContextVar("lear
 
 @contextlib.contextmanager
 def shielded() -> Iterator[None]:
-    """The turn goes on without whatever failed, and the report says that something did."""
+    """Catch a failure of ours and report it, so that the agent's turn goes on."""
     try:
         yield
     except Exception as error:
@@ -43,7 +43,7 @@ def shielded() -> Iterator[None]:
 
 
 def under_way() -> AgentTurn | None:
-    """A task that a turn started keeps its context, and may outlive it."""
+    """The current turn, if it is still open. A task that a turn started inherits its context, and may outlive it."""
     turn = current.get()
     return turn if turn and turn.is_open else None
 
@@ -134,7 +134,7 @@ class AgentTurn:
         return list(self.agent._load_session_history()) if is_shown else []
 
     def arrive(self) -> None:
-        """After the wait, so that the flush that it waited for holds whole exchanges."""
+        """Add the user's message to the backlog. Call it after `wait`, so that the flush has only whole exchanges."""
         if self._watch and self.message:
             self._waiting = self._watch.add("user", self.own_words(self.message), self._seen.conversation)
 
@@ -161,7 +161,7 @@ class AgentTurn:
         return self.recalled
 
     def trimming(self, before: Messages, after: Messages) -> None:
-        """PraisonAI is cutting the prompt down."""
+        """Start a flush if PraisonAI's trimming of the prompt drops a message that is in the backlog."""
         kept = user_messages(after)
         if self._watch and kept != user_messages(before):
             self._room = max(0, len(kept) - 1)

@@ -61,7 +61,7 @@ class Recaller:
 
     def _ranked(self, texts: list[str], message: str) -> Iterable[Fact]:
         with self._ranking:
-            # By identity, since a fact that was said again is equal to what it was.
+            # Compared by identity, because a fact with a new date still equals the old one as a string.
             if len(texts) != len(self._given) or not all(map(is_, texts, self._given)):
                 self._given, self._facts = texts, tuple(sorted(_as_facts(texts), key=attrgetter("said_at")))
             return map(self._facts.__getitem__, self._ranker.rank(self._facts, message))

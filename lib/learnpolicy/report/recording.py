@@ -159,7 +159,7 @@ def _recording() -> Iterator[_Process]:
             process.has_writer = True
             with contextlib.suppress(RuntimeError):  # No thread to be had: the report is still written at exit.
                 threading.Thread(target=_keep_writing, args=(process,), name="learnpolicy-report", daemon=True).start()
-    if process.exited:  # Another exit handler, running after ours.
+    if process.exited:  # Called from an exit handler that runs after ours, so write now.
         write()
 
 

@@ -15,7 +15,7 @@ from learnpolicy.store.learn import LearnFile
 
 MAX_STORES = 256
 MAX_BYTES = 32 << 20
-"""Of files; parsed, they take a few times that. The store last used is kept whatever its size."""
+"""Measured as file sizes; parsed, they take a few times that. The store last used is kept whatever its size."""
 USES_WAIT = 4.0
 
 _LOCK_WAIT = 1.0
@@ -53,7 +53,7 @@ def file_at(path: Path) -> LearnFile:
 
 
 def _release(file: LearnFile) -> None:
-    """A store with uses to write outlives its place in the cache; its entries must not."""
+    """Free a store's parsed entries. The object itself may live on until its use counts are written."""
     if file.mutex.acquire(blocking=False):
         try:
             file.forget()

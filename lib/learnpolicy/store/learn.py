@@ -149,7 +149,7 @@ class LearnFile(Source):
             self.version, self._table = None, Table()
 
     def _is_large(self) -> bool:
-        """And not in memory already, as it is in an agent."""
+        """Whether to stream the file: it is large, and not already in memory as it is in an agent."""
         return self.version is None and not self.uses and streaming.is_large(self.path)
 
     def _prune_large(self, limits: Limits, now: float, *, dry_run: bool) -> Pruned:
@@ -247,6 +247,6 @@ def _restore(change: Change, record: Record, limits: Limits, restored: set[str])
         return "full"
     restored.add(key)
     if not live or live.active < limits.active_before(change.now):
-        # Being asked for is a use: without it the next prune would evict the entry again as idle.
+        # A restore counts as a use, or the next prune would evict the entry again as idle.
         change.table.put(key, {**(live.record() if live else record), "last_used": format_time(change.now)})
     return "present" if live else "restored"

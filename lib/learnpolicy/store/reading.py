@@ -18,7 +18,7 @@ class Version(NamedTuple):
 
     stamp: tuple[int, ...] = ()
     digest: int | None = None
-    """Set while the stamp is not proof: a write in the same tick of the volume's clock could leave the same one."""
+    """The content's hash, kept while the file is so new that another write could leave the same stamp."""
 
 
 ABSENT = Version()
@@ -68,7 +68,7 @@ def seal_version(descriptor: int, data: bytes) -> Version:
     now = time.time_ns() | 1
     try:
         os.utime(descriptor, ns=(now, now))
-    except OSError:  # Some network volumes keep times to themselves.
+    except OSError:  # Some network volumes do not let a client set times.
         now = 0
     status = os.fstat(descriptor)
     return Version(stamp(status), None if status.st_mtime_ns == now else hash(data))

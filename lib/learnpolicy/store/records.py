@@ -20,7 +20,7 @@ def encode(value: object) -> bytes:
 
 
 def as_record(value: object) -> Record:
-    """Whatever stands where a record should is kept too."""
+    """The value as a record. One that is not a dict is wrapped in one, so that it is not lost."""
     return value if isinstance(value, dict) else {"value": value}
 
 

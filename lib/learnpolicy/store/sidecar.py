@@ -51,7 +51,7 @@ class Sidecar:
         self._checked = False
 
     def pending(self) -> list[Pending]:
-        """Steps in flight or, to the holder of the lock, cut short."""
+        """The pending files. If the caller holds the lock, each is from a step that a crash cut short."""
         try:
             names = os.listdir(self._directory)
         except FileNotFoundError:
@@ -178,7 +178,11 @@ class Sidecar:
                 raise self._never_still()
 
     def _is_sound(self, descriptor: int, end: int) -> bool:
-        """Read it all if someone else wrote it last, or, once, if that is cheap. Otherwise its two ends must do."""
+        """Whether the archive is valid.
+
+        It is parsed whole if another program wrote it last, or if it is small and not yet checked. Otherwise only its
+        two ends are checked.
+        """
         if not archive.ends_as_we_left_it(descriptor, end) or (not self._checked and end < _CHECKED_WHOLE_BELOW):
             try:
                 deque(archive.scan(descriptor, end, self.path), maxlen=0)

@@ -155,7 +155,7 @@ class Source(ABC):
             self._sidecar.take_back(step)
 
     def stamp(self) -> str | None:
-        """Changes with every write. None unless the live file is known to be all that there is to this source."""
+        """A value that changes with every write. None if the source may also have an archive or other files."""
         return None
 
     def release(self) -> None:  # noqa: B027

@@ -68,5 +68,6 @@ def _names_among(entries: list[os.DirEntry[str]], known: Collection[str]) -> lis
     usable = [name for name in known if f"{name}.json" not in others]
     stems = set(map(stem_of, files))
     found = [name for name in usable if name in stems]
-    # A writer killed during its first write leaves only a temporary file, which some store must answer for.
+    # A writer killed during its first write leaves only a temporary file. Give it to one store, so that it is purged
+    # and erased.
     return found or (usable[:1] if any(map(is_stock_temporary, files)) else [])

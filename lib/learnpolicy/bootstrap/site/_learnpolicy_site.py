@@ -1,4 +1,4 @@
-"""The way in when OpenTelemetry's sitecustomize comes first: it runs no other, but it calls this entry point."""
+"""Loads the library when OpenTelemetry's sitecustomize hides ours. OpenTelemetry calls this entry point."""
 
 import os
 import runpy

@@ -39,7 +39,7 @@ def kind_of(memory: Any) -> type[Backend]:
 
 
 def _is_stock(memory: Any, method: str) -> bool:
-    """A subclass that stores in its own way, to encrypt or redact, say, must not be gone around."""
+    """Whether the method is PraisonAI's own. If a subclass overrides it, say to encrypt, we must write through it."""
     module = getattr(getattr(memory, method, None), "__module__", None) or ""
     return module.startswith(("praisonaiagents.", "learnpolicy."))
 

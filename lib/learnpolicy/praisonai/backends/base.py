@@ -98,7 +98,7 @@ class Backend:
         return [fact for fact in facts if fact.said_at >= cutoff or not fact.said_at]
 
     def _owns(self, metadata: Any) -> bool:
-        """A person's facts follow them from one session to the next."""
+        """Whether this is one of the person's facts, from any session. With no user id, the session must match."""
         by = "user_id" if self.person else "session_id"
         return is_fact(metadata) and all(metadata.get(key) in (None, self.owner.get(key)) for key in {by, "user_id"})
 
@@ -116,7 +116,7 @@ class Backend:
                 guard.undo_with(functools.partial(delete, identifier))
 
     def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
-        """Store them afresh, and delete the old copies once that is final. A hold keeps those too."""
+        """Store the facts again with their new dates, and delete the old copies afterwards, except under a hold."""
         if delete := self._deleter():
             replaceable = [fact for fact in facts if fact.key is not None]
             self.commit(replaceable, guard)

@@ -70,7 +70,7 @@ class MongoBackend(Backend):
         client, collection = self.adapter.client, self.adapter.long_collection
         concern = importlib.import_module("pymongo").WriteConcern(w="majority", j=True)
         guard.check()
-        # Before the write, as one whose reply is lost may still have been made.
+        # The undo is registered first, because a write whose reply is lost may still have been made.
         guard.undo_with(lambda: collection.delete_many({"_id": {"$in": [document["_id"] for document in documents]}}))
         servers = client.topology_description.server_descriptions().values()
         if _TRANSACTIONAL.isdisjoint(server.server_type_name for server in servers):
