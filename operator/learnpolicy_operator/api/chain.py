@@ -10,7 +10,7 @@ from learnpolicy_operator.api.base import Model
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 PlaceName = Annotated[str, Field(pattern=r"^(bucket|volume) [ -~]{0,63}#[0-9a-f]{12}$")]
-"""Words for people, and after the `#` what tells two prefixes, or two claims of one name, apart."""
+"""A readable name, then `#` and a hash that tells apart two prefixes of a bucket, or two claims of one name."""
 
 
 class Link(Model):

@@ -13,7 +13,7 @@ POSTGRESQL_VARIABLES = {
     "PGDATABASE": "dbname",
     "PGSSLMODE": "sslmode",
 }
-"""Those from which the agent's driver fills in what its URL leaves out."""
+"""The variables from which the PostgreSQL driver fills in what a URL leaves out."""
 
 _PRODUCTS = (
     "POSTGRES|POSTGRESQL|MONGO|MONGODB|MYSQL|MARIADB|REDIS|VALKEY|QDRANT|WEAVIATE|MILVUS|CHROMA|LANCEDB|SUPABASE"
@@ -27,7 +27,7 @@ _URL = re.compile(r"(postgres|postgresql|pgvector|mongodb|mysql|mariadb|rediss?|
 
 
 def points_to_a_database(name: str, value: str | None) -> bool:
-    """By its name, which covers those that PraisonAI reads, or by its value. None is a value that is not known."""
+    """Whether a variable's name or value suggests a database. `value` is None if it is not known."""
     return value != "" and bool(_NAME.fullmatch(name) or _URL.match(value or ""))
 
 
@@ -49,7 +49,7 @@ class DatabaseSource(Model):
     name: str
     """What messages call it."""
     variable: str
-    """The one that holds the URL, after `prefix`."""
+    """The name of the variable that holds the URL, without `prefix`."""
     prefix: str = ""
     """A Job has the agent's variables under this prefix, so that none of them acts on the Job itself."""
     required: bool = True
@@ -57,7 +57,7 @@ class DatabaseSource(Model):
     working_directory: str | None = None
     """The agent's, for a SQLite file with a relative path."""
     mounts: dict[str, str | None] | None = None
-    """For each of the agent's mount paths: where this Job has it, "" if another Job does, and None if none does."""
+    """Maps each of the agent's mount paths to this Job's. "" if only another Job mounts it, and None if no Job does."""
 
     @classmethod
     def of(cls, listed: Database) -> "DatabaseSource":

@@ -19,7 +19,7 @@ class Question(Model):
     verb: Literal["export", "audit"]
     """export gives a row for each record of `user`. audit gives one row for each workload, which is its `Audit`."""
     task: Task
-    """One that names no workload stands for every workload that has a prefix in its buckets."""
+    """If it names no workload, the reader answers for every workload that has a prefix in the task's buckets."""
     user: str = ""
     verify: bool = False
     visited: list[str] = []
@@ -42,6 +42,6 @@ class Frame(Model):
     unread: str | None = None
     """Something that could not be read. It holds no content and no user id."""
     origin: Origin | None = None
-    """Whose row or whose failure it is, where the task names no workload."""
+    """The workload that the row or the failure belongs to, if the task names none."""
     progress: str | None = None
     end: End | None = None

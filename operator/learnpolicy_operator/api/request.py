@@ -12,7 +12,7 @@ from learnpolicy_operator.api.selector import LabelSelector
 
 DEFAULT_DEADLINE = timedelta(days=30)
 
-# Blank, absolute, one name and a slash, or with a part that is "." or "..": each names another's directory.
+# Ids that could lead to another user's directory: blank, absolute, a name and a slash, or with a "." or ".." part.
 _ESCAPES = r"^\s*(/|$)|^[^/]*/[/\s]*$|(^|/)\s*[.]{1,2}\s*(/|$)|[\x00-\x1f]"
 _ESCAPES_MESSAGE = "must not be empty, hold control characters, or be a path such as /a, a/ or a/../b"
 

@@ -25,7 +25,7 @@ class Problem(Model):
 
 
 class PodReports(Model):
-    """The sum of what the agent's processes reported. All but the counts comes from the current ones."""
+    """The sum of the agent's processes' reports. Running totals include ended processes; the rest do not."""
 
     processes: int = 0
     attach_failures: list[str] = []
@@ -66,7 +66,7 @@ class PodReports(Model):
 
 
 def only_failed(recalls: Mapping[str, int]) -> bool:
-    """A withheld recall never reaches the memory, so it shows nothing either way."""
+    """Whether recalls have failed and none has worked. Withheld ones do not count, since they read no memory."""
     return bool(recalls.get("failed") and not (recalls.get("recalled") or recalls.get("empty")))
 
 
@@ -107,7 +107,7 @@ class Result(Model):
     out_of_reach: list[str] = []
     """Data that the run knows of and could not touch."""
     found: list[str] = []
-    """By a survey, in order, each as <namespace>/<workload>."""
+    """The workloads that a survey found, in order, each as <namespace>/<workload>."""
     more: bool = False
     """The survey has found more than a result can hold."""
     problems: list[Problem] = []

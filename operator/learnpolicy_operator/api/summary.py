@@ -22,7 +22,7 @@ MAX_INCOMPLETE = 500
 
 
 def name_digest(erasure: str) -> str:
-    """Stands for an erasure's name, which may be as long as a ConfigMap's and may hold the user id."""
+    """A hash of an erasure's name, for use in other names. The name itself may be too long, or hold the user id."""
     return hashlib.sha256(erasure.encode()).hexdigest()[:32]
 
 

@@ -36,7 +36,7 @@ class Destination(Model):
 
     @property
     def bucket_name(self) -> str:
-        """As `storage.ignore` declares that the bucket is gone for good."""
+        """The text to put in `storage.ignore` to declare that this bucket is gone for good."""
         return f"s3://{self.s3.bucket}" + (f" at {self.server}" if self.server else "")
 
     @property
@@ -68,7 +68,7 @@ class Request(Model):
     entry_ids: list[str] | None = None
     evicted_after: datetime | None = None
     volumes: list[str] = []
-    """Those that the workload has now. They share out the objects of the volumes that it no longer has."""
+    """The workload's present volumes. A restore divides among them the objects of volumes that it no longer has."""
 
 
 class Task(Model):
@@ -89,9 +89,9 @@ class Task(Model):
     tends_databases: bool = True
     """Of a workload's Jobs, one prunes its database servers. All of them erase there, and heed the holds there."""
     agent_prefixes: list[str] = [""]
-    """Those of the variables that are the agent's, among which a run looks for databases that are not listed."""
+    """The prefixes under which this run has the agent's variables. It searches those for unlisted databases."""
     out_of_reach: list[str] = []
-    """What the controller knows that no Job reaches, for the result and the receipt."""
+    """Data that the controller knows to be out of reach. The run copies it into its result and receipt."""
     ignore: list[str] = []
     """Patterns for files in a data directory that are declared to hold no personal data."""
     max_entries: int = 0
@@ -107,7 +107,7 @@ class Task(Model):
     earlier: list[Destination] = []
     """Where the workload's archives went before."""
     cluster_assumed: bool = False
-    """Nobody has said what origin.cluster is."""
+    """origin.cluster is only the default, because the command line was given no cluster name."""
     volume_retired: bool = False
     """The workload no longer mounts this volume, so the reports on it say nothing of its pods."""
     holds: list[str] = []

@@ -1,6 +1,6 @@
 """Chroma memory: `<data>/chroma_db_<user>/`. A person's own directory is exported and erased. Nothing in it ages.
 
-Chroma's index cannot be edited without Chroma, so a directory that holds anybody else's rows is only named.
+Chroma's index cannot be edited without Chroma, so a directory with anybody else's rows is reported as out of reach.
 """
 
 import contextlib
@@ -79,7 +79,7 @@ def _has_database(at: DataDirectory, path: Path) -> bool:
 
 
 def _files_in(path: Path) -> Iterator[Path]:
-    """Chroma's own. The database is last, so that after a kill it still says whose the rest are."""
+    """Chroma's files, in the order of removal. The database is last, so that after a kill it still shows the owner."""
     for inner in subdirectories(path):
         yield from (file for file in volume.files(inner) if _VECTORS.fullmatch(f"{inner.name}/{file.name}"))
     yield from files_of(path / _DATABASE)
@@ -115,7 +115,7 @@ class _Directory:
 
     @cached_property
     def _name(self) -> str:
-        """The lossy name of the id that it was made for. Empty if it was made for none, or is a copy of another."""
+        """The user id in the directory's name, as PraisonAI spells it. Empty if there is none, or for a copy."""
         name = self.path.name[len(_PREFIX) + 1 :]
         if not _has_database(self.at, self.path):
             return name
@@ -151,7 +151,7 @@ class _Directory:
             yield OutOfReach(_LABEL, error)
 
     def _has_remains(self) -> bool:
-        """In a database that is damaged, or in the log of a row that has been deleted."""
+        """Whether the id is still in the files' bytes, as in a damaged database or in the log of a deleted row."""
         return any(mentions(file, self.user) for file in files_of(self.path / _DATABASE))
 
     def records_of(self, user: str) -> Iterator[Found]:
@@ -164,7 +164,7 @@ class _Directory:
                 yield Found("live", str(self.path), row)
 
     def erase(self, user: str) -> None:
-        """The text goes first: an agent that has the database open could read it even after it was removed."""
+        """Delete the rows before the files, since an agent that has the database open can still read a removed file."""
         database = self.path / _DATABASE
         if _has_database(self.at, self.path):
             schema = schema_of(database, read_only=False)
@@ -182,7 +182,7 @@ class _Directory:
                 for file in list(_files_in(self.path)):
                     durable.remove_file(file)
                 for directory in (*subdirectories(self.path), self.path):
-                    with contextlib.suppress(OSError):  # It has files that are not Chroma's, and those are named.
+                    with contextlib.suppress(OSError):  # Other files may remain. The inventory reports them.
                         directory.rmdir()
                 durable.sync_directory(self.at.path)
 
@@ -195,7 +195,7 @@ class _Directory:
 
 class _ExportOnly(_Directory):
     def erase(self, user: str) -> None:
-        """The search has named it."""
+        """Erase nothing, since the directory may be shared. `searched` has reported it as out of reach."""
 
 
 def _queue_deletions(connection: sqlite3.Connection) -> None:

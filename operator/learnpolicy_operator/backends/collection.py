@@ -20,7 +20,7 @@ class Item:
     part: str
     data: Record
     time: float
-    """What it ages by. NEVER if that cannot be read."""
+    """The time from which its age is counted. NEVER if that cannot be read."""
     owner: str | None
     """A user key. None if it names nobody."""
     under: str | None = None
@@ -28,12 +28,12 @@ class Item:
     is_finished: bool = True
     """An unfinished run or an undelivered message does not age."""
     made_from: frozenset[str] | None = None
-    """Set if it only repeats other records, as a summary does. It goes when any of these people is erased.
+    """For a derived record, such as a summary: the user keys of its sources. Erasing any of them erases it.
 
-    NOBODY among them stands for records that named nobody and are gone, so that it must be named in their place.
+    NOBODY among them means that a source had no owner. Others' erasures then report this record as out of reach.
     """
     context: Record | None = None
-    """What a restore needs beside it. It is no part of its identity."""
+    """Extra fields that a restore needs. They are not part of `id`."""
 
     @cached_property
     def id(self) -> str:
@@ -80,9 +80,9 @@ class Collection(ABC):
         """Restore records, and give an outcome for each. The part's name comes from an archive, and must be checked."""
 
     def tidy(self, *, erased: bool) -> None:  # noqa: B027
-        """Called after a prune, and after an erasure, when no byte of a dropped record may be left."""
+        """Clean up after a prune or an erasure. If `erased`, no byte of a dropped record may be left on disk."""
 
 
 def fields(record: Record, name: str) -> dict[str, Any]:
-    """An object in a record from an archive, where it may be anything."""
+    """The dict at `record[name]`, or an empty one. In a record from an archive, the value may be of any type."""
     return value if isinstance(value := record.get(name), dict) else {}

@@ -7,7 +7,7 @@ A collection is locked and written in PraisonAI's own way, so an eviction is not
 3. The pending file is removed.
 
 An id is a digest of its record, so step 2 can be repeated, and never drops a record that has changed since step 1.
-After a kill, a whole append is carried on from step 2, and a torn one is taken back.
+After a kill, the next run goes on from step 2 if the append was complete, and otherwise undoes the append.
 """
 
 import json
@@ -89,7 +89,7 @@ class CollectionSource(Source):
         return len(items)
 
     def settle(self) -> None:
-        """Finish or take back a killed run's eviction, which taking the lock does."""
+        """Finish or undo a killed run's eviction. Taking the lock does that, by calling `repair`."""
         if self.needs_repair():
             with self.locked():
                 pass
@@ -116,7 +116,7 @@ class CollectionSource(Source):
         return listed["part"], set(listed["ids"])
 
     def _settled_end(self, descriptor: int) -> int | None:
-        """The records of a whole append may already have left the collection, so a reader must see them here."""
+        """Where readers stop. A complete pending append is included, as its records may have left the collection."""
         if any(map(self._listed_if_whole, self._sidecar.pending())) and self._sidecar.is_open_as(descriptor):
             return archive.find_end(descriptor)
         return super()._settled_end(descriptor)

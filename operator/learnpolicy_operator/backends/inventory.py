@@ -1,6 +1,6 @@
-"""Names each file in a data directory that no backend claims, unless it is known or declared to be impersonal.
+"""Reports as out of reach the files that no backend handles, unless they are known or declared to hold no user data.
 
-After an erasure it also names what is still called after the person.
+After an erasure it also reports files and directories whose name is the person's id.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from learnpolicy_operator.backends.user_ids import lossy_name, users_in
 MAX_NAMED = 8
 MAX_DEPTH = 64
 
-# Settings, code and counters: what the agent's makers wrote, and nothing that a user said.
+# Settings, code and counters. The agent's developers write these, so they hold nothing that a user said.
 _NO_USER_TEXT = (
     *("config.toml", "config.yaml", "config.yml", "mcp-auth.json", "langfuse.env", ".env", ".gitignore", ".gitkeep"),
     *("plugins/**", "rules/**", "mcp/**", "workflows/**", "costs/**", "usage.db*", "cache/remote-skills/**"),
@@ -55,7 +55,7 @@ _WRITERS = {
 }
 _BY_USER = ("learn", "memory")
 _PUBLISHED = {*_WRITERS, *_BY_USER, "sessions"}
-"""PraisonAI's own names, which are nobody's id."""
+"""Names that PraisonAI chooses. They cannot be user ids, so messages may show them unmasked."""
 _KINDS = {
     "link": "Symbolic links, which are not followed",
     "unlisted": "Directories that cannot be listed",
@@ -81,7 +81,7 @@ class Inventory(Backend[DataDirectory]):
             (sqlite_files.database_of(parts)[0], len(parts) > 1 or kind == "unlisted", kind)
             for parts, kind in self._unaccounted(at, skipped)
         )
-        # Code that chooses a directory for sessions often names it after the user, of whom we may know nothing else.
+        # A custom session directory is often named after a user whom we know from nowhere else, so mask its name.
         ids = _ids(at, user, {name for name, _, kind in left if kind == "session"}) if left else []
         verb = "age" if user is None else "search"
         for (name, is_directory, kind), count in sorted(left.items())[:MAX_NAMED]:
@@ -95,7 +95,7 @@ class Inventory(Backend[DataDirectory]):
             yield OutOfReach(f"{len(left) - MAX_NAMED} more names in the data directory hold unknown files")
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterator[OutOfReach]:
-        """The backends that name files after users have seen to theirs. These names were chosen by the agent's code."""
+        """Report what the agent's own code has named after the person. Backends remove the names that they know."""
         if at.is_shared(user):
             return
         spellings, left = {user, lossy_name(user), lossy_name(user).replace(".", "_")}, Counter[str]()
@@ -104,7 +104,7 @@ class Inventory(Backend[DataDirectory]):
                 if parts[0] == "sessions":  # PraisonAI makes a session's directory again when it needs it.
                     with contextlib.suppress(OSError):
                         os.rmdir(entry)
-                # The search has named a file that nobody claims.
+                # Files that no backend handles are left out, because `stores` has reported them already.
                 if _is_empty_directory(entry) or (entry.is_file() and self._is_accounted_for(at, parts, entry)):
                     left[
                         _masked(parts[0], _ids(at, user, set())) + "/" if len(parts) > 1 else "The data directory"
@@ -135,7 +135,7 @@ class Inventory(Backend[DataDirectory]):
 
 
 def _walk(at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, os.DirEntry[str] | None]]:
-    """All that no pattern covers. A directory that cannot be listed comes a second time, with no entry."""
+    """Yield each entry that no pattern ignores. A directory that cannot be listed is yielded again, with None."""
     patterns = [_pattern(each) for each in (*_NO_USER_TEXT, *at.terms.ignore)]
     waiting: list[Parts] = [()]
     while waiting:
@@ -154,7 +154,7 @@ def _walk(at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, os.DirE
             if entry.is_dir(follow_symlinks=False):
                 if len(parts) >= MAX_DEPTH:
                     yield parts, None
-                elif Path(entry.path) not in at.terms.directories:  # Which is a location of its own.
+                elif Path(entry.path) not in at.terms.directories:  # Another data directory is walked separately.
                     waiting.append(parts)
 
 
@@ -172,13 +172,13 @@ def _is_empty_directory(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_stray_session(parts: Parts, entry: os.DirEntry[str]) -> bool:
-    """PraisonAI leaves a lock beside each session's file."""
+    """Whether this is a saved session outside sessions/. One sign is the lock file that PraisonAI leaves beside it."""
     is_session = "sessions" in parts[1:-1] or (entry.name.endswith(".json") and os.path.lexists(f"{entry.path}.lock"))
     return is_session and len(parts) > 1 and parts[0] not in _PUBLISHED
 
 
 def _is_unused_database(at: DataDirectory, parts: Parts) -> bool:
-    """A bot makes several at its start, and may never put a row in them."""
+    """Whether this SQLite file has never held a row. A bot creates several at its start, and may not use them."""
     parts = sqlite_files.database_of(parts)
     if parts[0] not in ("state", "runs") or not sqlite_files.may_be_database(parts):
         return False
@@ -217,7 +217,7 @@ def _ids(at: DataDirectory, user: str | None, suspects: set[str]) -> list[str]:
 
 
 def _masked(name: str, ids: Iterable[str]) -> str:
-    """Only a path's first name is published, and from that whatever may be an id is taken out."""
+    """The first part of a path, with `*` for whatever may be a user id, so that it can go into a message."""
     if name in _PUBLISHED:
         return name
     for each in ids:

@@ -123,19 +123,21 @@ class MixedStore:
         self._collection.tidy(erased=True)
         for file in {file for file, record in self._archived() if owners.key_in(record) == key}:
             self.source.rewrite_archive(lambda record: None if owners.key_in(record) == key else record, file)
-        # Only a run writes here, and one at a time, so a temporary file is a copy that a killed run left.
+        # Only our runs write here, one at a time. So a temporary file is from a killed run, and may hold the person's
+        # data.
         for file in self.source.leftovers():
             durable.remove_file(file)
         with contextlib.suppress(OSError):
-            self.source.archive.parent.rmdir()  # Once empty: it has the collection's name, which may hold an id.
+            # Remove the directory if it is empty, since its name may hold a user id.
+            self.source.archive.parent.rmdir()
 
 
 class MixedBackend(Backend[DataDirectory]):
     looks_in = DataDirectory
     scope: ClassVar[str]
-    """Of its stores' addresses, and what a restore selects them by."""
+    """The scope in its stores' addresses. A restore selects them by this name."""
     what: ClassVar[str]
-    """Its records, in messages."""
+    """What messages call its records, such as "Saved sessions"."""
 
     @abstractmethod
     def names(self, at: DataDirectory) -> Iterable[str]:
@@ -158,7 +160,7 @@ class MixedBackend(Backend[DataDirectory]):
         yield from unowned.named()
 
     def _to_prune(self, at: DataDirectory, store: MixedStore, *, has_archive: bool) -> Iterator[Store | OutOfReach]:
-        """One that does not age is still visited if it has an archive, which must be shipped and purged."""
+        """Yield the store if it ages, or if it has an archive to ship and purge. Report the records that do not age."""
         if at.terms.max_age_days and not at.terms.ages_all and _has_records(store):
             yield OutOfReach(f"{self.what} are not covered by maxAgeDays; set ageScope: All")
         if has_archive or (at.terms.max_age_days and at.terms.ages_all):
@@ -190,5 +192,5 @@ class MixedBackend(Backend[DataDirectory]):
 def _has_records(store: MixedStore) -> bool:
     try:
         return next(store.source.records(), None) is not None
-    except Exception:  # A prune has no work here, so it does not fail over it.
+    except Exception:  # This store is not being pruned, so a read error must not fail the prune.
         return True

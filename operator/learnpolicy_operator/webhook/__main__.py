@@ -14,7 +14,7 @@ from learnpolicy_operator.webhook import handlers
 from learnpolicy_operator.webhook.server import Server
 
 _LOG = logging.getLogger("learnpolicy_operator.webhook")
-# A watch on these would need the right to list Secrets and ConfigMaps in every namespace.
+# The ledger and the certificate are polled, because a watch needs the right to list Secrets and ConfigMaps everywhere.
 _POLL_SECONDS = 2
 
 

@@ -50,7 +50,8 @@ async def admit(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> list
     key = await _workload(catalog, kube, namespace, pod)
     if key is None or pod["spec"].get("os", {}).get("name") == "windows":
         return []
-    # Telling a conflict over a directory takes every workload and claim, so the controller's word is taken.
+    # Finding a conflict over a data directory needs every workload and claim, which the webhook does not watch. So it
+    # reads the conflict from the policy's status.
     barred = [policy.uid for policy in catalog.policies.group(key) if policy.reports_directory_conflict]
     labels = pod["metadata"].get("labels") or {}
     lane = None if catalog.ledger.block(key) else catalog.coverage(key, labels, barred).enforced
@@ -79,7 +80,7 @@ def _inject(pod: Json, effective: Effective, installation: Installation, lent: l
     evictable = dict.fromkeys([*filter(None, annotations.get(_EVICTABLE, "").split(",")), LIBRARY_VOLUME])
     ours = {POLICY_ANNOTATION: policy_file(effective, agents), _EVICTABLE: ",".join(evictable)}
     metadata["annotations"] = annotations | ours
-    # Any value has the pod watched, and a selector or a NetworkPolicy may depend on the one that it has.
+    # An existing value is kept, since a selector may depend on it. The controller watches the pod whatever the value.
     metadata["labels"] = {ROLE_LABEL: "agent"} | (metadata.get("labels") or {})
     spec["volumes"] = _with(spec.get("volumes"), _VOLUMES)
 
@@ -87,7 +88,8 @@ def _inject(pod: Json, effective: Effective, installation: Installation, lent: l
     wanted = [injection.installer(installation, spec, agents[0]), *map(injection.probe, agents)]
     if lent:
         wanted.append(injection.preparer(agents[0], lent[0]["name"], sorted({mount["subPath"] for mount in lent})))
-    # One that is there is kept: a probe made now would record our own variables as the originals.
+    # Init containers that the pod already has are kept. A probe rebuilt on a second admission would record the
+    # variables that we injected as the container's own.
     missing = [new for new in wanted if present.get(new["name"], {}).get("command") != new["command"]]
     spec["initContainers"] = _with(spec.get("initContainers"), missing)
 
@@ -114,7 +116,7 @@ def _variables(container: Json, flush: dict[str, str]) -> list[Json]:
 
 
 def _with(items: list[Json] | None, additions: list[Json]) -> list[Json]:
-    """Each addition takes the place of any item of its name, since the order of variables matters, or goes last."""
+    """Merge by name. An addition replaces its namesake in place, since the order of variables matters, or goes last."""
     by_name = {addition["name"]: addition for addition in additions}
     names = {item["name"] for item in items or ()}
     kept = [by_name.get(item["name"], item) for item in items or ()]

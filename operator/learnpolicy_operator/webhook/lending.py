@@ -17,7 +17,7 @@ class Loan(NamedTuple):
 
 
 def loan_for(catalog: Catalog, key: Key, lane: Lane | None, pod: Json) -> Loan | None:
-    """What the policies in force lend, or else what earlier pods had, so that a new pod is not parted from its data.
+    """The claim to mount. If the policies in force name none, it is the one that earlier pods had, with their data.
 
     `lane` is None if the pod gets no library.
     """
@@ -47,7 +47,7 @@ def mount(spec: Json, loan: Loan) -> list[Json]:
 
 
 def _make_writable(spec: Json, volume: str) -> None:
-    """The pod's own mounts of a read-only volume stay read-only."""
+    """Make the volume writable for our mounts. The pod's existing mounts of it stay read-only."""
     (source,) = (each["persistentVolumeClaim"] for each in spec["volumes"] if each["name"] == volume)
     if source.get("readOnly"):
         source["readOnly"] = False

@@ -1,6 +1,6 @@
 """The HTTPS server in front of kopf's admission handlers.
 
-kopf's own drops its connections to change certificates or to stop, and refuses a pod over 1 MiB.
+kopf's own server drops its connections to change certificates or to stop, and refuses a pod over 1 MiB.
 """
 
 import asyncio
