@@ -6,7 +6,7 @@ there, and nothing deletes it, so it outlives workloads and the namespace. Each 
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Literal, Self, TypeVar
+from typing import ClassVar, Literal, Self, TypeVar
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.base import Model
@@ -64,6 +64,28 @@ class ErasureReceipts(Model):
     erasures: list[ErasureReceipt] = []
     dropped: int = 0
     """The oldest go when there is no more room."""
+
+
+class Begun(Model):
+    """What a report needs from the record of an unfinished ClusterLearnErasure, which has a ConfigMap of its own."""
+
+    PREFIX: ClassVar = "learnpolicy-erasing."
+    ROLE: ClassVar = "erasure-record"
+    FILE: ClassVar = "record.json"
+
+    format: Literal[1] = 1
+    uid: str
+    name: str
+    """With `*` in place of the user id."""
+    user_key: str
+    namespace_selector: Json | None = None
+    created: datetime
+    deadline: datetime
+    entries: int = 0
+
+    @classmethod
+    def from_config_map(cls, body: Json) -> Self:
+        return cls.model_validate_json(body["data"][cls.FILE])
 
 
 _FILES = {_Heads: "heads.json", ErasureReceipts: "erasures.json"}
@@ -125,7 +147,7 @@ class EvidenceStore:
         self._write(namespace, kept)
 
     def erasures(self) -> Iterator[tuple[str, ErasureReceipts]]:
-        """By namespace. It needs the right to list ConfigMaps, which the controller itself does not have."""
+        """By namespace. It needs the right to list ConfigMaps."""
         return self._each(ErasureReceipts)
 
     def _each(self, model: type[File]) -> Iterator[tuple[str, File]]:

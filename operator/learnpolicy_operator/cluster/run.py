@@ -7,9 +7,9 @@ again.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -22,6 +22,7 @@ from learnpolicy_operator.cluster.seal import Seal
 from learnpolicy_operator.cluster.workload import Key
 
 TaskAction = Literal["prune", "erase", "restore", "sweep"]
+MAX_COUNT = 2**40
 
 
 class Purpose(Model):
@@ -137,9 +138,18 @@ def claims_to_be_ours(job: Json) -> bool:
 
 def parse_result(text: str | None) -> Result | None:
     try:
-        return Result.model_validate_json(text or "")
+        return Result.model_validate(_fit_to_sum(Result.model_validate_json(text or "").model_dump()))
     except ValidationError:
         return None
+
+
+def _fit_to_sum(value: Any) -> Any:
+    """A result comes from a tenant's pod, and is summed with other tenants' in statuses, metrics and reports."""
+    if isinstance(value, dict):
+        return {name: _fit_to_sum(each) for name, each in value.items()}
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC)
+    return min(max(value, 0), MAX_COUNT) if type(value) is int else value
 
 
 def add_counts(counts: Iterable[dict[str, int]]) -> dict[str, int]:

@@ -126,6 +126,12 @@ class World(Catalog):
         """
         return [*self.mirrors, self.cluster_erasures]
 
+    def unreadable(self) -> list[str]:
+        """The policies and workloads that exist and could not be parsed, each as namespace/Kind/name."""
+        mirrors: list[Mirror[Any]] = [self.policies, self.cluster_policies, *self.kinds.values()]
+        names = ((home, mirror.resource.kind, name) for mirror in mirrors for home, name in mirror.unreadable)
+        return sorted("/".join(filter(None, name)) for name in names)
+
     def workloads(self, group: Any = _WHOLE) -> list[Workload]:
         """All of them, or those of a key, a namespace, or a namespace and claim family."""
         return [each for mirror in self.kinds.values() for each in mirror.group(group)]

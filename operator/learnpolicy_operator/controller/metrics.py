@@ -5,7 +5,7 @@ This runs beside the worker thread, so each collection that the worker changes i
 
 from collections import Counter as Counts
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import get_args
 
 from prometheus_client import Counter
@@ -18,7 +18,7 @@ from learnpolicy_operator.cluster.run import add_counts
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation
-from learnpolicy_operator.controller.tally import EVICTION_REASONS, Work, bounded, by_known
+from learnpolicy_operator.controller.tally import EVICTION_REASONS, Work, by_known
 
 RECONCILE_ERRORS = Counter("learnpolicy_reconcile_errors", "Reconciles that failed and will be tried again.")
 
@@ -100,7 +100,7 @@ class Workloads(Collector):
 
 
 def _seconds(time: datetime | None) -> float | None:
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None
+    return time.timestamp() if time else None
 
 
 def _gauges(seen: Observation) -> dict[str, float | None]:
@@ -114,8 +114,8 @@ def _gauges(seen: Observation) -> dict[str, float | None]:
         "ready": {"True": 1, "False": 0}.get(seen.ready.status),
         "legal_hold": int(bool(effective.holds)),
         "uninjected_pods": seen.pods - seen.injected,
-        "entries": sum(bounded(r.entries) for r in results) if results else None,
-        "unshipped_entries": sum(bounded(r.archived) for r in results) if results and effective.s3 else None,
+        "entries": sum(r.entries for r in results) if results else None,
+        "unshipped_entries": sum(r.archived for r in results) if results and effective.s3 else None,
         "last_success_timestamp_seconds": _seconds(seen.last_success),
         "next_prune_timestamp_seconds": _seconds(seen.next_prune),
         # With no Pruned condition, the policy is invalid or the reconcile fails, and so no Job is started.
@@ -135,7 +135,7 @@ def _counters(labels: tuple[str, ...], seen: Observation, work: Work) -> Iterato
         yield "evictions_total", (*labels, "job", reason), work.evicted[reason]
     if (totals := seen.pod_totals) is None:
         return
-    yield "turns_given_up_total", labels, sum(bounded(each.turns_given_up) for each in totals)
+    yield "turns_given_up_total", labels, sum(each.turns_given_up for each in totals)
     for name, more, counts, known in (
         ("evictions_total", ("pod",), [each.evicted for each in totals], EVICTION_REASONS),
         ("flushes_total", (), [each.flushes for each in totals], get_args(Reason)),

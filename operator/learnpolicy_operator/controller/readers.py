@@ -10,7 +10,7 @@ from learnpolicy_operator.controller.context import Context
 def remove_ended(context: Context) -> None:
     """A reader ends by itself, but for as long as its pod exists, the claim that it mounted cannot be deleted."""
     for pod in context.world.pods:
-        if READER_LABEL in pod.labels and not pod.owner and not pod.terminating:
+        if READER_LABEL in pod.labels and pod.watched and not pod.owner and not pod.terminating:
             overdue = context.seconds_since(pod.created) > context.installation.jobs.deadline_seconds
             if pod.finished or overdue:
                 with suppress(ApiError):  # One namespace's admission rules must not stop the controller's start.

@@ -1,5 +1,6 @@
 """Carries out an erasure or a restore on one workload: one Job for each volume, one after another."""
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
@@ -196,6 +197,12 @@ def _unshipped(context: Context, subject: Subject) -> list[str]:
     return [f"the archives on the earlier claim {name}; set archive.s3, prune, and restore again" for name in left]
 
 
+def without_id(request: StoredRequest, text: str) -> str:
+    """Only where it stands as a word, since a short id would otherwise leave the advice unreadable."""
+    user = request.spec.get("userId")
+    return re.sub(rf"(?<![^\W_]){re.escape(user)}(?![^\W_])", "*", text, flags=re.IGNORECASE) if user else text
+
+
 def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Result]) -> tuple[RequestStatus, Verdict]:
     erasing = request.action == "erase"
     entries = sum(result.erased if erasing else result.restored for result in results)
@@ -206,6 +213,8 @@ def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Resu
         did = f"A request of this name has run before, and nothing was done now. Its receipt says: {did.lower()}"
     if out_of_reach or refused:
         document.phase = "Partial"
+        # The message goes to Events, the log and the report, and a directory may be named after the person.
+        out_of_reach = [without_id(request, what) for what in out_of_reach]
         left = [f"{refused} are past maxAgeDays"] * bool(refused) + [f"out of reach: {what}" for what in out_of_reach]
         return document, Verdict("False", "Partial", "; ".join([did, *left]))
     document.phase = "Completed"

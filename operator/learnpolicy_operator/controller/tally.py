@@ -1,7 +1,6 @@
 """The counts behind the metrics that are counters.
 
-A Job's result comes from a tenant's pod. So its words become labels only if they are known, and its numbers are
-kept within what a sample can hold: one that overflowed would fail the scrape for every tenant.
+A Job's result comes from a tenant's pod. So its words become labels only if they are known.
 """
 
 from collections import Counter
@@ -14,14 +13,10 @@ from learnpolicy_operator.cluster.run import LaunchedJob
 EVICTION_REASONS = ("cap", "idle", "age")
 
 
-def bounded(count: int) -> int:
-    return min(max(count, 0), 2**53)
-
-
 def by_known(counts: Mapping[str, int], known: Collection[str]) -> Counter[str]:
     total: Counter[str] = Counter()
     for name, count in counts.items():
-        total[name if name in known else "other"] += bounded(count)
+        total[name if name in known else "other"] += count
     return total
 
 
@@ -35,8 +30,8 @@ class Work:
 
     def plus(self, result: Result) -> "Work":
         return Work(
-            self.shipped + bounded(result.shipped),
-            self.purged + bounded(result.purged),
+            self.shipped + result.shipped,
+            self.purged + result.purged,
             self.evicted + by_known(result.evicted, EVICTION_REASONS),
         )
 

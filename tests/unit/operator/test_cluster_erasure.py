@@ -97,7 +97,8 @@ def test_a_name_runs_once_and_is_refused_for_another_user_or_selector(cluster, t
     assert (status(cluster)["entries"], status(cluster)["completionTime"]) == (4, first["completionTime"])
 
 
-def test_deleting_it_midway_stops_its_jobs_and_applying_it_again_goes_on(cluster, two):
+def test_deleting_it_midway_stops_its_jobs_and_applying_it_again_visits_every_workload(cluster, two):
+    """The person may have used the agents since, and the receipt will have the later request's time."""
     erase(cluster)
     work(cluster, but="other")
     cluster.delete(KIND, "ticket", None)
@@ -106,7 +107,7 @@ def test_deleting_it_midway_stops_its_jobs_and_applying_it_again_goes_on(cluster
     assert ready(cluster) == ("Failed", "False", "ReceiptConflict")
     cluster.delete(KIND, "ticket", None)
     erase(cluster)
-    assert [where for where, _ in work(cluster)] == ["other"]
+    assert sorted(where for where, _ in work(cluster)) == [NAMESPACE, "other"]
     assert status(cluster)["entries"] == 4
 
 

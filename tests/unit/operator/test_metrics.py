@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from learnpolicy_operator.api.result import PodReports, Result
+from learnpolicy_operator.cluster.run import MAX_COUNT
 from tests.support.controller import NAMESPACE
 from tests.support.metrics import metric, page, samples
 
@@ -111,7 +112,7 @@ def test_a_jobs_words_make_no_label_and_its_numbers_break_no_scrape(cluster):
     first_day = datetime.fromisoformat("0001-01-01")
     cluster.run_jobs(Result(entries=10**400, shipped=-1, evicted=odd, oldest_entry=first_day, reports=reports))
     assert "alice" not in page(cluster)
-    assert (metric(cluster, "flushes_total", outcome="other"), metric(cluster, "shipped_total")) == (2**53, 0)
+    assert (metric(cluster, "flushes_total", outcome="other"), metric(cluster, "shipped_total")) == (MAX_COUNT, 0)
 
 
 def test_agents_that_no_policy_is_enforced_on_are_counted_by_reason(cluster):

@@ -8,9 +8,11 @@ import pytest
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.status import MAX_LISTED
 from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.archive.chain_check import ChainCheck
 from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.cli.errors import CommandError
 from learnpolicy_operator.cli.report import findings, verifying
 from learnpolicy_operator.cli.report.page import render
 from learnpolicy_operator.cluster import evidence
@@ -80,6 +82,85 @@ def test_an_erasure_that_is_deleted_while_it_waits_is_shown_as_withdrawn(cluster
     assert "1 Erasures not complete" in text_of(report(cluster))
 
 
+def test_an_erasure_of_the_cluster_that_is_deleted_midway_is_shown_as_withdrawn(cluster):
+    pruned(cluster, Result(), legalHold=True)
+    add_tenant(cluster, "free", maxEntries=5)
+    erase(cluster, "forget-alice", userId="alice")
+    work(cluster)
+    (waiting,) = report(cluster).erasures
+    cluster.delete("ClusterLearnErasure", "forget-alice", None)
+    cluster.restart()
+    (left,) = report(cluster).erasures
+    assert (left.name, left.phase, left.entries, left.finished) == ("forget-*", "Withdrawn", 2, None)
+    assert (left.created, left.deadline) == (waiting.created, waiting.deadline)
+
+
+def test_a_request_that_a_receipt_of_its_name_refuses_is_listed_beside_it(cluster):
+    pruned(cluster, Result())
+    erase(cluster, namespaceSelector={"matchLabels": {"team": "a"}})
+    work(cluster)
+    cluster.delete("ClusterLearnErasure", "ticket", None)
+    erase(cluster)
+    assert sorted(each.phase for each in report(cluster).erasures) == ["Completed", "Failed"]
+
+
+def test_the_user_id_in_a_path_or_a_name_reaches_no_event_log_receipt_or_report(cluster, caplog):
+    pruned(cluster, Result())
+    erase_one(cluster, "one", user="alice")
+    erase(cluster, "forgetalice", userId="alice")
+    work(cluster, result=Result(erased=1, out_of_reach=["/sessions/alice"]))
+    messages = [event["message"] for event in cluster.api.all("Event")]
+    logged = caplog.messages
+    for text in map(str, (messages, logged, cluster.api.all("ConfigMap"), render(report(cluster)))):
+        assert ("/sessions/*" in text, "alice" in text) == (True, False)
+
+
+def test_a_deadline_in_another_zone_is_not_shown_as_utc(cluster):
+    pruned(cluster, Result())
+    erase(cluster, deadline="2099-01-25T00:00:00+09:00")
+    assert "Due 2099-01-25 00:00 +0900" in text_of(report(cluster))
+
+
+def test_a_retained_volume_and_what_cannot_be_read_are_named(cluster):
+    add_tenant(cluster, "old", maxEntries=5)
+    spec = {"claimRef": {"namespace": "old", "name": "data"}, "persistentVolumeReclaimPolicy": "Retain"}
+    cluster.apply("PersistentVolume", "kept", None, spec=spec)
+    remove_tenant(cluster, "old")
+    cluster.apply("StatefulSet", "odd", spec={})
+    cluster.restart()
+    named = ["ns/StatefulSet/odd", "old/PersistentVolume/kept"]
+    assert sorted(each.workload for each in report(cluster).uncovered) == named
+    assert [each.workload for each in report(cluster, NAMESPACE).uncovered] == named[:1]
+
+
+def test_pods_beyond_those_that_a_status_lists_are_not_passed_over(cluster):
+    bare = {"metadata": {"labels": {"governed": "yes"}}, "spec": {"containers": [{"name": "agent"}]}}
+    for number in range(MAX_LISTED + 1):
+        cluster.apply("Pod", f"bare-{number}", **bare)
+    cluster.cluster_policy()
+    assert "names only the first 50 pods" in text_of(report(cluster))
+
+
+def test_a_namespace_that_never_existed_gets_no_clean_report(cluster):
+    with pytest.raises(CommandError, match="there is no namespace mistyped"):
+        report(cluster, "mistyped")
+
+
+def test_one_teams_odd_figures_spoil_nothing_that_is_summed_over_teams(cluster):
+    cluster.cluster_policy(maxEntries=5)
+    cluster.deployment()
+    cluster.run_jobs(Result(oldest_entry=cluster.api.now()))
+    cluster.tenant("odd")
+    cluster.deployment(namespace="odd")
+    cluster.run_jobs(Result(oldest_entry="2020-01-01", archived=10**400, reports={"evicted": {"cap": 2**64}}))
+    erase(cluster)
+    work(cluster, but="odd")
+    work(cluster, result=Result(erased=-2))
+    summed = cluster.api.objects["ClusterLearnPolicy", None, "rules"]["status"]["lastPrune"]
+    assert max(summed["archived"], summed["evictedByPods"]["cap"]) < 2**63
+    assert "Erased 2 entries" in text_of(report(cluster))
+
+
 def test_erasures_that_were_dropped_for_lack_of_room_are_counted_once(cluster, monkeypatch):
     monkeypatch.setattr(evidence, "MAX_ERASURES_BYTES", 500)
     pruned(cluster, Result())
@@ -140,7 +221,7 @@ def test_what_may_not_be_read_is_said(cluster, monkeypatch):
 
     monkeypatch.setattr(cluster.api, "each", refusing)
     found = report(cluster)
-    assert len(found.unread) == 4
+    assert len(found.unread) == 5
     assert "This report is incomplete" in text_of(found)
     assert "None was found in what could be read" in text_of(found)
 

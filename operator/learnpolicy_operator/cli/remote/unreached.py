@@ -1,13 +1,12 @@
 """What a reading of the whole cluster must name, since it may hold data and no reader can get to it."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from learnpolicy_operator.archive.past import url_of
 from learnpolicy_operator.cli.remote.view import View, workload_named
 from learnpolicy_operator.cluster import departed, retained
 from learnpolicy_operator.cluster.client import ApiError
-from learnpolicy_operator.cluster.mirror import Mirror
 from learnpolicy_operator.cluster.past import NamespacePast
 
 
@@ -37,11 +36,8 @@ def find(view: View, workloads: Collection[str], buckets: Collection[tuple[str, 
         for pod in policy.status.get("uncoveredPods", ()):
             advice = "use `learnpolicy export --data` where its volume is mounted"
             yield Unreached(policy.key, f"pod {pod}, which belongs to no covered workload; {advice}", False)
-    mirrors: list[Mirror[Any]] = [world.policies, world.cluster_policies, *world.kinds.values()]
-    for mirror in mirrors:
-        for home, name in sorted(mirror.unreadable, key=str):
-            whose = "/".join(filter(None, (home, mirror.resource.kind, name)))
-            yield Unreached(whose, "whatever it names, since its spec cannot be read; correct it")
+    for name in world.unreadable():
+        yield Unreached(name, "whatever it names, since its spec cannot be read; correct it")
 
 
 def _left_by(namespace: str, past: NamespacePast, buckets: Collection[tuple[str, ...]]) -> Iterator[Unreached]:

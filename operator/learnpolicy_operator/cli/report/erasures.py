@@ -1,16 +1,17 @@
 """Lists erasures from their receipts, and from the requests that are still in the cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api import summary
+from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.status import Incomplete
 from learnpolicy_operator.archive.receipts import Receipt, run_of, without
 from learnpolicy_operator.cli.report.model import Erasure
 from learnpolicy_operator.cli.report.reading import Unread
-from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
-from learnpolicy_operator.cluster.evidence import ErasureReceipt, EvidenceStore
+from learnpolicy_operator.cluster.client import CONFIG_MAPS, ApiError, Json, Kube
+from learnpolicy_operator.cluster.evidence import Begun, ErasureReceipt, EvidenceStore
 from learnpolicy_operator.cluster.kinds.base import query
 from learnpolicy_operator.cluster.request import StoredClusterErasure
 from learnpolicy_operator.cluster.world import World
@@ -38,19 +39,28 @@ def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Unread
 
 
 def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Unread) -> list[Erasure]:
-    found: dict[tuple[str, str], Erasure] = {}
-    with unread.noting("ClusterLearnErasures that have not finished"):
+    """A record stands for an erasure only if its request is gone, and a receipt replaces both."""
+    found: dict[tuple[str, str, str], Erasure] = {}
+
+    def add(name_digest: str, each: Erasure) -> None:
+        found[name_digest, each.user_key, each.namespaces] = each
+
+    def add_kept(what: str, selector: str, prefix: str, parse: Callable[[Json], Erasure]) -> None:
+        with unread.noting(f"The {what} of ClusterLearnErasures"):
+            for body in kube.each(CONFIG_MAPS, world.installation.namespace, selector):
+                if (name := body["metadata"]["name"]).startswith(prefix):
+                    with unread.noting(f"ConfigMap {name}"):
+                        add(name.removeprefix(prefix), parse(body))
+
+    add_kept("records", f"{ROLE_LABEL}={Begun.ROLE}", Begun.PREFIX, _withdrawn)
+    try:
         world.cluster_erasures.replace(world.cluster_erasures.fetch(kube))
+    except ApiError as error:
+        unread.append(f"ClusterLearnErasures that have not finished could not be read: {error}")
+        found.clear()
     for request in world.cluster_erasures:
-        each = _requested(request)
-        found[summary.config_map_name(request.name), each.user_key] = each
-    with unread.noting("The receipts of ClusterLearnErasures"):
-        for body in kube.each(CONFIG_MAPS, world.installation.namespace, summary.SELECTOR):
-            if not (name := body["metadata"]["name"]).startswith(summary.PREFIX):
-                continue
-            with unread.noting(f"ConfigMap {name}"):
-                each = _summed_up(summary.SummaryReceipt.from_config_map(body))
-                found[name, each.user_key] = each
+        add(summary.name_digest(request.name), _requested(request))
+    add_kept("receipts", summary.SELECTOR, summary.PREFIX, _summed_up)
     for each in found.values() if namespace else ():
         each.incomplete = [where for where in each.incomplete if where.namespace == namespace]
     return list(found.values())
@@ -74,7 +84,15 @@ def _requested(request: StoredClusterErasure) -> Erasure:
     )
 
 
-def _summed_up(receipt: summary.SummaryReceipt) -> Erasure:
+def _withdrawn(body: Json) -> Erasure:
+    record = Begun.from_config_map(body)
+    same = record.model_dump(by_alias=False, include=set(Erasure.model_fields))
+    namespaces = query(record.namespace_selector or {})
+    return Erasure(workload="", namespaces=namespaces, phase="Withdrawn", message=_WITHDRAWN, finished=None, **same)
+
+
+def _summed_up(body: Json) -> Erasure:
+    receipt = summary.SummaryReceipt.from_config_map(body)
     same = receipt.model_dump(by_alias=False, include=set(Erasure.model_fields))
     return Erasure(
         workload="", namespaces=query(receipt.namespace_selector or {}), finished=receipt.completion_time, **same

@@ -1,15 +1,16 @@
 """Reads a cluster as the controller does, and keeps what a compliance owner asks about."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
-from learnpolicy_operator.api.status import Setting
+from learnpolicy_operator.api.status import MAX_LISTED, Setting
 from learnpolicy_operator.cli import controller
+from learnpolicy_operator.cli.errors import CommandError
 from learnpolicy_operator.cli.remote.view import key_of
 from learnpolicy_operator.cli.report import erasures
 from learnpolicy_operator.cli.report.model import LIMITS, Archive, Covered, Findings, Hold, Uncovered
 from learnpolicy_operator.cli.report.reading import Unread
-from learnpolicy_operator.cluster import departed, gaps
+from learnpolicy_operator.cluster import departed, gaps, retained
 from learnpolicy_operator.cluster.catalog import Lane
 from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, Kube
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
@@ -29,7 +30,10 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         mirror.replace(mirror.fetch(kube, None if mirror.resource in (NAMESPACES, CLUSTER_POLICIES) else namespace))
     stopped = controller.why_not_running(kube)
     unread += [f"What is shown may be out of date, since {stopped}"] * bool(stopped)
-    left = dict(_left_behind(kube, world, namespace, unread))
+    gone: dict[str, departed.Departed] = {}
+    with unread.noting("What deleted namespaces have left behind"):
+        gone = departed.load(kube, world.installation.namespace)
+    left = dict(_left_behind(world, gone, namespace))
     covered, uncovered, others = [], [], []
     for key in sorted({*world.targets(), *left}):
         coverage = world.covering(key)
@@ -42,13 +46,20 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
             uncovered.append(Uncovered(workload=str(key), why=left[key]))
         elif not world.installation.excludes(key.namespace):
             others.append(str(key))
+    uncovered += _loose_pods(world, namespace, unread)
+    with unread.noting("The volumes that have outlived their claims"):
+        for home, name in retained.once_covered(kube, world, gone):
+            if namespace in (None, home):
+                uncovered.append(Uncovered(workload=f"{home}/PersistentVolume/{name}", why=f"{retained.ADVICE}."))
+    why = "Its spec cannot be read, so it is skipped. Correct it."
+    uncovered += [Uncovered(workload=name, why=why) for name in world.unreadable()]
     ours = world.installation
-    return Findings(
+    found = Findings(
         cluster=ours.cluster_name,
         namespace=namespace,
         time=now,
         covered=covered,
-        uncovered=[*uncovered, *_loose_pods(world, namespace)],
+        uncovered=uncovered,
         others=others,
         excluded_namespaces=sorted(
             name for name in {ours.namespace, "kube-system", *ours.excluded_namespaces} if namespace in (None, name)
@@ -60,6 +71,10 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         ],
         unread=unread,
     )
+    has_traces = uncovered or unread or any(each.workload for each in found.erasures)
+    if namespace and not (world.namespaces.get(None, namespace) or has_traces):
+        raise CommandError(f"there is no namespace {namespace}, and nothing is left of one; check -n")
+    return found
 
 
 def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> Covered:
@@ -128,12 +143,9 @@ def _days(since: datetime | None, now: datetime) -> float | None:
     return max(0, round((now - since).total_seconds() / 86_400, 1)) if since else None
 
 
-def _left_behind(kube: Kube, world: World, namespace: str | None, unread: Unread) -> Iterator[tuple[Key, str]]:
+def _left_behind(world: World, gone: Mapping[str, NamespacePast], namespace: str | None) -> Iterator[tuple[Key, str]]:
     """Each workload that has had a place for data, and what to say of it if no policy covers it now."""
-    pasts: list[tuple[str, NamespacePast]] = []
-    with unread.noting("What deleted namespaces have left behind"):
-        pasts += departed.load(kube, world.installation.namespace).items()
-    for name, past in (*pasts, *world.ledger.past.root.items()):
+    for name, past in (*gone.items(), *world.ledger.past.root.items()):
         for slug, used in past.workloads.items() if name and namespace in (None, name) else ():
             buckets = {past.destinations[each].s3.bucket for each, ok in used.buckets.items() if ok is not False}
             if (key := key_of(name, slug)) and (places := _places(world, name, used, buckets)):
@@ -147,9 +159,11 @@ def _places(world: World, namespace: str, used: Used, buckets: set[str]) -> list
     return named + ["its databases"] * used.databases
 
 
-def _loose_pods(world: World, namespace: str | None) -> Iterator[Uncovered]:
+def _loose_pods(world: World, namespace: str | None, unread: Unread) -> Iterator[Uncovered]:
     for policy in world.cluster_policies:
-        for pod in policy.status.get("uncoveredPods") or ():
+        if len(pods := policy.status.get("uncoveredPods") or ()) >= MAX_LISTED:
+            unread.append(f"{policy.key} names only the first {MAX_LISTED} pods that it selects and cannot cover")
+        for pod in pods:
             where, _, name = pod.partition("/")
             if namespace in (None, where):
                 why = f"{policy.key} selects it, and it belongs to no workload that can be covered."

@@ -1,6 +1,5 @@
 """Reconciles one workload of a ClusterLearnErasure."""
 
-import re
 from collections.abc import Collection, Sequence
 
 from learnpolicy_operator.cluster import departed
@@ -36,11 +35,6 @@ def reconcile(context: Context, key: Key) -> None:
             context.again_in(_LOOK_AGAIN_SECONDS)
         if changed or erasing.settled:
             context.agenda.add(erasing.key, context.now + erasing.summing_delay)
-
-
-def without_id(erasing: Erasing, text: str) -> str:
-    """People name a request after the person, and a Job may name a directory that is."""
-    return re.sub(rf"(?<![^\W_]){re.escape(erasing.erasure.wanted.user_id)}(?![^\W_])", "*", text, flags=re.IGNORECASE)
 
 
 def _worst(places: Sequence[Progress]) -> Progress | None:
@@ -195,9 +189,8 @@ def _visit(
 ) -> Progress:
     request = erasing.erasure.request_to(subject.key, where)
     status, verdict = request_work.advance(context, request, subject, peers)
-    progress = Progress(
-        state="Waiting", reason=verdict.reason, message=without_id(erasing, verdict.message)[:MAX_MESSAGE]
-    )
+    message = request_work.without_id(request, verdict.message)[:MAX_MESSAGE]
+    progress = Progress(state="Waiting", reason=verdict.reason, message=message)
     if status.phase == "Completed":
         progress = Progress(state="Completed", matched=verdict.reason != "NothingFound")
     elif status.phase in ("Partial", "Failed"):

@@ -1,18 +1,20 @@
 """How far a ClusterLearnErasure has come.
 
 What is done is saved in a ConfigMap in the operator's namespace, so that the Jobs, which hold the user id, can be
-deleted while other workloads still wait. The ConfigMap has no owner: an erasure that is deleted and applied again goes
-on from it. The summary receipt replaces it.
+deleted while other workloads still wait. The ConfigMap has no owner, so reports still show an erasure that was deleted
+before it finished. The summary receipt replaces it.
 """
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from learnpolicy_operator.api.base import Model
+from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.summary import name_digest
 from learnpolicy_operator.cluster.client import CLUSTER_ERASURES, CONFIG_MAPS, Kube
 from learnpolicy_operator.cluster.departed import Departed
+from learnpolicy_operator.cluster.evidence import Begun
 from learnpolicy_operator.cluster.request import StoredClusterErasure
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller.agenda import Agenda
@@ -20,7 +22,6 @@ from learnpolicy_operator.controller.agenda import Agenda
 OWN_JOBS = ""
 """The place that Jobs in the workload's own namespace visit. Every other place is a bucket, known by its digest."""
 MAX_BYTES = 900 << 10
-_FILE = "record.json"
 
 
 class Progress(Model):
@@ -50,10 +51,7 @@ class WorkloadRecord(Model):
     """By place."""
 
 
-class Record(Model):
-    format: Literal[1] = 1
-    user_key: str
-    namespace_selector: dict[str, Any] | None = None
+class Record(Begun):
     workloads: dict[str, WorkloadRecord] = {}
     surveys: dict[str, Progress] = {}
     """Those that are done, by bucket."""
@@ -102,12 +100,12 @@ def parse_key(key: Key) -> tuple[str, Key]:
 
 
 def _name(erasure: str) -> str:
-    return f"learnpolicy-erasing.{name_digest(erasure)}"
+    return Begun.PREFIX + name_digest(erasure)
 
 
 def load(kube: Kube, home: str, erasure: str) -> Record | None:
     found = kube.get(CONFIG_MAPS, home, _name(erasure))
-    return Record.model_validate_json(found["data"][_FILE]) if found else None
+    return Record.from_config_map(found) if found else None
 
 
 def save(kube: Kube, home: str, erasing: Erasing) -> bool:
@@ -117,7 +115,7 @@ def save(kube: Kube, home: str, erasing: Erasing) -> bool:
         return False
     if text != erasing.saved:
         name = _name(erasing.erasure.name)
-        body = {"metadata": {"name": name}, "data": {_FILE: text}}
+        body = {"metadata": {"name": name, "labels": {ROLE_LABEL: Begun.ROLE}}, "data": {Begun.FILE: text}}
         if kube.merge(CONFIG_MAPS, home, name, body) is None:
             kube.create(CONFIG_MAPS, home, body)
         erasing.saved = text

@@ -6,6 +6,7 @@ from typing import Any
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.status import ClusterErasureStatus
 from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
+from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cluster import departed, retained
 from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json
 from learnpolicy_operator.cluster.mirror import Mirror
@@ -14,9 +15,8 @@ from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller import departures, requests, runs, status, uncovered
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.erasures import outcome, record, scope, surveys
-from learnpolicy_operator.controller.erasures.one_workload import without_id
 from learnpolicy_operator.controller.erasures.outcome import Line
-from learnpolicy_operator.controller.erasures.record import Erasing, Progress, Record
+from learnpolicy_operator.controller.erasures.record import Erasing, Progress, Record, WorkloadRecord
 from learnpolicy_operator.controller.observation import Verdict
 
 
@@ -47,7 +47,14 @@ def _selector(erasure: StoredClusterErasure) -> Json | None:
 def _begin(context: Context, erasure: StoredClusterErasure) -> Erasing | None:
     """None if the name has been used, and the status then says so."""
     kube, home = context.kube, context.installation.namespace
-    fresh = Record(user_key=user_key(erasure.wanted.user_id), namespace_selector=_selector(erasure))
+    fresh = Record(
+        uid=erasure.uid,
+        name=without(erasure.wanted.user_id, erasure.name),
+        user_key=user_key(erasure.wanted.user_id),
+        namespace_selector=_selector(erasure),
+        created=erasure.created,
+        deadline=erasure.deadline,
+    )
     found = kube.get(CONFIG_MAPS, home, config_map_name(erasure.name))
     before = SummaryReceipt.from_config_map(found) if found else record.load(kube, home, erasure.name) or fresh
     if (before.user_key, before.namespace_selector) != (fresh.user_key, fresh.namespace_selector):
@@ -57,7 +64,12 @@ def _begin(context: Context, erasure: StoredClusterErasure) -> Erasing | None:
     elif isinstance(before, SummaryReceipt):
         _end(context, erasure, before)
     else:
-        context.erasures[erasure.name] = Erasing(erasure, before)
+        # The person may have come back since an earlier object of this name did its work, so that is done again.
+        fresh.workloads = {
+            name: WorkloadRecord(selected=each.selected, buckets=each.buckets)
+            for name, each in before.workloads.items()
+        }
+        context.erasures[erasure.name] = Erasing(erasure, before if before.uid == erasure.uid else fresh)
     return context.erasures.get(erasure.name)
 
 
@@ -84,6 +96,7 @@ def _advance(context: Context, erasing: Erasing) -> None:
     document = outcome.status_of(lines, erasure.deadline)
     if surveying or not erasing.settled:
         erasing.refreshed &= not (surveying or erasing.unsettled)
+        erasing.record.entries = document.entries or 0
         _save(context, erasing)
         running = any(each.reason == "Running" for each in (*surveying, *erasing.progress.values()))
         document.phase = "Running" if running else "Waiting"
@@ -164,7 +177,7 @@ def _receipt(context: Context, erasing: Erasing, lines: Sequence[Line]) -> Summa
     listed = outcome.for_receipt(left)
     phase, reason, message = outcome.finished(lines)
     return SummaryReceipt(
-        name=without_id(erasing, erasure.name),
+        name=erasing.record.name,
         user_key=erasing.record.user_key,
         cluster=context.installation.cluster_name,
         namespace_selector=_selector(erasure),
