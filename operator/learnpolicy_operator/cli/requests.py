@@ -73,7 +73,7 @@ def erase_everywhere(where: Where, user_id: str, *, yes: bool, as_json: bool) ->
     with connected(where) as (kube, _):
         _check(kube, CLUSTER_ERASURES, None)
         _show_reach(kube)
-        output.confirm(f"This destroys for good all data of {user_id!r} in the whole cluster. Erase?", yes=yes)
+        output.confirm(f"This destroys for good all data of {user_id!r} in every covered workload. Erase?", yes=yes)
         spec = {"userId": user_id, "ttlSecondsAfterFinished": KEEP_SECONDS}
         made = kube.create(CLUSTER_ERASURES, None, {"metadata": {"generateName": "erasure-"}, "spec": spec})
         moved_at, before = 0.0, WorkloadCounts()

@@ -211,6 +211,33 @@ def test_a_workload_is_not_shown_as_enforced_when_that_cannot_be_told(cluster):
     assert "Enforced" not in text_of(report(cluster))
 
 
+def test_a_workload_whose_prunes_are_suspended_is_not_shown_as_enforced(cluster):
+    pruned(cluster, Result())
+    cluster.policy(maxEntries=5, prune={"suspend": True})
+    assert "Not known. Its prunes are suspended" in text_of(report(cluster))
+
+
+def test_an_erasure_that_matched_nothing_is_not_green(cluster):
+    pruned(cluster, Result())
+    erase_one(cluster, "mistyped")
+    work(cluster, result=Result(not_found=True))
+    assert '<span class="doubt">Completed' in render(report(cluster))
+
+
+def test_damaged_receipts_of_a_workload_that_is_gone_are_counted_at_the_top(cluster):
+    verifying.add(found := report(cluster), {"old/Deployment/support": Audit(receipts=[], unreadable=["x"])})
+    assert "1 Failed verification" in text_of(found)
+
+
+def test_in_a_long_report_only_workloads_that_need_no_attention_are_folded(cluster):
+    pruned(cluster, Result())
+    found = report(cluster)
+    (good,) = found.covered
+    found.covered = [good] * 30 + [good.model_copy(update={"problems": ["Broken"]})] * 25
+    shown, _, folded = render(found).partition("30 more, all enforced")
+    assert (shown.count("Broken"), folded.count(">Enforced<")) == (25, 30)
+
+
 def test_what_may_not_be_read_is_said(cluster, monkeypatch):
     each = cluster.api.each
 

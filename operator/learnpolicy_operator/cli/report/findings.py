@@ -98,6 +98,8 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         problems.append("Not every pod has the library yet" if summary else "No prune has finished yet")
     if summary and len(runs) < len(subject.storage.volumes):
         unknown.append("Not every volume has been pruned yet")
+    if effective.settings.prune.suspend:
+        unknown.append("Its prunes are suspended, so nothing is shipped or purged")
     holds = effective.holds or (["a marker"] if any(run.result and run.result.held for run in runs) else [])
     oldest, max_age = _days(summary.oldest_entry if summary else None, now), explained["maxAgeDays"][0]
     archive = _archive(subject, runs, explained["archive.purgeAfterDays"][0], now)

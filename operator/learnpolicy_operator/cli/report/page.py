@@ -4,6 +4,8 @@ import jinja2
 
 from learnpolicy_operator.cli.report.model import Findings
 
+_NEVER_FOLDED = 20
+
 
 def render(findings: Findings) -> str:
     environment = jinja2.Environment(
@@ -20,4 +22,6 @@ def render(findings: Findings) -> str:
         key=lambda each: (each.is_waiting, each.finished or each.created or findings.time),
         reverse=True,
     )
-    return environment.get_template("page.html").render(report=findings, covered=covered, erasures=erasures)
+    shown = max(_NEVER_FOLDED, sum(bool(each.problems or each.unknown or each.out_of_reach) for each in covered))
+    template = environment.get_template("page.html")
+    return template.render(report=findings, covered=covered, shown=shown, erasures=erasures)
