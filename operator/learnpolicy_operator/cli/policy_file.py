@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from learnpolicy_operator.api.base import API_VERSION, GROUP, ContainerName, ObjectName, Spec
-from learnpolicy_operator.api.policy import SPELLINGS, ClusterLearnPolicySpec, Settings, TargetRef
-from learnpolicy_operator.api.request import LearnErasureSpec, LearnRestoreSpec
+from learnpolicy_operator.api.kinds import KINDS
+from learnpolicy_operator.api.policy import SPELLINGS, Settings, TargetRef
 from learnpolicy_operator.api.schedule import DEFAULT_SCHEDULE, InvalidSchedule, parse_schedule
 from learnpolicy_operator.cli.errors import UsageError
 from learnpolicy_operator.cli.yaml_file import read_documents
@@ -28,12 +28,7 @@ class Metadata(Spec, extra="ignore"):
     namespace: ContainerName | None = None
 
 
-SPECS: dict[str, type[Spec]] = {
-    "LearnPolicy": LocalPolicySpec,
-    "ClusterLearnPolicy": ClusterLearnPolicySpec,
-    "LearnErasure": LearnErasureSpec,
-    "LearnRestore": LearnRestoreSpec,
-}
+SPECS: dict[str, type[Spec]] = {kind.name: kind.spec for kind in KINDS} | {"LearnPolicy": LocalPolicySpec}
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _METADATA = (
     *("name", "namespace", "labels", "annotations", "generateName", "uid", "resourceVersion", "generation"),
