@@ -132,7 +132,12 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
     failures = {f"{name}: {why}" for process in current for name, why in process.failed_hooks.items()}
     failures |= {f"policy file: {process.policy_problem}" for process in current if process.policy_problem}
     agents = {state for process in current for state, count in process.agents.items() if count}
-    flushed = max((process for process in current if process.last_flush), key=lambda p: p.last_flush_at, default=None)
+    # A failure comes first, so that one process's success does not hide another's failure.
+    flushed = max(
+        (process for process in current if process.last_flush),
+        key=lambda process: (process.last_flush != "completed", process.last_flush_at),
+        default=None,
+    )
     notes = {name: sum(process.notes.get(name, 0) for process in current) for name in _NOTES}
     return PodReports(
         processes=alive,

@@ -91,3 +91,12 @@ def test_the_known_notes_of_current_processes_are_summed(tmp_path):
     leave(tmp_path, "one", notes={"damagedFiles": 1, "alice@example.com": 1})
     leave(tmp_path, "two", notes={"damagedFiles": 2, "badRecords": 4})
     assert collected(tmp_path).notes == {"badRecords": 4, "damagedFiles": 3}
+
+
+def test_a_process_that_flushed_later_does_not_hide_a_running_one_that_is_failing(tmp_path):
+    failure = {"lastFlush": "timeout", "lastFlushAt": ago(3).timestamp()}
+    leave(tmp_path, "failing", **failure)
+    leave(tmp_path, "working", lastFlush="completed", lastFlushAt=ago(1).timestamp())
+    assert collected(tmp_path).last_flush == "timeout"
+    leave(tmp_path, "failing", **failure, exited=True)
+    assert collected(tmp_path).last_flush == "completed"
