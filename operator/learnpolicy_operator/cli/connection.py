@@ -15,6 +15,8 @@ from learnpolicy_operator.cluster.client import POLICIES, ApiError, Json, Kube
 @contextmanager
 def connected(where: Where) -> Iterator[tuple[Kube, str]]:
     """The client, and the namespace to act in."""
+    if where.namespace == "":
+        raise UsageError("-n must not be empty")
     try:
         kube = Kube.connect(where.kubeconfig, where.context)
     except (kubernetes.config.ConfigException, OSError, yaml.YAMLError) as error:

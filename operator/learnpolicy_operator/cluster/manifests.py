@@ -14,7 +14,7 @@ from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, RESTRICTED
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.pod import Identity, Pod
 from learnpolicy_operator.cluster.run import Purpose, TaskAction
-from learnpolicy_operator.cluster.storage import Volume
+from learnpolicy_operator.cluster.storage import Paths, Volume
 from learnpolicy_operator.cluster.workload import digest
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.resolve import Effective
@@ -96,11 +96,12 @@ def check_pod(installation: Installation, subject: Subject, pods: Iterable[Pod])
 
 
 def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Request | None = None) -> Task:
+    former = subject.storage.former.get(volume.name, Paths()) if action == "erase" else Paths()
     task = subject.effective.task(
         action,
         subject.origin.model_copy(update={"volume": volume.name}),
-        paths=[normpath(f"{MOUNT}/{path}") for path in volume.paths],
-        store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths],
+        paths=[normpath(f"{MOUNT}/{path}") for path in volume.paths + former.paths],
+        store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths + former.store_paths],
         request=request,
     )
     storage = subject.storage

@@ -7,7 +7,7 @@ from pydantic import RootModel
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.pod import Identity
-from learnpolicy_operator.cluster.storage import Volume, directories_on
+from learnpolicy_operator.cluster.storage import Paths, Volume, directories_on
 from learnpolicy_operator.cluster.workload import Key, digest
 
 MAX_BUCKETS = 10
@@ -21,11 +21,21 @@ class UsedVolume(Model):
     sub_path: str = ""
     paths: list[str] = []
     store_paths: list[str] = []
+    former: Paths | None = None
     identity: Identity | None = None
     """The user and groups of the last Job on it. A Job needs them after the workload is gone."""
 
     def directories(self) -> set[tuple[str, str]]:
         return directories_on(self.claim, self.sub_path, self.paths + self.store_paths)
+
+    def besides(self, now: "Volume | UsedVolume") -> Paths | None:
+        """The directories that it has had, and that are not among those of `now`."""
+        former = self.former or Paths()
+        left = Paths(
+            paths=sorted({*self.paths, *former.paths}.difference(now.paths)),
+            store_paths=sorted({*self.store_paths, *former.store_paths}.difference(now.store_paths)),
+        )
+        return None if left == Paths() else left
 
 
 class Used(Model):
@@ -63,9 +73,9 @@ class Past(RootModel[dict[str, NamespacePast]]):
     def volumes(self, key: Key) -> dict[str, UsedVolume]:
         return self._of(key)[1].volumes
 
-    def is_used_by_another(self, key: Key, claim: str) -> bool:
+    def used_by_others(self, key: Key, claim: str) -> list[UsedVolume]:
         others = (used for slug, used in self._of(key)[0].workloads.items() if slug != key.slug)
-        return any(volume.claim == claim for used in others for volume in used.volumes.values())
+        return [volume for used in others for volume in used.volumes.values() if volume.claim == claim]
 
     def has_overflowed(self, key: Key) -> bool:
         namespace, used = self._of(key)
@@ -103,6 +113,7 @@ class Past(RootModel[dict[str, NamespacePast]]):
                     sub_path=each.sub_path,
                     paths=each.paths,
                     store_paths=each.store_paths,
+                    former=known.besides(each) if known else None,
                     identity=identity or (known.identity if known else None),
                 )
         if databases is not None:

@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import PurePosixPath
 from posixpath import normpath
 
+from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.databases import Access, find_access, lasting_mounts
 from learnpolicy_operator.cluster.injection import LENT_VOLUME
@@ -69,6 +70,13 @@ def directories_on(claim: str, sub_path: str, paths: Iterable[str]) -> set[tuple
     return {(claim, normpath(f"./{sub_path}/{path}")) for path in paths}
 
 
+class Paths(Model):
+    """As those of a `Volume`."""
+
+    paths: list[str] = []
+    store_paths: list[str] = []
+
+
 @dataclass
 class Storage:
     volumes: list[Volume] = field(default_factory=list)
@@ -82,6 +90,8 @@ class Storage:
     """Claims that do not exist or are not bound, and so hold nothing."""
     left_behind: list[str] = field(default_factory=list)
     """Why claims that the workload has used before cannot be visited."""
+    former: dict[str, Paths] = field(default_factory=dict)
+    """By volume, where the workload has kept data before. Erasures, exports and audits visit it, and prunes do not."""
     lent: set[tuple[str, str]] = field(default_factory=set)
     """Each container and directory at which the webhook mounts storage.claimName."""
     databases: Access = field(default_factory=Access)

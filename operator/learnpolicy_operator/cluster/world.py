@@ -11,11 +11,21 @@ from learnpolicy_operator.cluster.client import Json, Kube
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, parse_workload
 from learnpolicy_operator.cluster.mirror import Mirror
+from learnpolicy_operator.cluster.past import UsedVolume
 from learnpolicy_operator.cluster.pod import Pod
 from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.run import LaunchedJob
 from learnpolicy_operator.cluster.seal import Seal
-from learnpolicy_operator.cluster.storage import Claim, Storage, Volume, data_paths, find_storage, overlap
+from learnpolicy_operator.cluster.storage import (
+    Claim,
+    Paths,
+    Storage,
+    Volume,
+    data_paths,
+    directories_on,
+    find_storage,
+    overlap,
+)
 from learnpolicy_operator.cluster.ties import Directories, directory_marks
 from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family, digest
 from learnpolicy_operator.resolve import Effective, resolve_audit
@@ -259,13 +269,16 @@ class World(Catalog):
         past, present = self.ledger.past, list(storage.volumes)
         for name, used in past.volumes(key).items():
             claim = self.claims.get(key.namespace, used.claim)
-            if claim is None or any(volume.name == name for volume in present):
+            now = next((volume for volume in present if volume.name == name), None)
+            if claim and (former := used.besides(now or used)):
+                storage.former[name] = self._not_taken_over(key, used, former, storage)
+            if claim is None or now:
                 continue
             users = self.users_of(key.namespace, claim_family(claim.name))
             described = f"claim {claim.name}, which it has used before"
             if claim.deleting:
                 storage.left_behind.append(f"claim {claim.name}, which is being deleted and stays while a pod has it")
-            elif past.is_used_by_another(key, claim.name) or any(other.key != key for other in users):
+            elif past.used_by_others(key, claim.name) or any(other.key != key for other in users):
                 storage.left_behind.append(f"{described} and another workload has used too; ask that one's policy")
             elif not (present and claim.bound):
                 storage.left_behind.append(f"{described}; mount it again, or delete it")
@@ -275,6 +288,15 @@ class World(Catalog):
         if past.has_overflowed(key):
             storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
         return storage
+
+    def _not_taken_over(self, key: Key, used: UsedVolume, former: Paths, storage: Storage) -> Paths:
+        """The others are named in `storage`. Another workload has its data there, and may be under a hold."""
+        theirs = {each for other in self.ledger.past.used_by_others(key, used.claim) for each in other.directories()}
+        every = (*former.paths, *former.store_paths)
+        taken = [path for path in every if overlap(directories_on(used.claim, used.sub_path, [path]), theirs)]
+        advice = "which it has used before and another workload uses now; ask that one's policy"
+        storage.left_behind += [f"directory {path} of claim {used.claim}, {advice}" for path in taken]
+        return Paths(**{name: [path for path in paths if path not in taken] for name, paths in former})
 
     def forget_what_is_gone(self) -> bool:
         """True if the ledger has changed. Call only when the mirrors are complete."""

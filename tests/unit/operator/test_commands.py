@@ -148,6 +148,16 @@ def test_an_export_names_a_pod_that_still_keeps_its_data_off_the_lent_claim(clus
     assert (done.code, "lacks the mount of storage.claimName" in done.err) == (1, True)
 
 
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_an_export_reads_the_directory_that_a_workload_has_moved_from(cluster, caller, learnpolicy, is_gone):
+    cluster.deployment(workingDir="/data/new")
+    write(caller.volume(NAMESPACE) / "new" / PERSONA, numbered(1))
+    if is_gone:
+        cluster.delete("Deployment", "support")
+    done = learnpolicy("export", "-A", *ALICE)
+    assert (done.code, len(rows(done))) == (0, 3)
+
+
 def test_an_export_that_is_cut_short_fails(caller, learnpolicy):
     write(caller.volume(NAMESPACE) / PERSONA, numbered(100))
     caller.answer_limit = 10_000
@@ -216,8 +226,10 @@ def test_an_audit_finds_a_removed_receipt_by_the_controllers_head(cluster, calle
     done = learnpolicy("audit", "-A", "--verify")
     assert (done.code, "1 confirmed by the controller" in done.out, "Not checked" in done.out) == (0, True, False)
     shutil.rmtree(caller.volume(NAMESPACE) / ".praisonai/.learnpolicy")
-    done = learnpolicy("audit", *SUPPORT, "--verify")
-    assert (done.code, "Removed receipt" in done.out) == (1, True)
+    for directory in ("/data", "/data/moved"):
+        cluster.deployment(workingDir=directory)
+        done = learnpolicy("audit", *SUPPORT, "--verify")
+        assert (done.code, "Removed receipt" in done.out) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -271,6 +283,7 @@ def test_a_command_that_is_interrupted_says_that_its_request_stays(learnpolicy, 
         (("erase", "service/support", "-n", NAMESPACE, *ALICE, "--yes"), 2, "KIND is one of"),
         (("erase", "sts/support", "-n", NAMESPACE, *ALICE, "--yes"), 1, "there is no StatefulSet support"),
         (("export", "deploy/free", "-n", NAMESPACE, *ALICE), 1, "no policy covers"),
+        (("report", "-n", ""), 2, "-n must not be empty"),
         (("restore", *SUPPORT, "--store", "personas"), 2, "persona, "),
     ],
 )

@@ -97,3 +97,27 @@ def test_an_earlier_claim_that_is_deleted_is_forgotten(cluster, moved):
     cluster.restart()
     assert request(cluster)[1]["phase"] == "Completed"
     assert '"claim":"data"' not in str(cluster.api.all("ConfigMap"))
+
+
+def test_an_earlier_directory_is_erased_and_no_longer_pruned(cluster):
+    cluster.deployment()
+    cluster.policy(storage={"storePaths": ["/data/shared"]})
+    cluster.run_jobs()
+    cluster.policy(storage={"paths": ["/data/new"]})
+    assert [(task.paths, task.store_paths) for task in cluster.run_jobs()] == [(["/volume/new"], [])]
+    cluster.restart()
+    (task,), status = request(cluster)
+    assert (task.paths, task.store_paths) == (["/volume/new", "/volume/.praisonai"], ["/volume/shared"])
+    assert status["phase"] == "Completed"
+
+
+def test_an_earlier_directory_that_another_workload_has_taken_over_is_only_named(cluster):
+    cluster.deployment()
+    cluster.policy()
+    cluster.run_jobs()
+    cluster.deployment(workingDir="/data/new")
+    cluster.deployment("heir")
+    cluster.policy("heir")
+    (task,), status = request(cluster)
+    assert (task.paths, status["phase"]) == (["/volume/new/.praisonai"], "Partial")
+    assert "directory .praisonai of claim data" in status["outOfReach"][0]
