@@ -81,6 +81,9 @@ def check(
     inserted = set(_inserted(strays, linked.values(), notes, gaps))
     first = min((each.at for each in confirmed.values() if each.previous is not None), default=None)
     older = {name for name, each in rest.items() if each.previous is None and not (first and each.at > first)}
+    # Whatever its date, a receipt that removes an object is not older than the one that added it.
+    added_since = {key for each in confirmed.values() for key in each.added}
+    older = {name for name in older if added_since.isdisjoint(rest[name].removing)}
     unconfirmed = sorted(rest.keys() - confirmed.keys() - inserted - older) if heads else []
     places = sorted({link.place.rpartition("#")[0] for name, link in elsewhere.items() if name not in removed})
     return ChainCheck(

@@ -205,6 +205,13 @@ def test_a_receipt_that_claims_to_be_from_no_volume_is_named_and_never_confirmed
     assert team.chain().unconfirmed == names
 
 
+def test_a_backdated_receipt_that_explains_a_newer_objects_absence_does_not_pass_as_an_old_one(team):
+    team.prune()
+    added = [key for receipt in team.audit().receipts for key in receipt.added]
+    name = forge(team, team.heads()[0].name, series=None, previous=None, at="2020-01-01T00:00:00Z", removing=added)
+    assert team.chain().unconfirmed == [name]
+
+
 def test_runs_that_overlap_raise_no_alarm(team, tmp_path):
     team.prune()
     others = [tmp_path / name / team.data.name for name in "ab"]
