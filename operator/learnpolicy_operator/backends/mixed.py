@@ -71,6 +71,10 @@ class MixedStore:
             if (owner := owners.key_in(record)) != key and self._names_nobody(owner):
                 unowned.add_archived(record, _DEFAULT_IDS.get(owner or ""))
 
+    def has_trace_of(self, user: str) -> bool:
+        """In the live parts, which `search` has read. A summary counts, though `records_of` leaves it out."""
+        return bool(self._parts.get(user))
+
     def _search_part(self, part: str, key: str, unowned: Unowned) -> bool:
         """Whether the part has something of the person's."""
         found = False

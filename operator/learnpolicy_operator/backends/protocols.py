@@ -65,6 +65,13 @@ class Store(Protocol):
         """Make archived records live again. The caller then takes their copies out of the archive."""
 
 
+@runtime_checkable
+class AlwaysErased(Protocol):
+    """A store that is given to every erasure, because it may hold remains that name nobody, such as a stale index."""
+
+    def has_trace_of(self, user: str) -> bool: ...
+
+
 Ship = Callable[[list[Record]], None]
 """Returns once the records are durably archived."""
 

@@ -8,6 +8,7 @@ from learnpolicy.layout import user_key
 from learnpolicy_operator.archive.destroy import Doomed, destroy, survey
 from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage
+from learnpolicy_operator.backends.protocols import AlwaysErased
 from learnpolicy_operator.backends.registry import visits
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.execution import Execution
@@ -27,7 +28,8 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
     objects = _objects_of(job, user)
     total = sum(count for _, count in found) + sum(doomed.records for _, each in objects for doomed in each)
     planned = max(total, *(receipt.planned or 0 for receipt in earlier), 0)
-    if found or objects:
+    has_trace = any(not isinstance(store, AlwaysErased) or store.has_trace_of(user) for store, _ in found)
+    if total or has_trace or objects:
         job.receipt.note(planned=planned)
 
     result.erased = planned - total
@@ -53,7 +55,7 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
             kept += destroy(doomed, place, job.holds, job.receipt, tally, dry_run=orders.dry_run)
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
-    result.not_found = not (planned or found or objects or result.problems or result.out_of_reach)
+    result.not_found = not (planned or has_trace or objects or result.problems or result.out_of_reach)
 
 
 def _objects_of(job: Execution, user: str) -> list[tuple[ObjectStorage, list[Doomed]]]:
