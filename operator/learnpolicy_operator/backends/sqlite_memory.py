@@ -67,9 +67,14 @@ class SqliteMemory(Backend[DataDirectory]):
         return [key for name in names if at.is_shared(name) for key in (user_key(name), _unowned_key(name))]
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
+        stems = [f"{tier}_term_{lossy_name(user)}" for tier in ("long", "short")]
         for file in volume.files(at.path):
-            if file.name in (f"{tier}_term_{lossy_name(user)}.db" for tier in ("long", "short")):
+            if file.name in (f"{stem}.db" for stem in stems):
                 durable.write_atomic(volume.own_directory(at.path, EMPTIED) / user_key(file.name), b"")
+        for entry in volume.entries(at.path, OWN_DIRECTORY, sqlite.SCOPE):
+            if entry.name in stems:
+                with contextlib.suppress(OSError):  # It may still have the archive of someone with a similar id.
+                    Path(entry).rmdir()
         _remove_emptied(at)
         return ()
 
