@@ -32,7 +32,7 @@ from learnpolicy_operator.run.errors import Failure
 _PREFIX, _DATABASE, _LABEL = "chroma_db", "chroma.sqlite3", "Chroma memory"
 _TEXT_TABLES = ("embedding_metadata", "embedding_metadata_array", "embedding_fulltext_search")
 _VECTORS = re.compile(r"[0-9a-f-]{36}/(\w+\.bin|index_metadata\.pickle)")
-_COLLECTION = "memory_store"
+_COLLECTIONS = ("memory_", "memory_store_")
 _DELETE = 3
 _ROWS = """
     SELECT e.id, e.embedding_id, e.created_at, m.key, coalesce(m.string_value, m.int_value, m.float_value, m.bool_value)
@@ -120,9 +120,10 @@ class _Directory:
         if not _has_database(self.at, self.path):
             return name
         with opened(self.path / _DATABASE, read_only=self.at.read_only, label=_LABEL) as connection:
-            collections = {str(row[0]) for row in connection.execute("SELECT name FROM collections")}
+            collections = {lossy_name(str(row[0])) for row in connection.execute("SELECT name FROM collections")}
         # PraisonAI names the collection after the same id, unless the agent's code names it.
-        return "" if any(each.startswith(_COLLECTION) for each in collections - {f"{_COLLECTION}_{name}"}) else name
+        others = collections - {prefix + name for prefix in _COLLECTIONS}
+        return "" if any(each.startswith(_COLLECTIONS) for each in others) else name
 
     def _owner(self, row: Record) -> str | None:
         named = row["metadata"].get("user_id") or sole_owner(self._name)

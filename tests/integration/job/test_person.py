@@ -123,7 +123,7 @@ def test_what_cannot_be_told_apart_or_reached_is_named(run, data, people, tmp_pa
             Memory({"provider": "sqlite", "user_id": "a+b@x.com"}).memory_adapter.store_long_term("whose?")
         """)
     write(tmp_path / "shared/persona.json", numbered(1))
-    (data / "chroma_db_a_b_x.com").mkdir()
+    write(data / "chroma_db_a_b_x.com/chroma.sqlite3", "damaged")
     write(data / ".learnpolicy/reports/a.json", {"format": 1, "places": [{"kind": "memory", "backend": "mem0"}]})
     result = run("erase", request={"user_id": "a+b@x.com"}, store_paths=[str(tmp_path / "shared")])
     named = " ".join(result.out_of_reach)
