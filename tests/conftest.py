@@ -21,7 +21,7 @@ def set_policy(tmp_path, monkeypatch):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone, after the others")
+    config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so no other test uses it meanwhile")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,7 +32,14 @@ def pytest_collection_modifyitems(items):
         # These share a process that is slow to start, so each file stays with one worker.
         if "program" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    items.sort(key=lambda item: bool(item.get_closest_marker("disruptive")))
+    items.sort(key=stage)
+
+
+def stage(item):
+    """Disruptive tests need the cluster to themselves. The unit tests give the others time to leave it, and the
+    integration tests keep the remaining workers busy meanwhile."""
+    kind = "disruptive" if item.get_closest_marker("disruptive") else item.path.relative_to(ROOT / "tests").parts[0]
+    return ("e2e", "unit", "disruptive", "integration").index(kind)
 
 
 def pytest_terminal_summary(terminalreporter):
