@@ -81,7 +81,7 @@ def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, n
         bucket.client.delete_object(Bucket=bucket.name, Key=receipt)
         done = command("audit", "-A", "--verify", "--json")
         chains = {each["workload"]: each.get("verification", {}).get("chain") for each in json.loads(done.stdout)}
-        assert chains[support]["confirmed"] and not (chains[support]["removed"] or chains[support]["not_checked"])
+        assert chains[support]["confirmed"] and not (chains[support]["removed"] or chains[support]["notChecked"])
         assert (done.returncode, chains[former]["removed"]) == (1, [receipt.rpartition("/")[2]])
 
         done = command("erase", "-A", "--user", user, "--yes", "--json")

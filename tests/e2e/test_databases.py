@@ -11,7 +11,7 @@ from tests.support.waiting import until
 START = """
 initdb --no-sync --locale=C -E UTF8 -U agent --auth=trust --pwfile=<(echo "$PASSWORD") /data/pg
 echo 'host all all all password' >> /data/pg/pg_hba.conf
-exec postgres -D /data/pg -h 0.0.0.0 -k /tmp --fsync=off
+exec postgres -D /data/pg -h 0.0.0.0 -k /data --fsync=off
 """
 
 
@@ -24,7 +24,9 @@ def test_a_workload_with_postgresql_and_no_claim_is_pruned_and_erased(ns, s3, cl
         "image": images.postgresql(),
         "command": ["bash", "-ec", START],
         "envFrom": [{"secretRef": {"name": "db"}}],
-        "readinessProbe": {"exec": {"command": ["pg_isready", "-h", "/tmp"]}, "periodSeconds": 1, "timeoutSeconds": 5},
+        "readinessProbe": {"exec": {"command": ["pg_isready", "-h", "/data"]}, "periodSeconds": 1, "timeoutSeconds": 5},
+        # The image has PostgreSQL at the checkout's path, which a volume at /tmp could hide.
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
     }
     service = {"selector": {"app": "db"}, "ports": [{"port": 5432}]}
     agent = idle(ns.workload(claim=None, env={"DATABASE_URL": "postgresql://agent:$(POSTGRES_PASSWORD)@db/postgres"}))
@@ -33,7 +35,7 @@ def test_a_workload_with_postgresql_and_no_claim_is_pruned_and_erased(ns, s3, cl
     (pod,) = ns.rolled_out("db")
 
     def sql(statement):
-        return ns.exec(pod, "psql", "-h", "/tmp", "-U", "agent", "-Atc", statement, "postgres").split()
+        return ns.exec(pod, "psql", "-h", "/data", "-U", "agent", "-Atc", statement, "postgres").split()
 
     now = time.time()
     sql(f"""{CONVERSATION_TABLES}
