@@ -1,6 +1,7 @@
 """A workload as PraisonAI's own chart makes it: PostgreSQL, a URL built from a Secret, and no claim."""
 
 import time
+from datetime import datetime
 
 from hack import images
 from tests.stories.compliance import request
@@ -57,5 +58,8 @@ def test_a_workload_with_postgresql_and_no_claim_is_pruned_and_erased(ns, s3, cl
     assert (sql("SELECT content FROM praison_messages"), bucket.records()) == (["his"], [])
     assert PASSWORD not in f"{ns.list('Job')}{ns.list('LearnPolicy')}{ns.list('Event')}{bucket.versions()}"
 
+    # Kubernetes keeps whole seconds, so a pod that was made in the erasure's last second might be the older.
+    finished = datetime.fromisoformat(ns.get("LearnErasure", "one")["status"]["completionTime"])
+    until(lambda: time.time() > finished.timestamp() + 1, "the next second")
     ns.delete("Pod", running)
     until(lambda: ns.get("LearnErasure", "one")["status"]["phase"] == "Completed", "the erasure to complete")
