@@ -12,9 +12,10 @@ from tests.support.waiting import until
 # It installs the chart itself, and erases across the whole cluster.
 pytestmark = [pytest.mark.disruptive, pytest.mark.xdist_group("disruptive")]
 
-# Times, entries' ids, digests, and the names that Kubernetes generates.
+# Times, digests, generated names and ids, and an entry's use, which the pod saves some time after a read.
 VARYING = re.compile(
-    r"(?<=LAST DEPLOYED: ).*|\d{4}-\d\d-\d\d[T ][\d:.+Z]+|(?<=\"id\": \")[^\"]+|\b[0-9a-f]{8,}\b|(?<=erasure-)\w{5}\b"
+    r"(?<=LAST DEPLOYED: ).*|\d{4}-\d\d-\d\d[T ][\d:.+Z]+|\b[0-9a-f]{8,}\b|(?<=erasure-)\w{5}\b"
+    r'|(?<="id": ).*|(?<="use_count": ).*|(?<="last_used": ).*'
 )
 
 

@@ -5,7 +5,7 @@ import json
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -113,8 +113,12 @@ class Bucket:
         return gzip.decompress(body) if key.endswith(".gz") else body
 
     def records(self, prefix: str = "") -> list[dict]:
-        archives = [key for key in self.keys(prefix) if key.endswith(".jsonl.gz")]
-        return [json.loads(line) for key in archives for line in self.read(key).splitlines()]
+        found = []
+        for key in self.keys(prefix):
+            if key.endswith(".jsonl.gz"):
+                with suppress(self.client.exceptions.NoSuchKey):  # A Job may have destroyed it since the listing.
+                    found += map(json.loads, self.read(key).splitlines())
+        return found
 
     def versions(self, prefix: str = "") -> list[tuple[str, bytes]]:
         """The key and uncompressed content of every version of every object, also behind delete markers."""
