@@ -86,6 +86,7 @@ class Workload:
     """Why a change to the template would not replace its pods."""
     claim_templates: tuple[str, ...]
     claim_families: frozenset[str]
+    named_claims: frozenset[str]
     # Every workload in the cluster is kept, and text takes a tenth of the memory of dicts.
     template_text: str
     part_of: Key | None = None

@@ -185,9 +185,18 @@ class World(Catalog):
 
     def neighbours(self, key: Key) -> list[Workload]:
         """Other workloads that may mount one of this one's claims."""
-        families = self.claim_families(key)
+        families, workload = self.claim_families(key), self.workload(key)
         found = {other.key: other for family in families for other in self.users_of(key.namespace, family)}
-        return [other for other in found.values() if other.key != key]
+        found.pop(key, None)
+        if workload and workload.claim_templates:
+            return list(found.values())
+        # Claims such as customer-1 and customer-2 are of one family, but only a template mounts a whole family.
+        ours = self._named_claims(key, workload)
+        return [each for each in found.values() if each.claim_templates or ours & self._named_claims(each.key, each)]
+
+    def _named_claims(self, key: Key, workload: Workload | None) -> set[str]:
+        lent = {policy.claim_name for policy in self.policies.group(key) if policy.claim_name}
+        return lent.union(workload.named_claims if workload else ())
 
     def covering(self, key: Key) -> Coverage:
         workload = self.workload(key)

@@ -1,5 +1,7 @@
 """A hold on one workload holds for every workload that keeps its data in the same directory."""
 
+from copy import deepcopy
+
 import pytest
 
 from learnpolicy_operator.cluster import ledger
@@ -100,6 +102,27 @@ def test_another_directory_on_the_same_claim_is_not_held(cluster, elsewhere):
     cluster.policy(archive={"purgeAfterDays": 30})
     assert orders(cluster) == ([], [])
     assert cluster.api.objects["LearnPolicy", NAMESPACE, "twin"]["status"]["effective"]["legalHold"]["value"]
+
+
+def test_a_statefulset_shares_with_a_workload_that_names_one_of_its_claims(cluster):
+    cluster.apply("PersistentVolumeClaim", "data-twin-0", spec={}, status={"phase": "Bound"})
+    cluster.deployment(claim="data-twin-0")
+    spec = deepcopy(cluster.api.objects["Deployment", NAMESPACE, "support"]["spec"])
+    spec["template"]["spec"]["volumes"], spec["volumeClaimTemplates"] = [], [{"metadata": {"name": "data"}}]
+    cluster.apply("StatefulSet", "twin", spec=spec, status={})
+    cluster.policy(archive={"purgeAfterDays": 30})
+    cluster.run_jobs()
+    cluster.policy("twin", targetRef={"kind": "StatefulSet", "name": "twin"}, legalHold=True)
+    assert orders(cluster) == ([TWIN], [])
+
+
+def test_workloads_whose_claims_differ_in_a_number_do_not_reconcile_each_other(cluster, monkeypatch):
+    cluster.cluster_policy(maxEntries=5)
+    cluster.deployment("one", claim="customer-1")
+    reconciled, reconcile = [], cluster.worker._reconcile
+    monkeypatch.setattr(cluster.worker, "_reconcile", lambda key: reconciled.append(key.name) or reconcile(key))
+    cluster.deployment("two", claim="customer-2")
+    assert {"one", "two"}.intersection(reconciled) == {"two"}
 
 
 def test_a_store_path_inside_the_other_workloads_directory_is_shared(cluster):

@@ -52,7 +52,7 @@ class Kind(ABC):
         template = {"metadata": {}} | spec["template"]
         counts, templates = self.counts(spec, status), self.claim_templates(spec)
         unseen = self.restarts and status.get("observedGeneration", 0) < metadata["generation"]
-        families = [claim_family(claim) for claim in claim_names(template["spec"]).values()]
+        named = frozenset(claim_names(template["spec"]).values())
         asked = (metadata.get("annotations") or {}).get(PRUNE_ANNOTATION)
         return Workload(
             key=Key.of(metadata["namespace"], self.resource.kind, metadata["name"]),
@@ -67,7 +67,10 @@ class Kind(ABC):
             rolling=unseen or counts.updated < counts.current,
             hindrance=self.hindrance(spec),
             claim_templates=templates,
-            claim_families=frozenset(families + [f"{name}-{metadata['name']}" for name in templates]),
+            claim_families=frozenset(
+                [*map(claim_family, named), *(f"{name}-{metadata['name']}" for name in templates)]
+            ),
+            named_claims=named,
             template_text=json.dumps(template, separators=(",", ":")),
             request_token=digest(metadata["uid"], asked) if asked else None,
         )
