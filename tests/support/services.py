@@ -6,7 +6,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from hack import images
@@ -94,6 +94,7 @@ class Bucket:
     server: S3Server
     name: str
     secret: str
+    _contents: dict = field(default_factory=dict, repr=False)
 
     @property
     def spec(self) -> dict:
@@ -123,5 +124,9 @@ class Bucket:
     def versions(self, prefix: str = "") -> list[tuple[str, bytes]]:
         """The key and uncompressed content of every version of every object, also behind delete markers."""
         pages = self.client.get_paginator("list_object_versions").paginate(Bucket=self.name, Prefix=prefix)
-        versions = [item for page in pages for item in page.get("Versions", [])]
-        return [(item["Key"], self.read(item["Key"], VersionId=item["VersionId"])) for item in versions]
+        versions = [
+            (item["Key"], item["VersionId"], item["ETag"]) for page in pages for item in page.get("Versions", [])
+        ]
+        for key, version, etag in set(versions) - self._contents.keys():
+            self._contents[key, version, etag] = self.read(key, VersionId=version)
+        return [(version[0], self._contents[version]) for version in versions]

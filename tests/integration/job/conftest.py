@@ -1,3 +1,6 @@
+from functools import cache
+
+import botocore.session
 import pytest
 
 from learnpolicy_operator.api.policy import S3
@@ -7,6 +10,14 @@ from tests.support.databases import mongod, postgresql
 from tests.support.minio import minio_server
 from tests.support.seaweedfs import seaweedfs_server
 from tests.support.services import Bucket
+
+
+@pytest.fixture(scope="session", autouse=True)
+def service_models_read_once():
+    """Each run makes its own boto3 session, and reading S3's description again would be most of a short run's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(botocore.session, "create_loader", cache(botocore.session.create_loader))
+        yield
 
 
 @pytest.fixture(scope="session")
