@@ -92,7 +92,7 @@ class AgentTurn:
     def readable_owners(self) -> set[str]:
         """The user keys whose records this turn may see: the memory's own user's, and in private the speaker's."""
         people = (backend_of(self.agent, self.agent._memory_instance).person, self.who.id if self.who.private else "")
-        return {layout.user_key(person) for person in (*people, getattr(self.agent, "user_id", "")) if person}
+        return {layout.user_key(str(person)) for person in (*people, getattr(self.agent, "user_id", "")) if person}
 
     def _notice_swap(self) -> None:
         """A history may also be swapped in place. Then it has both lost and gained messages since the last turn."""

@@ -139,6 +139,16 @@ def test_a_shared_agent_keeps_people_apart(program, model, use, under_policy, ba
     assert "The user's city is Oslo" in recalled(model)
 
 
+@pytest.mark.parametrize("user", [4711, uuid.UUID(int=4711)], ids=["number", "uuid"])
+@pytest.mark.parametrize("backend", ["file", "sqlite", "mongodb"])
+def test_a_user_id_need_not_be_a_string(program, model, use, under_policy, backend, user):
+    program.run("from uuid import UUID")
+    use(backend, user)
+    under_policy(flush={})
+    program.run("agent.chat('Hello.'); flush(agent, 'My city is Oslo.'); agent.chat('What is my city?')")
+    assert "The user's city is Oslo" in recalled(model)
+
+
 @pytest.mark.parametrize("backend", SINGLE)
 def test_an_expired_fact_is_not_recalled(program, model, use, under_policy, backend):
     use(backend)

@@ -44,11 +44,12 @@ def _is_stock(memory: Any, method: str) -> bool:
     return module.startswith(("praisonaiagents.", "learnpolicy."))
 
 
-def _owner(agent: Any, memory: Any) -> dict[str, str]:
+def _owner(agent: Any, memory: Any) -> dict[str, Any]:
     """The metadata by which PraisonAI filters what it recalls."""
     config, options = getattr(agent, "_memory_config", None), getattr(memory, "cfg", None)
     user = getattr(config, "user_id", None) or getattr(memory, "user_id", None)
     if not user and isinstance(options, dict):
         user = options.get("user_id")
     owner = {"user_id": user, "session_id": getattr(config, "session_id", None)}
-    return {key: value for key, value in owner.items() if value}
+    # PraisonAI takes ids of any type. A number stays one, as in its own records; one such as a UUID is stored as text.
+    return {key: value if isinstance(value, int) else str(value) for key, value in owner.items() if value}
