@@ -217,9 +217,13 @@ def _noticing(set_history: Stock) -> Stock:
 
 
 def _keeps_messages(before: Any, after: Any) -> bool:
-    """Whether `after` holds any of the same user message objects as `before`, as a slice or a filtered copy does."""
+    """Whether `after` was made from `before`: it has one of the same user message objects, or mostly copies of them.
+
+    One copy is not enough, because two people's own histories may have a greeting in common.
+    """
     asked = {id(message) for message in before or () if isinstance(message, dict) and message.get("role") == "user"}
-    return not asked.isdisjoint(map(id, after or ()))
+    old, new = set(user_messages(before or ())), user_messages(after or ())
+    return not asked.isdisjoint(map(id, after or ())) or 2 * sum(text in old for text in new) > len(new)
 
 
 def _is_trimmed(before: Any, after: Any) -> bool:

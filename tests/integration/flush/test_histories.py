@@ -23,18 +23,33 @@ def calling_first_tool(request):
     return Reply(calls=[(next(iter(request.tools)), {})]) if is_due else script(request)
 
 
-def test_trimming_a_history_that_people_share_does_not_make_it_the_speakers(program, model):
+@pytest.mark.parametrize("trimmed", ["agent.chat_history[-4:]", "[dict(each) for each in agent.chat_history[-4:]]"])
+def test_trimming_a_history_that_people_share_does_not_make_it_the_speakers(program, model, trimmed):
     before = program.run("reported('notes')").get("sharedHistories", 0)
-    program.run("""
+    program.run(f"""
         agent = new_agent(user="bot", compaction=False)
         for user, message in [("a", "My illness is gout."), ("b", "My city is Oslo."), *[("b", n) for n in "123"]]:
             with speaking(user):
-                agent.chat_history = agent.chat_history[-4:]
+                agent.chat_history = {trimmed}
                 agent.chat(message)
             settle()
     """)
     assert recalled(model) == [CITY]
     assert program.run("reported('notes')")["sharedHistories"] == before + 1
+
+
+def test_a_persons_own_history_is_flushed_though_it_has_a_greeting_in_common_with_the_last(program, model):
+    program.run("""
+        agent = new_agent(user="bot", compaction=False)
+        with speaking("a"):
+            agent.chat("Hi.")
+        with speaking("b"):
+            agent.chat_history = [{"role": "user", "content": text} for text in ("Hi.", "My city is Oslo.")]
+            agent.chat("Hello.")
+    """)
+    program.run(STOP)
+    program.run("with speaking('b'): agent.chat('What is my city?')")
+    assert recalled(model) == [CITY]
 
 
 @pytest.mark.parametrize("swap", ["agent.chat_history = history", "agent.chat_history[:] = history"])
