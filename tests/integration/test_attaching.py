@@ -104,7 +104,8 @@ def test_a_program_without_praisonai_imports_nothing_more():
     def modules(**env):
         return set(subprocess.check_output([sys.executable, "-c", "import sys; print(*sys.modules)"], env=env).split())
 
-    assert modules(PYTHONPATH=SITE_DIRECTORY) - modules() == {b"sitecustomize"}
+    # Debian's Python has a sitecustomize of its own.
+    assert modules(PYTHONPATH=SITE_DIRECTORY) == modules() | {b"sitecustomize"}
 
 
 def test_the_library_imports_only_the_standard_library():
