@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks import costs
+from benchmarks.exports import COMMAND
 from benchmarks.figures import Figure, memory
 from benchmarks.jobs import job
 from learnpolicy.fact import Fact
@@ -20,12 +21,6 @@ PRUNED_MIB = (43, 255)
 ERASED_MIB = (30, 300)
 TEXT = "The user prefers short answers. "
 REQUEST = {"name": "one", "userId": "alice"}
-EXPORT = """
-import atexit, re, sys
-from learnpolicy_operator.cli.main import main
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
-main()
-"""
 
 
 def plant(path: Path, mebibytes: int, opening: str, items: Iterable[dict], closing: str) -> int:
@@ -62,7 +57,7 @@ def exported(data: Path) -> tuple[int, int]:
     """How many records the command printed, and its peak memory in KiB."""
     head = {"apiVersion": "learnpolicy.dev/v1alpha1", "kind": "LearnPolicy"}
     policy = write(data.with_name("policy.yaml"), head | {"spec": {}})
-    command = [sys.executable, "-c", EXPORT, "export", "--policy", policy, "--data", data, "--user", "alice"]
+    command = [sys.executable, "-c", COMMAND, "export", "--policy", policy, "--data", data, "--user", "alice"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         rows, said = sum(1 for _ in process.stdout), process.stderr.read()
     assert process.returncode == 0, said
