@@ -140,7 +140,7 @@ def test_a_shared_agent_keeps_people_apart(program, model, use, under_policy, ba
 
 
 @pytest.mark.parametrize("user", [4711, uuid.UUID(int=4711)], ids=["number", "uuid"])
-@pytest.mark.parametrize("backend", ["file", "sqlite", "mongodb"])
+@pytest.mark.parametrize("backend", SINGLE)
 def test_a_user_id_need_not_be_a_string(program, model, use, under_policy, backend, user):
     program.run("from uuid import UUID")
     use(backend, user)

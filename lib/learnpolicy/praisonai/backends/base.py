@@ -36,7 +36,7 @@ class Backend:
     weight = 64 << 10
     """Roughly the bytes that holding it keeps alive."""
 
-    def __init__(self, memory: Any, owner: dict[str, str]) -> None:
+    def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         self.memory = memory
         self.adapter: Any = getattr(memory, "memory_adapter", None)
         self.owner = owner

@@ -24,7 +24,7 @@ IMPORTANCE = 0.9
 
 
 class FileBackend(LocalBackend):
-    def __init__(self, memory: Any, owner: dict[str, str]) -> None:
+    def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         super().__init__(Path(os.path.abspath(memory.long_term_file)), owner)
         self._directory = data_directory(memory)
         self._own_limit = int(memory.config.get("long_term_limit") or 0)

@@ -20,7 +20,7 @@ from learnpolicy.recall.ranker import Ranker
 class LocalBackend(Backend):
     weight = 0
 
-    def __init__(self, path: Path, owner: dict[str, str]) -> None:
+    def __init__(self, path: Path, owner: dict[str, Any]) -> None:
         super().__init__(None, owner)
         self.path = path
         self._cached: tuple[object, list[Fact]] = (None, [])

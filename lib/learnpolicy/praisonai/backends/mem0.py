@@ -44,7 +44,7 @@ class Mem0Backend(Backend):
         delete: Callable[[Any], object] = self.adapter.mem0_client.delete
         return delete
 
-    def _user(self) -> str:
+    def _user(self) -> Any:
         if "user_id" not in self.owner:
             raise FlushError("mem0 needs a user id; give the agent's memory one")
         return self.owner["user_id"]

@@ -32,7 +32,7 @@ _TABLE = """
 
 
 class SqliteBackend(LocalBackend):
-    def __init__(self, memory: Any, owner: dict[str, str]) -> None:
+    def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         super().__init__(Path(os.path.abspath(memory.memory_adapter.long_db)), owner)
 
     @classmethod
