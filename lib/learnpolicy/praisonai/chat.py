@@ -222,8 +222,10 @@ def _keeps_messages(before: Any, after: Any) -> bool:
     One copy is not enough, because two people's own histories may have a greeting in common.
     """
     asked = {id(message) for message in before or () if isinstance(message, dict) and message.get("role") == "user"}
+    if not asked.isdisjoint(map(id, after or ())):
+        return True
     old, new = set(user_messages(before or ())), user_messages(after or ())
-    return not asked.isdisjoint(map(id, after or ())) or 2 * sum(text in old for text in new) > len(new)
+    return 2 * sum(text in old for text in new) > len(new)
 
 
 def _is_trimmed(before: Any, after: Any) -> bool:
