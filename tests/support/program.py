@@ -36,8 +36,12 @@ class Program:
                 text=True,
             )
 
-    def run(self, source: str, **values):
+    def send(self, source: str, **values) -> None:
+        """Start code from which no answer will come."""
         print(json.dumps([textwrap.dedent(source), values]), file=self.process.stdin, flush=True)
+
+    def run(self, source: str, **values):
+        self.send(source, **values)
         line = self.process.stdout.readline()
         assert line, f"The program ended:\n{self.log}"
         answer = json.loads(line)

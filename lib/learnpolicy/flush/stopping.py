@@ -7,6 +7,9 @@ the program. On the signal a flush begins in the background, and then:
 - If it has none, the signal is sent again when the flush has ended, and kills the process as it would have.
 
 The process waits `timeoutSeconds` in all.
+
+Python runs a handler only when the main thread returns from C code, which may be never. So the tending thread
+also looks for the signal each second, and does all of this except call the program's handler.
 """
 
 from __future__ import annotations
@@ -22,6 +25,7 @@ from types import FrameType
 from typing import Any
 
 from learnpolicy import policy, report
+from learnpolicy.flush import wakeup
 from learnpolicy.flush.config import resolve
 from learnpolicy.flush.watches import Watches, watches
 
@@ -30,7 +34,7 @@ _set_handler, _get_handler, _exit_now = _signal.signal, _signal.getsignal, os._e
 
 class _Stopping:
     def __init__(self) -> None:
-        self.armed = self.is_reported = self.signalled = False
+        self.armed = self.is_reported = self.heard = self.signalled = False
         self.own_handler: Any = None
         self.waited = 0.0
 
@@ -45,12 +49,15 @@ def is_signalled() -> bool:
 
 def arm() -> None:
     """Watch for SIGTERM, if the policy asks for it. Only the main thread can, so this is called often."""
-    if _state.armed or not policy.current().flush_on_exit:
+    if threading.current_thread() is not threading.main_thread() or not policy.current().flush_on_exit:
         return
     # None is a handler set outside Python, which we could not call.
-    if threading.current_thread() is threading.main_thread() and _get_handler(signal.SIGTERM) is not None:
+    if not _state.armed and _get_handler(signal.SIGTERM) is not None:
         _state.armed, _state.own_handler = True, _set_handler(signal.SIGTERM, _on_signal)
         _signal.signal, _signal.getsignal = _set_own_handler, _get_own_handler
+    if _state.armed:
+        wakeup.listen()
+        watches.start_tending()
 
 
 def _report_if_unarmed() -> None:
@@ -75,11 +82,34 @@ def _get_own_handler(number: int, /) -> Any:
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
     """Handle SIGTERM without waiting: the main thread that it interrupts may hold a lock that the flush needs."""
-    handler, wanted = _state.own_handler, policy.current().flush_on_exit
+    _state.heard, handler = True, _state.own_handler
     fatal = handler == signal.SIG_DFL
     if fatal and os.getpid() != 1:  # The first process of a container is not killed by SIGTERM.
         _set_handler(number, _signal.SIG_DFL)
-    if wanted:
+    _begin(fatal)
+    if callable(handler):
+        handler(number, frame)
+
+
+def _begin_if_unheard() -> None:
+    """Stand in for a main thread that has not run `_on_signal`."""
+    if signal.SIGTERM not in wakeup.arrived():
+        return
+    # Read before `heard`, because the program's handler may itself put the default back.
+    fatal = _state.own_handler == signal.SIG_DFL
+    if _state.heard:
+        return
+    _state.heard = True
+    if fatal and os.getpid() != 1:
+        with contextlib.suppress(ImportError, OSError):
+            import ctypes
+
+            ctypes.CDLL(None).signal(signal.SIGTERM, None)  # Python lets only the main thread put the default back.
+    _begin(fatal)
+
+
+def _begin(fatal: bool) -> None:
+    if policy.current().flush_on_exit:
         _state.signalled = True
         os._exit = _flush_and_exit
         with contextlib.suppress(RuntimeError):
@@ -87,11 +117,9 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
             # even if the program ends first.
             work = _flush_and_die if fatal else _flush_meanwhile
             threading.Thread(target=work, name="learnpolicy-stop", daemon=not fatal).start()
-            fatal = False
+            return
     if fatal:
         _die()
-    elif callable(handler):
-        handler(number, frame)
 
 
 def _seconds_allowed() -> float:
@@ -139,11 +167,12 @@ def _die() -> None:
 
 
 def _after_fork() -> None:
-    _state.signalled, _state.is_reported, _state.waited = False, False, 0.0
+    _state.heard = _state.signalled = _state.is_reported = False
+    _state.waited = 0.0
 
 
 os.register_at_fork(after_in_child=_after_fork)
-Watches.chores.append(_report_if_unarmed)
+Watches.chores += [_begin_if_unheard, _report_if_unarmed]
 # The first runs while threads can still be started, and the second after the program's own have ended.
 with contextlib.suppress(AttributeError, RuntimeError):
     threading._register_atexit(flush)  # type: ignore[attr-defined]

@@ -13,6 +13,8 @@ from tests.support.waiting import until
 
 FACT = "The user's city is Oslo"
 TERM = -signal.SIGTERM
+# No Python handler runs during os.system, and `cat` lasts until the program's input is closed.
+SIGNALLED_IN_C = "os.system(f'kill {os.getpid()}; cat')"
 PROGRAMS = {
     "no handler": ("assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL", TERM),
     "sys.exit": ("signal.signal(signal.SIGTERM, lambda *_: (agent.close(), sys.exit(3)))", 3),
@@ -41,10 +43,12 @@ def talk(program):
 
 
 def saved(tmp_path):
-    return FACT in (tmp_path / ".praisonai/memory/alice/long_term.json").read_text()
+    return any(FACT in path.read_text() for path in tmp_path.glob(".praisonai/memory/alice/long_term.json"))
 
 
 def stop(program):
+    # Python misses a signal that comes just as a read begins, so the program's own handler needs a loop that wakes.
+    program.send("while True: time.sleep(0.05)")
     program.process.send_signal(signal.SIGTERM)
     return program.process.wait(60)
 
@@ -58,6 +62,22 @@ def test_sigterm_flushes_and_the_exit_status_is_the_programs_own(start, tmp_path
         assert (stop(program), saved(tmp_path)) == (status, True)
     last = report.read(tmp_path / ".praisonai")[-1]
     assert (last.exited, last.turns_given_up, last.flushes) == (True, 0, {"completed": 1})
+
+
+def test_with_no_handler_a_main_thread_that_stays_in_c_is_flushed_and_killed(start, tmp_path):
+    with start(onExit=True) as program:
+        talk(program)
+        program.send(SIGNALLED_IN_C)
+        assert (program.process.wait(60), saved(tmp_path)) == (TERM, True)
+
+
+def test_with_a_handler_a_main_thread_that_stays_in_c_is_flushed_and_lives_to_run_it(start, tmp_path):
+    with start(onExit=True) as program:
+        talk(program)
+        program.run(PROGRAMS["sys.exit"][0])
+        program.send(SIGNALLED_IN_C)
+        until(lambda: saved(tmp_path), "the flush")
+        assert program.finish() == 3
 
 
 def test_an_event_loops_handler_still_runs_and_turns_said_while_draining_are_flushed(start, tmp_path):
