@@ -17,6 +17,8 @@ from learnpolicy_operator.controller.worker import Worker
 NAMESPACE = "ns"
 INSTALLATION = Installation(namespace="operator", image="ours")
 _START = datetime(2026, 1, 1, tzinfo=UTC)
+# Schedules go by the time of day, so a test must not start at whatever time it is run.
+_NOW = datetime(2026, 6, 1, 0, 10, tzinfo=UTC)
 
 
 def merged(target, patch):
@@ -30,10 +32,10 @@ class Api:
 
     def __init__(self):
         self.objects, self.watch = {}, lambda body, deleted: None
-        self._versions, self.ahead = itertools.count(1), timedelta()
+        self._versions, self._ticks, self.ahead = itertools.count(1), itertools.count(), timedelta()
 
     def now(self):
-        return datetime.now(UTC) + self.ahead
+        return _NOW + self.ahead + timedelta(microseconds=next(self._ticks))
 
     def put(self, kind, namespace, name, **fields):
         version, old = next(self._versions), self.objects.get((kind, namespace, name))

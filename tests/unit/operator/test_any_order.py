@@ -1,8 +1,7 @@
 """The real worker under random edits, deletions and restarts, against a model of what the policies promise."""
 
-import itertools
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -20,9 +19,6 @@ IN_TIME = timedelta(hours=2, minutes=6)
 class Story:
     def __init__(self, seed):
         self.random, self.cluster = random.Random(seed), Controller()
-        api, ticks = self.cluster.api, itertools.count()
-        api.now = lambda: datetime(2026, 6, 1, tzinfo=UTC) + api.ahead + timedelta(microseconds=next(ticks))
-        self.cluster.restart()
         self.claims, self.governed, self.rules = {}, set(), None
         self.holds, self.tied, self.pruned = {}, set(), {}
         """The workloads and claims that each hold has applied to; those whose archive the cluster policy has ruled."""

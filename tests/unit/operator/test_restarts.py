@@ -1,7 +1,7 @@
 """Replacing a pod destroys the data that is on no claim."""
 
 import copy
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -94,7 +94,7 @@ def test_a_pod_stuck_on_our_init_container_is_deleted_only_if_no_data_goes_with_
     running(cluster, statuses, claim=claim)
     cluster.policy(**spec)
     (rollout,) = cluster.worker.context.world.ledger.rollouts.values()
-    rollout.block.since = datetime.now(UTC) - timedelta(seconds=10)
+    rollout.block.since = cluster.api.now() - timedelta(seconds=10)
     cluster.policy(**spec, maxEntries=5)
     assert bool(cluster.api.all("Pod")) == kept
     assert ("Pod pod is not deleted" in cluster.condition("Injected")["message"]) == kept
