@@ -75,10 +75,23 @@ def settle():
 
 
 def forget():
-    """Drop the turns that wait, as the end of the process would."""
+    """Drop the turns that wait and the recalls still to be saved, as the end of the process would."""
+    if module := sys.modules.get("learnpolicy.memory.recalls"):
+        module.unsaved._stores.clear()
     if module := sys.modules.get("learnpolicy.flush.watches"):
         module.watches._watches.clear()
         sys.modules["learnpolicy.report.recording"]._process.failing.clear()
+
+
+@contextlib.contextmanager
+def deadline():
+    """Gives a function that times out the flushes begun inside. A short timeout may end before the step under test."""
+    from unittest import mock
+
+    from learnpolicy.flush.attempt import Attempt
+
+    with mock.patch.object(Attempt, "__init__", autospec=True, side_effect=Attempt.__init__) as begun:
+        yield lambda: [call.args[0].time_out() for call in begun.call_args_list]
 
 
 def flush(agent, *statements, asynchronous=False, **options):

@@ -187,21 +187,19 @@ def test_a_commit_that_ends_after_the_deadline_is_taken_back_and_made_by_the_nex
     use(backend)
     result, written = program.run(
         f"""
-        import threading
         from unittest import mock
         from learnpolicy.praisonai.backends import backend_of
-        kind, written, returned = type(backend_of(agent, agent._memory_instance)), [], threading.Event()
+        kind, written = type(backend_of(agent, agent._memory_instance)), []
         def slow(self, *arguments, commit=kind.commit):
             commit(self, *arguments)
             written.extend(facts(agent))
-            returned.wait()
-        with mock.patch.object(kind, "commit", slow):
+            time_out()
+        with deadline() as time_out, mock.patch.object(kind, "commit", slow):
             result = {TELL}
-        returned.set()
         {SETTLE}
         result, written
         """,
-        options={"timeout_seconds": 1.5},
+        options={},
     )
     assert (result["reason"], written, program.run("facts(agent)")) == ("timeout", FACTS, [])
     assert program.run("flush(agent); facts(agent)") == FACTS
@@ -212,15 +210,16 @@ def test_file_a_slow_disk_ends_in_a_timeout_with_no_rename(program, use, tmp_pat
     result, renamed = program.run(
         f"""
         from unittest import mock
-        with mock.patch("os.fsync", lambda _: time.sleep(0.4)), mock.patch("os.replace", wraps=os.replace) as replace:
-            result = {TELL}
-            {SETTLE}
-        result, [os.path.basename(call.args[1]) for call in replace.call_args_list]
+        with deadline() as time_out, mock.patch("os.fsync", lambda _: time_out()):
+            with mock.patch("os.replace", wraps=os.replace) as replace:
+                result = {TELL}
+                {SETTLE}
+        result, [str(call.args[1]) for call in replace.call_args_list]
         """,
-        options={"timeout_seconds": 0.4},
+        options={},
     )
     assert result["reason"] == "timeout"
-    assert "long_term.json" not in renamed
+    assert str(tmp_path / ".praisonai/memory/alice/long_term.json") not in renamed
     assert list(tmp_path.rglob("*long_term*.tmp")) == []
 
 

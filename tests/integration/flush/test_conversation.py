@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.model_server import Reply
 from tests.support.program import Program
+from tests.support.waiting import until
 
 FACT = "The user's customer id is C-99"
 
@@ -53,9 +54,16 @@ def test_facts_outlast_an_outage_though_the_history_is_gone(program, model):
 
 def test_the_agent_answers_and_compacts_though_the_flush_hangs(program, model):
     model.answer_flushes(Reply(hang=True))
-    replies = program.run("converse(new_agent(flush={'timeout_seconds': 0.2}), 'My customer id is C-99.')")
+    replies, reasons = program.run("""
+        from learnpolicy.flush import subscribe
+        reasons = []
+        unsubscribe = subscribe(lambda result: reasons.append(result.reason))
+        replies = converse(new_agent(flush={'timeout_seconds': 0.2}), 'My customer id is C-99.')
+        unsubscribe()
+        replies, reasons
+    """)
     assert replies == ["Noted."] * 8
-    assert model.flushes
+    assert "timeout" in reasons
     assert "C-99" not in model.exchanges[-1][0].text("user")
 
 
@@ -107,7 +115,7 @@ def test_callers_get_praisonais_own_result_with_its_reasons(program):
 
 @pytest.mark.parametrize("llm", ["gpt-4o-mini", "openai/gpt-4o-mini"])
 def test_an_agent_that_has_flushed_can_be_collected(program, llm):
-    assert program.run(
+    program.run(
         """
         import gc, weakref
         from learnpolicy.praisonai.people import _seen
@@ -116,26 +124,25 @@ def test_an_agent_that_has_flushed_can_be_collected(program, llm):
         agent.chat("This turn waits in the backlog.")
         key, reference = id(agent), weakref.ref(agent)
         del agent
-        time.sleep(0.05)
-        gc.collect()
-        reference() is None and key not in _seen
     """,
         llm=llm,
     )
+    until(lambda: program.run("gc.collect(); reference() is None and key not in _seen"), "the agent to go", 20)
 
 
 def test_a_server_that_never_answers_does_not_hold_up_the_processs_exit(tmp_path, model):
-    model.answer_flushes(Reply(hang=True))
+    model.answer_flushes(lambda request: (tmp_path / "asked").touch() or Reply(hang=True))
     with Program(tmp_path, env={"OPENAI_BASE_URL": model.url}) as program:
         program.run("""
             from praisonaiagents.compaction import run_pre_compaction_flush
             async def leave_a_flush_running():
                 told = [{"role": "user", "content": "Hello."}] * 2
                 task = asyncio.create_task(run_pre_compaction_flush(agent, told, {"timeout_seconds": 3600}))
-                await asyncio.sleep(0.5)
+                while not (os.path.exists("asked") or task.done()):
+                    await asyncio.sleep(0.05)
+                assert not task.done()
             agent = new_agent()
             agent.chat("Hello.")
             asyncio.run(leave_a_flush_running())
         """)
-        assert model.flushes
         assert program.finish(timeout=30) == 0

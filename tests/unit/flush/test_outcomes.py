@@ -9,6 +9,7 @@ import urllib.error
 import pytest
 
 from learnpolicy.flush import FlushConfig, Flusher, FlushResult, subscribe
+from tests.support.agent_program import deadline
 from tests.support.flushing import DONE, ListMemory, ScriptedModel, call, calling, conversation, storing
 from tests.support.waiting import until
 
@@ -112,16 +113,19 @@ def test_a_model_that_answers_late_is_a_timeout_and_nothing_is_written_afterward
 
 
 def test_a_write_that_ends_late_is_taken_back(flush, memory, release):
-    memory.commit = lambda *arguments: (ListMemory.commit(memory, *arguments), release.wait())
-    assert flush(TOLD, BRIEF).reason == "timeout"
+    with deadline() as time_out:
+        memory.commit = lambda *arguments: (ListMemory.commit(memory, *arguments), time_out(), release.wait())
+        assert flush(TOLD).reason == "timeout"
     release.set()
     wait_for_workers()
     assert (memory.commits, memory.facts) == (1, [])
 
 
 def test_a_fact_that_is_being_taken_back_is_not_mistaken_for_a_duplicate(flusher, memory, release):
-    memory.commit = lambda *arguments: (ListMemory.commit(memory, *arguments), release.wait())
-    assert flusher.flush(TOLD, BRIEF).reason == "timeout"
+    with deadline() as time_out:
+        memory.commit = lambda *arguments: (ListMemory.commit(memory, *arguments), time_out(), release.wait())
+        assert flusher.flush(TOLD).reason == "timeout"
+    del memory.commit
     threading.Timer(0.1, release.set).start()
     assert flusher.flush(TOLD).completed
     wait_for_workers()
