@@ -4,17 +4,16 @@ Our handler for SIGTERM stays installed, and `signal.signal` and `signal.getsign
 the program. On the signal a flush begins in the background, and then:
 
 - The program's own handler is called at once. Its exit, by any means, waits for the flush.
-- If it has none, the signal is sent again when the flush has ended, and kills the process as it would have.
+- If it has none, the signal is sent again when the flush has ended, and kills the process as it would have. That
+  needs no main thread, which may be in C code for ever, so a thread of ours also looks for the signal each second.
 
 The process waits `timeoutSeconds` in all.
-
-Python runs a handler only when the main thread returns from C code, which may be never. So the tending thread
-also looks for the signal each second, and does all of this except call the program's handler.
 """
 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import _thread
 import atexit
 import contextlib
 import os
@@ -25,18 +24,24 @@ from types import FrameType
 from typing import Any
 
 from learnpolicy import policy, report
-from learnpolicy.flush import wakeup
+from learnpolicy.flush import one_shot
 from learnpolicy.flush.config import resolve
 from learnpolicy.flush.watches import Watches, watches
+from learnpolicy.threads import start_with_signals_blocked
 
 _set_handler, _get_handler, _exit_now = _signal.signal, _signal.getsignal, os._exit
 
 
 class _Stopping:
     def __init__(self) -> None:
-        self.armed = self.is_reported = self.heard = self.signalled = False
+        self.armed = False
         self.own_handler: Any = None
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.is_reported = self.is_looking = self.signalled = self.dying = False
         self.waited = 0.0
+        self.pid = os.getpid()
 
 
 _state = _Stopping()
@@ -49,15 +54,18 @@ def is_signalled() -> bool:
 
 def arm() -> None:
     """Watch for SIGTERM, if the policy asks for it. Only the main thread can, so this is called often."""
-    if threading.current_thread() is not threading.main_thread() or not policy.current().flush_on_exit:
+    if _state.is_looking or not policy.current().flush_on_exit:
         return
-    # None is a handler set outside Python, which we could not call.
-    if not _state.armed and _get_handler(signal.SIGTERM) is not None:
-        _state.armed, _state.own_handler = True, _set_handler(signal.SIGTERM, _on_signal)
+    if not _state.armed:
+        # None is a handler set outside Python, which we could not call.
+        if threading.current_thread() is not threading.main_thread() or _get_handler(signal.SIGTERM) is None:
+            return
+        _state.armed, _state.own_handler = True, _get_handler(signal.SIGTERM)
+        _set_own_handler(signal.SIGTERM, _state.own_handler)
         _signal.signal, _signal.getsignal = _set_own_handler, _get_own_handler
-    if _state.armed:
-        wakeup.listen()
-        watches.start_tending()
+    _state.is_looking = True
+    with contextlib.suppress(RuntimeError):
+        start_with_signals_blocked(_keep_looking, "learnpolicy-stop")
 
 
 def _report_if_unarmed() -> None:
@@ -73,6 +81,8 @@ def _set_own_handler(number: int, handler: Any, /) -> Any:
         return _set_handler(number, handler)
     _set_handler(number, _on_signal if callable(handler) or handler in (0, 1) else handler)  # Raises as it would have.
     before, _state.own_handler = _state.own_handler, handler
+    if handler == signal.SIG_DFL:
+        one_shot.mark(number)
     return before
 
 
@@ -82,41 +92,32 @@ def _get_own_handler(number: int, /) -> Any:
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
     """Handle SIGTERM without waiting: the main thread that it interrupts may hold a lock that the flush needs."""
-    _state.heard, handler = True, _state.own_handler
+    handler = _state.own_handler
     fatal = handler == signal.SIG_DFL
-    if fatal and os.getpid() != 1:  # The first process of a container is not killed by SIGTERM.
+    if fatal:
         _set_handler(number, _signal.SIG_DFL)
     _begin(fatal)
     if callable(handler):
         handler(number, frame)
 
 
-def _begin_if_unheard() -> None:
-    """Stand in for a main thread that has not run `_on_signal`."""
-    if signal.SIGTERM not in wakeup.arrived():
-        return
-    # Read before `heard`, because the program's handler may itself put the default back.
-    fatal = _state.own_handler == signal.SIG_DFL
-    if _state.heard:
-        return
-    _state.heard = True
-    if fatal and os.getpid() != 1:
-        with contextlib.suppress(ImportError, OSError):
-            import ctypes
-
-            ctypes.CDLL(None).signal(signal.SIGTERM, None)  # Python lets only the main thread put the default back.
-    _begin(fatal)
+def _keep_looking() -> None:
+    while not _state.dying:
+        time.sleep(1)
+        if one_shot.has_fired(signal.SIGTERM):
+            _begin(fatal=True)
 
 
 def _begin(fatal: bool) -> None:
-    if policy.current().flush_on_exit:
-        _state.signalled = True
+    # Until `_after_fork` has run, what waits is the parent's.
+    if policy.current().flush_on_exit and _state.pid == os.getpid():
+        if fatal and _state.dying:
+            return
+        _state.signalled, _state.dying = True, fatal
         os._exit = _flush_and_exit
         with contextlib.suppress(RuntimeError):
-            # With no handler of the program's, the thread is not a daemon, so that it survives to send the signal again
-            # even if the program ends first.
-            work = _flush_and_die if fatal else _flush_meanwhile
-            threading.Thread(target=work, name="learnpolicy-stop", daemon=not fatal).start()
+            # `Thread.start` would wait for the thread, which gevent forbids in a signal handler.
+            _thread.start_new_thread(_flush_and_die if fatal else _flush_meanwhile, ())
             return
     if fatal:
         _die()
@@ -161,19 +162,30 @@ def _flush_and_die() -> None:
         _die()
 
 
+def _before_threads_end() -> None:
+    """A program that ends by itself after a signal that should have killed it still dies by that signal."""
+    if _state.dying:
+        _flush_and_die()
+    else:
+        flush()
+
+
 def _die() -> None:
-    if os.getpid() != 1:
+    if os.getpid() != 1:  # The first process of a container is not killed by SIGTERM.
         os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _after_fork() -> None:
-    _state.heard = _state.signalled = _state.is_reported = False
-    _state.waited = 0.0
+    was_dying = _state.dying
+    _state.start_afresh()
+    # Python forgets the signals that came to a child before it was ready to run.
+    if _state.armed and not was_dying and one_shot.has_fired(signal.SIGTERM):
+        _die()
 
 
 os.register_at_fork(after_in_child=_after_fork)
-Watches.chores += [_begin_if_unheard, _report_if_unarmed]
+Watches.chores.append(_report_if_unarmed)
 # The first runs while threads can still be started, and the second after the program's own have ended.
 with contextlib.suppress(AttributeError, RuntimeError):
-    threading._register_atexit(flush)  # type: ignore[attr-defined]
+    threading._register_atexit(_before_threads_end)  # type: ignore[attr-defined]
 atexit.register(_flush_or_give_up)

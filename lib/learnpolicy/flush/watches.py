@@ -39,16 +39,12 @@ class Watches:
         with self._lock:
             watch = self._watches.pop(key)[0] if key in self._watches else Watch(model, memory)
             self._watches[key] = (watch, WATCH_BYTES + weight)
-        self.start_tending()
-        watch.use(model, memory, config)
-        return watch
-
-    def start_tending(self) -> None:
-        with self._lock:
             if not self._tended:
                 with contextlib.suppress(RuntimeError):
                     threading.Thread(target=self._keep_tending, name="learnpolicy-backlog", daemon=True).start()
                     self._tended = True
+        watch.use(model, memory, config)
+        return watch
 
     def _all(self) -> list[tuple[Hashable, tuple[Watch, int]]]:
         with self._lock:

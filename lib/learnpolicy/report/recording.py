@@ -23,6 +23,7 @@ from typing import Any, Literal
 from learnpolicy import policy
 from learnpolicy.report.files import ReportFile, directories_for
 from learnpolicy.report.reading import ATTACHED, FORMAT, WAITING, Place
+from learnpolicy.threads import start_with_signals_blocked
 
 WRITE_INTERVAL = 2.0
 HEARTBEAT = 60.0
@@ -158,7 +159,7 @@ def _recording() -> Iterator[_Process]:
         if _started and not process.has_writer:
             process.has_writer = True
             with contextlib.suppress(RuntimeError):  # No thread to be had: the report is still written at exit.
-                threading.Thread(target=_keep_writing, args=(process,), name="learnpolicy-report", daemon=True).start()
+                start_with_signals_blocked(lambda: _keep_writing(process), "learnpolicy-report")
     if process.exited:  # Called from an exit handler that runs after ours, so write now.
         write()
 

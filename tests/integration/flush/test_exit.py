@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 
 import pytest
 
@@ -13,8 +14,6 @@ from tests.support.waiting import until
 
 FACT = "The user's city is Oslo"
 TERM = -signal.SIGTERM
-# No Python handler runs during os.system, and `cat` lasts until the program's input is closed.
-SIGNALLED_IN_C = "os.system(f'kill {os.getpid()}; cat')"
 PROGRAMS = {
     "no handler": ("assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL", TERM),
     "sys.exit": ("signal.signal(signal.SIGTERM, lambda *_: (agent.close(), sys.exit(3)))", 3),
@@ -64,20 +63,13 @@ def test_sigterm_flushes_and_the_exit_status_is_the_programs_own(start, tmp_path
     assert (last.exited, last.turns_given_up, last.flushes) == (True, 0, {"completed": 1})
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a signal to another thread")
 def test_with_no_handler_a_main_thread_that_stays_in_c_is_flushed_and_killed(start, tmp_path):
     with start(onExit=True) as program:
         talk(program)
-        program.send(SIGNALLED_IN_C)
+        # No Python handler runs during os.system, and `cat` lasts until the program's input is closed.
+        program.send("os.system(f'kill {os.getpid()}; cat')")
         assert (program.process.wait(60), saved(tmp_path)) == (TERM, True)
-
-
-def test_with_a_handler_a_main_thread_that_stays_in_c_is_flushed_and_lives_to_run_it(start, tmp_path):
-    with start(onExit=True) as program:
-        talk(program)
-        program.run(PROGRAMS["sys.exit"][0])
-        program.send(SIGNALLED_IN_C)
-        until(lambda: saved(tmp_path), "the flush")
-        assert program.finish() == 3
 
 
 def test_an_event_loops_handler_still_runs_and_turns_said_while_draining_are_flushed(start, tmp_path):
@@ -131,6 +123,15 @@ def test_an_agent_that_is_first_imported_in_a_worker_thread_is_flushed(start, tm
             ThreadPoolExecutor().submit(lambda: new_agent(compaction=False).chat("My city is Oslo.")).result()
         """)
         assert (stop(program), saved(tmp_path)) == (TERM, True)
+
+
+@pytest.mark.parametrize("on_exit", [False, True])
+def test_a_signal_that_the_program_blocks_is_kept_for_it(start, on_exit):
+    with start(onExit=on_exit) as program:
+        program.run("import praisonaiagents, signal; signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})")
+        program.process.send_signal(signal.SIGTERM)
+        assert program.run("time.sleep(0.2); signal.SIGTERM in signal.sigpending()")
+        assert program.finish() == 0
 
 
 def test_without_it_no_handler_is_set_and_nothing_is_flushed(start, model):

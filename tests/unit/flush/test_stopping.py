@@ -1,4 +1,4 @@
-"""Watching for SIGTERM leaves a program's signals as they were. Each test is a process, with no PraisonAI."""
+"""Under `flush.onExit`, a process ends as it would have without us. Each test is a process, with no PraisonAI."""
 
 import json
 import os
@@ -9,12 +9,12 @@ import textwrap
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux says which process wrote to a socket")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a signal to another thread")
 
 # No Python handler runs during os.system, and `cat` lasts until the process's input is closed.
 PRELUDE = """
-import asyncio, os, signal, socket
-from learnpolicy.flush import stopping, wakeup
+import asyncio, ctypes, multiprocessing, os, signal, sys, time
+from learnpolicy.flush import one_shot, stopping
 
 def signalled_in_c():
     os.system(f"kill {os.getpid()}; cat")
@@ -24,32 +24,35 @@ TERM = -signal.SIGTERM
 
 @pytest.fixture
 def status_of(tmp_path):
-    def status_of(source):
+    def status_of(source, first=""):
         (tmp_path / "policy.json").write_text(json.dumps({"format": 1, "flush": {"onExit": True}}))
         env = os.environ | {"LEARNPOLICY_FILE": str(tmp_path / "policy.json")}
-        command = [sys.executable, "-c", PRELUDE + textwrap.dedent(source)]
-        with subprocess.Popen(command, env=env, cwd=tmp_path, stdin=subprocess.PIPE) as process:
-            return process.wait(60)
+        command = [sys.executable, "-W", "ignore", "-c", first + PRELUDE + textwrap.dedent(source)]
+        with (
+            (tmp_path / "stderr").open("w") as errors,
+            subprocess.Popen(command, env=env, cwd=tmp_path, stdin=subprocess.PIPE, stderr=errors) as process,
+        ):
+            try:
+                status = process.wait(60)
+            finally:
+                process.kill()
+        assert (tmp_path / "stderr").read_text() == ""
+        return status
 
     return status_of
 
 
-def test_a_process_in_c_code_dies_before_its_first_turn_too(status_of):
-    assert status_of("stopping.arm(); signalled_in_c()") == TERM
-
-
-def test_so_does_one_whose_event_loop_has_come_and_gone(status_of):
-    source = """
-        async def serve():
-            heard = asyncio.Event()
-            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, heard.set)
-            stopping.arm()
-            os.kill(os.getpid(), signal.SIGUSR1)
-            await heard.wait()
-        asyncio.run(serve())
-        signalled_in_c()
-    """
-    assert status_of(source) == TERM
+@pytest.mark.parametrize(
+    "before",
+    [
+        "pass",
+        "os.closerange(3, 1024)",
+        "asyncio.new_event_loop().add_signal_handler(signal.SIGUSR1, print)",
+        "signal.signal(15, lambda *_: signal.signal(15, signal.SIG_DFL)); signal.raise_signal(15)",
+    ],
+)
+def test_a_process_with_no_handler_dies_while_its_main_thread_is_in_c(status_of, before):
+    assert status_of(f"stopping.arm(); {before}; signalled_in_c()") == TERM
 
 
 def test_so_does_a_forked_child_and_its_parent_lives(status_of):
@@ -59,47 +62,52 @@ def test_so_does_a_forked_child_and_its_parent_lives(status_of):
             stopping.arm()
             signalled_in_c()
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGTERM
-        stopping._begin_if_unheard()
-        assert not stopping.is_signalled()
     """
     assert status_of(source) == 0
 
 
-def test_a_signal_to_a_child_that_has_only_just_forked_is_not_taken_for_the_parents(status_of):
-    source = """
-        import ctypes
-        signal.signal(signal.SIGUSR1, lambda *_: None)
-        signal.signal(signal.SIGUSR2, lambda *_: None)
-        wakeup.listen()
-        if not (child := ctypes.PyDLL(None).fork()):  # With none of the hooks that os.fork runs.
-            signal.raise_signal(signal.SIGUSR1)
-            os._exit(0)
-        os.waitpid(child, 0)
-        signal.raise_signal(signal.SIGUSR2)
-        assert wakeup.arrived() == {signal.SIGUSR2}
-    """
-    assert status_of(source) == 0
-
-
-def test_a_handler_that_puts_the_default_back_is_left_to_drain(status_of):
+def test_a_child_that_is_terminated_as_it_starts_dies(status_of):
     source = """
         stopping.arm()
-        signal.signal(signal.SIGTERM, lambda number, _: signal.signal(number, signal.SIG_DFL))
+        for _ in range(50):
+            child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(30,))
+            child.start()
+            child.terminate()
+            child.join()
+            assert child.exitcode == -signal.SIGTERM
+    """
+    assert status_of(source) == 0
+
+
+def test_a_program_that_ends_during_the_flush_still_dies_by_the_signal(status_of):
+    source = """
+        stopping.watches.flush_all = lambda until: time.sleep(1)
+        stopping.arm()
         signal.raise_signal(signal.SIGTERM)
-        stopping._begin_if_unheard()
     """
-    assert status_of(source) == 0
+    assert status_of(source) == TERM
 
 
-def test_the_program_sees_only_its_own_wakeup_descriptor(status_of):
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "signal.signal(15, lambda *_: signal.signal(15, signal.SIG_DFL)); signal.raise_signal(15)",
+        "signal.signal(15, lambda *_: None); signal.raise_signal(15); signal.raise_signal(15)",
+        "ctypes.CDLL(None).signal(15, None)",
+    ],
+)
+def test_what_the_program_does_with_the_signal_is_not_taken_for_a_fatal_one(status_of, steps):
+    assert status_of(f"stopping.arm(); {steps}; assert not one_shot.has_fired(15)") == 0
+
+
+def test_under_gevent_the_programs_handler_runs(status_of):
     source = """
         stopping.arm()
-        receiver, sender = socket.socketpair()
-        sender.setblocking(False)
-        signal.signal(signal.SIGUSR1, lambda *_: None)
-        assert signal.set_wakeup_fd(sender.fileno()) == -1
-        signal.raise_signal(signal.SIGUSR1)
-        assert receiver.recv(1)[0] == signal.SIGUSR1
-        assert (signal.set_wakeup_fd(-1), signal.set_wakeup_fd(-1)) == (sender.fileno(), -1)
+        heard = []
+        signal.signal(signal.SIGTERM, lambda *_: heard.append(True))
+        os.system(f"(sleep 0.5; kill {os.getpid()}) &")  # By then the main thread waits in gevent's hub.
+        while not heard:
+            time.sleep(1)
+        sys.exit(3)
     """
-    assert status_of(source) == 0
+    assert status_of(source, first="from gevent import monkey; monkey.patch_all()") == 3
