@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux show
 
 # No Python handler runs during os.system, and `cat` lasts until the process's input is closed.
 PRELUDE = """
-import asyncio, ctypes, multiprocessing, os, signal, sys, time
+import asyncio, ctypes, multiprocessing, os, signal, sys, threading, time
 from learnpolicy.flush import one_shot, stopping
 
 def signalled_in_c():
@@ -81,7 +81,7 @@ def test_a_child_that_is_terminated_as_it_starts_dies(status_of):
 
 def test_a_program_that_ends_during_the_flush_still_dies_by_the_signal(status_of):
     source = """
-        stopping.watches.flush_all = lambda until: time.sleep(1)
+        stopping.watches.flush_all = lambda until: threading.get_native_id() == os.getpid() or time.sleep(60)
         stopping.arm()
         signal.raise_signal(signal.SIGTERM)
     """
