@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import _thread
 import signal
-import threading
 from collections.abc import Callable
 
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
 
 
-def start_with_signals_blocked(work: Callable[[], object], name: str) -> None:
+def start_with_signals_blocked(work: Callable[[], object]) -> None:
     """Start a daemon that takes no signal, so that one which the program later blocks for `sigwait` stays pending.
 
-    The threads and processes that `work` starts inherit the mask, so it should not call the program's code.
+    The threads and processes that `work` starts inherit the mask, so it must unblock to call the program's code.
     """
-    blocked = signal.valid_signals() - _FAULTS
-    blocked -= signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULTS)
     try:
-        threading.Thread(target=work, name=name, daemon=True).start()
+        # `Thread.start` waits for the thread, and under gevent the program's greenlets would run with this mask.
+        _thread.start_new_thread(work, ())
     finally:
-        # Not the old mask put back: under gevent, two starts can overlap in one thread.
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -6,6 +6,7 @@ the program. On the signal a flush begins in the background, and then:
 - The program's own handler is called at once. Its exit, by any means, waits for the flush.
 - If it has none, the signal is sent again when the flush has ended, and kills the process as it would have. That
   needs no main thread, which may be in C code for ever, so a thread of ours also looks for the signal each second.
+  A forked child has nothing to flush and no such thread, so until it calls `arm` the signal simply kills it.
 
 The process waits `timeoutSeconds` in all.
 """
@@ -20,6 +21,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -34,7 +36,7 @@ _set_handler, _get_handler, _exit_now = _signal.signal, _signal.getsignal, os._e
 
 class _Stopping:
     def __init__(self) -> None:
-        self.armed = False
+        self.armed = self.fired_before_fork = False
         self.own_handler: Any = None
         self.start_afresh()
 
@@ -61,11 +63,18 @@ def arm() -> None:
         if threading.current_thread() is not threading.main_thread() or _get_handler(signal.SIGTERM) is None:
             return
         _state.armed, _state.own_handler = True, _get_handler(signal.SIGTERM)
-        _set_own_handler(signal.SIGTERM, _state.own_handler)
+        _set_handler(signal.SIGTERM, _on_signal)
+        one_shot.prepare(signal.SIGTERM)
         _signal.signal, _signal.getsignal = _set_own_handler, _get_own_handler
     _state.is_looking = True
+    _stand_in_for_default()
     with contextlib.suppress(RuntimeError):
-        start_with_signals_blocked(_keep_looking, "learnpolicy-stop")
+        start_with_signals_blocked(_look_for_signal)
+
+
+def _stand_in_for_default() -> None:
+    if _state.own_handler == signal.SIG_DFL:
+        (one_shot.expect if _state.is_looking and not _state.dying else one_shot.withdraw)(signal.SIGTERM)
 
 
 def _report_if_unarmed() -> None:
@@ -79,10 +88,11 @@ def _report_if_unarmed() -> None:
 def _set_own_handler(number: int, handler: Any, /) -> Any:
     if number != signal.SIGTERM:
         return _set_handler(number, handler)
-    _set_handler(number, _on_signal if callable(handler) or handler in (0, 1) else handler)  # Raises as it would have.
+    if not _state.dying:  # Otherwise the program would be dead by now, so its handler comes too late.
+        is_valid = callable(handler) or handler in (0, 1)
+        _set_handler(number, _on_signal if is_valid else handler)  # Raises as it would have.
     before, _state.own_handler = _state.own_handler, handler
-    if handler == signal.SIG_DFL:
-        one_shot.mark(number)
+    _stand_in_for_default()
     return before
 
 
@@ -101,19 +111,19 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
         handler(number, frame)
 
 
-def _keep_looking() -> None:
-    while not _state.dying:
+def _look_for_signal() -> None:
+    while not one_shot.has_fired(signal.SIGTERM):
         time.sleep(1)
-        if one_shot.has_fired(signal.SIGTERM):
-            _begin(fatal=True)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _begin(fatal=True)
 
 
 def _begin(fatal: bool) -> None:
     # Until `_after_fork` has run, what waits is the parent's.
     if policy.current().flush_on_exit and _state.pid == os.getpid():
-        if fatal and _state.dying:
+        if _state.dying:
             return
-        _state.signalled, _state.dying = True, fatal
+        _state.signalled, _state.dying = True, fatal and os.getpid() != 1
         os._exit = _flush_and_exit
         with contextlib.suppress(RuntimeError):
             # `Thread.start` would wait for the thread, which gevent forbids in a signal handler.
@@ -162,30 +172,31 @@ def _flush_and_die() -> None:
         _die()
 
 
-def _before_threads_end() -> None:
+def _at_exit(work: Callable[[], None]) -> None:
     """A program that ends by itself after a signal that should have killed it still dies by that signal."""
-    if _state.dying:
-        _flush_and_die()
-    else:
-        flush()
+    (_flush_and_die if _state.dying else work)()
 
 
 def _die() -> None:
     if os.getpid() != 1:  # The first process of a container is not killed by SIGTERM.
+        one_shot.withdraw(signal.SIGTERM)
         os.kill(os.getpid(), signal.SIGTERM)
 
 
+def _before_fork() -> None:
+    _state.fired_before_fork = one_shot.has_fired(signal.SIGTERM)
+
+
 def _after_fork() -> None:
-    was_dying = _state.dying
     _state.start_afresh()
-    # Python forgets the signals that came to a child before it was ready to run.
-    if _state.armed and not was_dying and one_shot.has_fired(signal.SIGTERM):
+    # Python forgets a signal that came to a child before it was ready to run.
+    if _state.own_handler == signal.SIG_DFL and one_shot.withdraw(signal.SIGTERM) and not _state.fired_before_fork:
         _die()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 Watches.chores.append(_report_if_unarmed)
 # The first runs while threads can still be started, and the second after the program's own have ended.
 with contextlib.suppress(AttributeError, RuntimeError):
-    threading._register_atexit(_before_threads_end)  # type: ignore[attr-defined]
-atexit.register(_flush_or_give_up)
+    threading._register_atexit(_at_exit, flush)  # type: ignore[attr-defined]
+atexit.register(_at_exit, _flush_or_give_up)

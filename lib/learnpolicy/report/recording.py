@@ -159,7 +159,7 @@ def _recording() -> Iterator[_Process]:
         if _started and not process.has_writer:
             process.has_writer = True
             with contextlib.suppress(RuntimeError):  # No thread to be had: the report is still written at exit.
-                start_with_signals_blocked(lambda: _keep_writing(process), "learnpolicy-report")
+                start_with_signals_blocked(lambda: _keep_writing(process))
     if process.exited:  # Called from an exit handler that runs after ours, so write now.
         write()
 

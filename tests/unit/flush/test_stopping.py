@@ -19,6 +19,7 @@ from learnpolicy.flush import one_shot, stopping
 def signalled_in_c():
     os.system(f"kill {os.getpid()}; cat")
 """
+GEVENT = "import gevent.monkey; gevent.monkey.patch_all()"
 TERM = -signal.SIGTERM
 
 
@@ -79,6 +80,76 @@ def test_a_child_that_is_terminated_as_it_starts_dies(status_of):
     assert status_of(source) == 0
 
 
+def test_a_child_with_nothing_to_flush_dies_at_once_wherever_it_is(status_of):
+    source = """
+        stopping.arm()
+        for setup in (int, lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL)):
+            if not (child := os.fork()):
+                setup()
+                signalled_in_c()
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGTERM
+    """
+    assert status_of(source) == 0
+
+
+def test_a_child_whose_turns_run_in_another_thread_flushes(status_of):
+    source = """
+        stopping.watches.flush_all = lambda until: open("flushed", "w").close()
+        stopping.arm()
+        if not (child := os.fork()):
+            (worker := threading.Thread(target=stopping.arm)).start()
+            worker.join()
+            signalled_in_c()
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGTERM
+        assert os.path.exists("flushed")
+    """
+    assert status_of(source) == 0
+
+
+def test_a_child_does_not_die_of_a_signal_that_its_parent_got(status_of):
+    source = """
+        stopping._begin = lambda fatal: None  # Not yet noticed, or outlived, as by a container's first process.
+        stopping.arm()
+        def fork():
+            while not one_shot.has_fired(signal.SIGTERM):
+                time.sleep(0.01)
+            child = os.fork() or os._exit(7)
+            os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        threading.Thread(target=fork).start()
+        signalled_in_c()
+    """
+    assert status_of(source) == 7
+
+
+def test_our_thread_has_nothing_to_import_that_a_forked_child_would_find_locked(status_of):
+    source = "signal.signal(15, print); stopping.arm(); assert one_shot._library.cache_info().currsize"
+    assert status_of(source) == 0
+
+
+@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "signal.SIG_IGN", "print"])
+def test_a_handler_that_is_set_after_a_fatal_signal_comes_too_late(status_of, handler):
+    source = f"""
+        stopping.watches.flush_all = lambda until: has_set.wait()
+        has_set = threading.Event()
+        stopping.arm()
+        signal.raise_signal(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, {handler})
+        has_set.set()
+        sys.stdin.read()
+    """
+    assert status_of(source) == TERM
+
+
+def test_the_flush_runs_with_no_signal_blocked(status_of):
+    source = """
+        stopping.watches.flush_all = lambda until: stopping._exit_now(len(mask()))
+        mask = lambda: signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        stopping.arm()
+        signalled_in_c()
+    """
+    assert status_of(source) == 0
+
+
 def test_a_program_that_ends_during_the_flush_still_dies_by_the_signal(status_of):
     source = """
         stopping.watches.flush_all = lambda until: threading.get_native_id() == os.getpid() or time.sleep(60)
@@ -110,4 +181,13 @@ def test_under_gevent_the_programs_handler_runs(status_of):
             time.sleep(1)
         sys.exit(3)
     """
-    assert status_of(source, first="from gevent import monkey; monkey.patch_all()") == 3
+    assert status_of(source, first=GEVENT) == 3
+
+
+def test_under_gevent_no_other_greenlet_runs_with_signals_blocked(status_of):
+    source = """
+        other = gevent.spawn(signal.pthread_sigmask, signal.SIG_BLOCK, ())
+        stopping.arm()
+        assert other.get() == set()
+    """
+    assert status_of(source, first=GEVENT) == 0
