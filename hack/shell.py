@@ -1,12 +1,16 @@
 """Running programs, and taking turns between processes."""
 
 import fcntl
+import random
 import shlex
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+# Below those that the system gives to clients, one of which could take a port before its server has started.
+_PORTS = range(20_000, 30_000)
 
 
 class CommandFailed(RuntimeError):
@@ -43,5 +47,11 @@ def is_locked(path: Path) -> bool:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A TCP port that no other caller gets while this process lives: it holds the UDP port of the same number."""
+    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+        with socket.socket(type=socket.SOCK_DGRAM) as claim, socket.socket() as probe, suppress(OSError):
+            claim.bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            claim.detach()
+            return port
+    raise OSError(f"every port from {_PORTS[0]} to {_PORTS[-1]} is in use")

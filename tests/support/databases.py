@@ -21,6 +21,8 @@ from tests.support.waiting import until
 @contextlib.contextmanager
 def listening(command, port, **options):
     def answers():
+        if process.poll() is not None:
+            raise RuntimeError(f"{command[0].name} exited with status {process.returncode} before it listened")
         with socket.socket() as client:
             return client.connect_ex(("127.0.0.1", port)) == 0
 
