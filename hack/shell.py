@@ -1,7 +1,8 @@
 """Running programs, and taking turns between processes."""
 
 import fcntl
-import random
+import itertools
+import secrets
 import shlex
 import socket
 import subprocess
@@ -48,7 +49,8 @@ def is_locked(path: Path) -> bool:
 
 def free_port() -> int:
     """A TCP port that no other caller gets while this process lives: it holds the UDP port of the same number."""
-    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+    first = secrets.randbelow(len(_PORTS))
+    for port in itertools.chain(_PORTS[first:], _PORTS[:first]):
         with socket.socket(type=socket.SOCK_DGRAM) as claim, socket.socket() as probe, suppress(OSError):
             claim.bind(("127.0.0.1", port))
             probe.bind(("127.0.0.1", port))
