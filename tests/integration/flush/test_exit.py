@@ -42,12 +42,10 @@ def talk(program):
 
 
 def saved(tmp_path):
-    return any(FACT in path.read_text() for path in tmp_path.glob(".praisonai/memory/alice/long_term.json"))
+    return FACT in (tmp_path / ".praisonai/memory/alice/long_term.json").read_text()
 
 
 def stop(program):
-    # Python misses a signal that comes just as a read begins, so the program's own handler needs a loop that wakes.
-    program.send("while True: time.sleep(0.05)")
     program.process.send_signal(signal.SIGTERM)
     return program.process.wait(60)
 
@@ -58,6 +56,9 @@ def test_sigterm_flushes_and_the_exit_status_is_the_programs_own(start, tmp_path
     with start(onExit=True) as program:
         talk(program)
         program.run(setup)
+        if kind != "no handler":
+            # Python misses a signal that comes just as a read begins, so a program's handler needs a loop that wakes.
+            program.send("while True: time.sleep(0.05)")
         assert (stop(program), saved(tmp_path)) == (status, True)
     last = report.read(tmp_path / ".praisonai")[-1]
     assert (last.exited, last.turns_given_up, last.flushes) == (True, 0, {"completed": 1})
