@@ -28,6 +28,8 @@ CHATS = "chats"
 """The index by `<platform>:<chat id>`, for private chats."""
 SHARED = "shared"
 """The index by the id of an agent that has served other people, or by `sessions/<id>` of a session that has."""
+UNNAMED = "unnamed"
+"""The index by the id of an agent that has had a turn with nobody. It is a shared id, except under memoryUserId."""
 
 DEFAULT_IDS = ("praison", "default", "default_user")
 """What PraisonAI's parts use when they are given no user id."""

@@ -14,11 +14,29 @@ FORMAT = 1
 FILE_VARIABLE = "LEARNPOLICY_FILE"
 MAX_BYTES = 1 << 20
 DEFAULT_RECALL_TOKENS = 500
+DEFAULT_IDLE_SECONDS = 300
 
 # Two writes within one tick of the file system's clock can leave the same stat, so a file this new is always read.
 _SETTLED_NS = 50_000_000
 
 log = logging.getLogger("learnpolicy")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Where a turn's person is named. At most one field is set."""
+
+    header: str = ""
+    json_field: str = ""
+    memory_user_id: bool = False
+
+    @property
+    def is_in_request(self) -> bool:
+        return bool(self.header or self.json_field)
+
+    @property
+    def is_set(self) -> bool:
+        return self.is_in_request or self.memory_user_id
 
 
 @dataclass(frozen=True)
@@ -40,6 +58,8 @@ class Policy:
     """False until a policy file has been read."""
     ages_all: bool = False
     """True under `ageScope: All`: max_age_days then also covers sessions and the other stores on the volume."""
+    idle_seconds: float = DEFAULT_IDLE_SECONDS
+    identity: Identity = Identity()
 
 
 def parse(data: bytes) -> Policy:
@@ -67,7 +87,17 @@ def parse(data: bytes) -> Policy:
         data_paths=tuple(paths),
         loaded=True,
         ages_all=_typed(document, "ageScope", str) == "All",
+        idle_seconds=_number(block or {}, "idleSeconds", int, float, positive=True) or DEFAULT_IDLE_SECONDS,
+        identity=_identity(_typed(document, "identity", dict) or {}),
     )
+
+
+def _identity(block: dict[str, Any]) -> Identity:
+    header, field = _typed(block, "header", str) or "", _typed(block, "jsonField", str) or ""
+    own = _typed(block, "memoryUserId", bool) or False
+    if bool(header) + bool(field) + own > 1:
+        raise ValueError("identity must have only one of header, jsonField and memoryUserId")
+    return Identity(header, field, own)
 
 
 def _flush_settings(block: dict[str, Any] | None) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from learnpolicy.praisonai.serving import person, untied_on_failure
 from learnpolicy.retention import Limits, parse_time
 from learnpolicy.session_sources import NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.public import is_held
-from learnpolicy.turns import turn_times
+from learnpolicy.turns.ages import turn_times
 
 Stock = Callable[..., Any]
 

@@ -56,10 +56,10 @@ class Report:
     recalls: dict[str, int]
     """By outcome: recalled, empty, withheld or failed."""
     turns_given_up: int
-    """Messages that left the prompt and will never be flushed."""
+    """Messages that will never be flushed."""
     last_given_up_at: float
     turns_overdue: int
-    """Messages that have left the prompt and still wait. If the process is dead, they were lost with it."""
+    """Messages that wait only in this process's RAM. If the process is dead, they were lost with it."""
 
     @property
     def id(self) -> str:

@@ -20,7 +20,7 @@ from learnpolicy.layout import user_key
 from learnpolicy.retention import NEVER, parse_time
 from learnpolicy.session_sources import DERIVED, NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.records import Record, as_record, encode
-from learnpolicy.turns import turn_times
+from learnpolicy.turns.ages import turn_times
 from learnpolicy_operator.backends.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.collection import Doomed, Item, fields
 from learnpolicy_operator.backends.json_object import NotAnObject, Readable, members
