@@ -20,7 +20,7 @@ class Fact(str):
     key: Any
     """Its id in the memory that it was read from."""
     through: str
-    """A digest of the last message in the flush that found it. It tells a later process how far a history is saved."""
+    """The id of the last message in the flush that found it. It tells a later process how far a backlog is saved."""
 
     def __new__(cls, text: str, said_at: float = 0.0, *, key: Any = None, through: str = "") -> Fact:
         fact = super().__new__(cls, text)

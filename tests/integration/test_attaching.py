@@ -65,7 +65,7 @@ def test_a_store_of_another_shape_is_left_as_it_is(tmp_path, env):
     (module.parent / "manager.py").touch()
     with Program(tmp_path, env=env) as program:
         assert program.run("from praisonaiagents.memory.learn.stores import BaseStore; BaseStore().add('a')") == "stock"
-        assert "does not take (content, metadata)" in last_report(program, tmp_path).failed_hooks["stores"]
+        assert "limits" in last_report(program, tmp_path).failed_hooks
 
 
 def test_a_missing_or_half_written_policy_file_keeps_the_last_good_policy(tmp_path, env):

@@ -25,6 +25,12 @@ def new_agent(memory=None, *, user="alice", flush=True, compaction=True, **optio
     return Agent(instructions="Help the user.", memory=memory, **options)
 
 
+def memory_config(**options):
+    from praisonaiagents import MemoryConfig
+
+    return MemoryConfig(**options)
+
+
 def converse(agent, *openers, turns=7, asynchronous=False):
     """Say the openers, and then enough to make the agent compact."""
     prompts = [*openers, *(f"Turn {turn}. {FILLER}" for turn in range(turns))]
@@ -68,19 +74,35 @@ def reported(key):
 
 
 def settle():
-    """Wait for the flushes that run behind a reply, but not for a request that a flush has given up on."""
-    if module := sys.modules.get("learnpolicy.flush.watches"):
-        while running := list(filter(None, [watch.running for _, (watch, _) in module.watches._all()])):
-            running[0].result(120)
+    """Wait for the flushes that are due, but not for a request that a flush has given up on."""
+    if module := sys.modules.get("learnpolicy.turns.schedule"):
+        schedule, deadline = module.schedule, time.monotonic() + 120
+        while time.monotonic() < deadline:
+            with schedule._changed:
+                if not any(each.is_running or each.at <= time.monotonic() for each in schedule._entries.values()):
+                    return
+            time.sleep(0.005)
+        raise TimeoutError("a flush is still under way")
+
+
+def drain():
+    """Flush every backlog, as at the program's end."""
+    from learnpolicy.turns.schedule import schedule
+
+    schedule.flush_all(120)
 
 
 def forget():
-    """Drop the turns that wait and the recalls still to be saved, as the end of the process would."""
+    """Drop what is only in RAM, as the end of the process would."""
     if module := sys.modules.get("learnpolicy.memory.recalls"):
         module.unsaved._stores.clear()
-    if module := sys.modules.get("learnpolicy.flush.watches"):
-        module.watches._watches.clear()
+    if module := sys.modules.get("learnpolicy.turns.schedule"):
+        with module.schedule._changed:
+            module.schedule._entries.clear()
+            module.schedule._routes.clear()
         sys.modules["learnpolicy.report.recording"]._process.failing.clear()
+    if module := sys.modules.get("learnpolicy.turns.serving"):
+        module._serves = False
 
 
 @contextlib.contextmanager
@@ -134,7 +156,7 @@ def facts(agent):
 def serve():
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    scope = dict(globals())
+    scope = {**globals(), "MemoryConfig": memory_config}
     for line in sys.stdin:
         source, values = json.loads(line)
         scope.update(values)

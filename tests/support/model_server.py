@@ -94,7 +94,7 @@ def script(request: Request) -> Reply:
     if asked := QUESTION.search(text_of(request.messages[-1])):
         known = re.findall(rf"(?:The user's|My) {re.escape(asked[1])} is {VALUE}", request.text())
         return Reply(f"Your {asked[1]} is {known[-1]}." if known else f"I do not know your {asked[1]}.")
-    return Reply(request.text() if text_of(request.messages[-1]) == REPEAT else "Noted.")
+    return Reply(request.text() if text_of(request.messages[-1]).endswith(REPEAT) else "Noted.")
 
 
 def embedding(text: str, dimensions: int) -> list[float]:

@@ -1,4 +1,4 @@
-"""Load the library just before PraisonAI's package runs. sitecustomize runs this file when PraisonAI is imported.
+"""Load the library just before a package that it patches runs. sitecustomize runs this file when one is imported.
 
 Only a loader may import anything: a finder is called under the interpreter's import lock.
 """
@@ -36,14 +36,17 @@ class _Loader:
 
     def exec_module(self, module: "Any") -> None:
         self._spec.loader = module.__loader__ = self._loader
+        watcher = None
         try:
-            _attach(self._library)
+            watcher = _attach(self._library)
         except Exception as error:
             print(f"learnpolicy could not load ({error!r}); PraisonAI runs as stock", file=sys.stderr)
         self._loader.exec_module(module)
+        if watcher:
+            watcher.catch_up(self._spec.name)
 
 
-def _attach(library: str) -> None:
+def _attach(library: str) -> "Any":
     import importlib.util
 
     if "learnpolicy" not in sys.modules:
@@ -55,4 +58,6 @@ def _attach(library: str) -> None:
         except BaseException:
             del sys.modules["learnpolicy"]
             raise
-    importlib.import_module("learnpolicy.praisonai").attach()
+    adapter = importlib.import_module("learnpolicy.praisonai")
+    adapter.attach()
+    return adapter.watcher

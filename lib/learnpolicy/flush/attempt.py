@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 
-from learnpolicy.flush.backlog import Waiting
 from learnpolicy.flush.config import FlushConfig
 from learnpolicy.flush.guard import Guard
+from learnpolicy.flush.pending import Waiting
 from learnpolicy.flush.portion import Portion
 from learnpolicy.flush.result import FlushResult, Reason
 
@@ -36,7 +36,6 @@ class Attempt:
         self.outcome: Future[FlushResult] = Future()
         self.asking: tuple[Portion, float] | None = None
         """The portion for which no usable reply has come yet, and the time at which it was sent."""
-        self.rejected = False
         self._stored = self._refused = 0
         self._loop = loop
         self._deciding = threading.Lock()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 _SHAPES = re.compile(
     r"""
@@ -84,6 +84,12 @@ _DIGITS = re.compile(r"(?<![\d+])\d+(?:[ .\u2010-\u2015-]\d+)*")
 _ISSUED = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|3[47]\d{13}|3[0689]\d{12}|(?:2[2-7]|35|5\d|6\d)\d{14}(?:\d{3})?")
 _LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/=-]{32,}", re.ASCII)
 
+MASK = "[removed]"
+_ANY_NAME = re.compile(_NAME, re.VERBOSE | re.IGNORECASE)
+_KEY_BLOCK = re.compile(r"-----BEGIN[A-Z ]+PRIVATE KEY-----.*?(?:-----END[A-Z ]+-----|\Z)", re.DOTALL)
+_SENTENCE_BREAK = re.compile(r"((?<=[.!?;])[ \t]|[\n\u3002])")
+_CLAUSE_BREAK = re.compile(r"(,? (?:and|but) |, (?=(?:I|my)\b))")
+
 
 def holds_credential(fact: str, secrets: Set[str] = frozenset()) -> bool:
     text = _plain(fact)
@@ -102,7 +108,27 @@ def secrets_in(turns: Iterable[str]) -> set[str]:
     return {word for word in words if len(word) >= (8 if word.isalpha() else 4)}
 
 
+def masked(texts: Sequence[str], asked: str = "") -> list[str]:
+    """The messages of one exchange, without the clauses that give a credential. `asked` is what came before them."""
+    secrets = secrets_in([asked, *texts])
+    return [_masked(_KEY_BLOCK.sub(MASK, text), secrets, (_SENTENCE_BREAK, _CLAUSE_BREAK)) for text in texts]
+
+
+def _masked(text: str, secrets: Set[str], breaks: Sequence[re.Pattern[str]]) -> str:
+    """Look for it in ever smaller parts. If it lies across two of them, the larger part goes."""
+    if not holds_credential(text, secrets):
+        return text
+    if breaks:
+        rest = "".join(_masked(part, secrets, breaks[1:]) for part in breaks[0].split(text))
+        if not holds_credential(rest, secrets):
+            return rest
+    before = text[: name.start()] if (name := _ANY_NAME.search(text)) else ""
+    return MASK if holds_credential(before + MASK, secrets) else before + MASK
+
+
 def _plain(text: str) -> str:
+    if text.isascii():
+        return " ".join(text.split())
     visible = "".join(character for character in text if unicodedata.category(character) != "Cf")
     return " ".join(unicodedata.normalize("NFKC", visible).replace("\u2019", "'").split())
 

@@ -10,22 +10,25 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
+from itertools import takewhile
 from typing import Any
 
 from learnpolicy import report
 from learnpolicy.fact import Fact
 from learnpolicy.flush.attempt import Attempt
-from learnpolicy.flush.backlog import Backlog
 from learnpolicy.flush.config import FlushConfig, resolve
 from learnpolicy.flush.exchange import CutOff, Habits, MalformedReply, ModelRequest, gather_facts
 from learnpolicy.flush.facts import Staging
 from learnpolicy.flush.offers import Offers
+from learnpolicy.flush.pending import Pending
 from learnpolicy.flush.portion import Portion, Portions
 from learnpolicy.flush.result import FlushResult, describe, http_status, publish
-from learnpolicy.flush.saving import Memory, bookmark, save
+from learnpolicy.flush.saving import Memory, save
+from learnpolicy.flush.transcript import Transcript, Turn, render
 
 MAX_REJECTIONS = 3
 
+_HARMLESS = [Turn("user", "My favourite colour is green.")]
 # Facts are ordered by their times, so each is dated at least this much later than the one before.
 _TICK = 1e-6
 
@@ -43,11 +46,10 @@ class Flusher:
         self._memory = memory
         self._habits = Habits()
         self._offers = Offers()
-        self._backlog = Backlog()
+        self._pending = Pending()
         self._portions = Portions()
         self._owed = False
         """An earlier flush left messages behind, so the next runs even with fewer than `min_turns_to_flush`."""
-        self._rejections = 0
         self._last_said = 0.0
         self._erasures: frozenset[bytes] | None = None
         self._latest: Future[FlushResult] | None = None
@@ -81,35 +83,38 @@ class Flusher:
         return result
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[Backlog]:
-        """Lock the backlog for a change, and then update the report's count of overdue messages."""
+    def _changing(self) -> Iterator[Pending]:
+        """Lock the messages for a change, and then update the report's count of those that wait in RAM."""
         with self._lock:
-            before = self._backlog.overdue
+            before = len(self._pending.messages)
             try:
-                yield self._backlog
+                yield self._pending
             finally:
-                if change := self._backlog.overdue - before:
+                if change := len(self._pending.messages) - before:
                     report.count_overdue(change)
 
-    def _give_up(self, count: int, why: str) -> None:
+    def _count_given_up(self, count: int, why: str) -> None:
         if count:
             report.count_given_up(count)
             log.warning("%d messages will not be flushed: %s", count, why)
 
     def _abandon(self, why: str) -> None:
-        with self._changing() as backlog:
-            self._give_up(len(backlog.messages) if backlog.has_user_messages else 0, why)
-            backlog.clear()
+        with self._changing() as pending:
+            self._count_given_up(len(pending.messages) if pending.has_user_messages else 0, why)
+            pending.clear()
 
-    def _heed_erasures(self) -> frozenset[bytes]:
-        """Clear the backlog if its person has been erased since the last check. Returns the erasure tokens seen."""
-        with self._changing() as backlog:
+    def _drop_erased(self) -> None:
+        """Drop the messages if their person has been erased since the last check."""
+        with self._changing() as pending:
             before = self._erasures
             tokens: frozenset[bytes] = getattr(self._memory, "erasure_tokens", frozenset)()
             if before is not None and tokens - before:
-                backlog.clear()
-            self._erasures = erasures = tokens.union(before or ())
-        return erasures
+                pending.clear()
+            self._erasures = tokens.union(before or ())
+
+    def _is_withdrawn(self, portion: Portion) -> bool:
+        self._drop_erased()
+        return any(message.removed for message in portion.messages)
 
     def _offer(
         self, messages: Iterable[Message], config: FlushConfig | None, loop: asyncio.AbstractEventLoop | None
@@ -121,20 +126,21 @@ class Flusher:
         if self._memory is None:
             return FlushResult(False, False, "no_memory")
         with contextlib.suppress(OSError):  # The flush looks again before it writes, and reports the fault.
-            self._heed_erasures()
-        with self._changing() as backlog:
+            self._drop_erased()
+        with self._changing() as pending:
             try:
                 new = [turn._replace(at=now) for turn in self._offers.new_among(list(messages))]
             except (AttributeError, TypeError):
                 return FlushResult(True, False, "error", detail="messages must be mappings, with a role and content")
-            self._give_up(backlog.add(new, overdue=True), "too much is waiting")
+            pending.add(new)
+            self._count_given_up(pending.trim(), "too much is waiting")
         return self._begin(config, started, loop)
 
     def _begin(
         self, config: FlushConfig, started: float, loop: asyncio.AbstractEventLoop | None = None
     ) -> Attempt | FlushResult:
         with self._lock:
-            waiting = list(self._backlog.messages)
+            waiting = list(self._pending.messages)
             if not waiting or (len(waiting) < config.min_turns_to_flush and not self._owed):
                 return FlushResult(False, False, "below_minimum" if waiting else "empty", len(waiting))
             attempt = Attempt(waiting, config, started, loop)
@@ -160,24 +166,41 @@ class Flusher:
             if attempt.guard.expired:
                 attempt.time_out()
             else:
-                attempt.rejected = isinstance(error, MalformedReply) or http_status(error) in (400, 413, 422)
+                if attempt.asking and (isinstance(error, MalformedReply) or http_status(error) in (400, 413, 422)):
+                    with contextlib.suppress(Exception):
+                        self._after_rejection(attempt, attempt.asking[0])
                 attempt.end("error", describe(error))
+
+    def _after_rejection(self, attempt: Attempt, portion: Portion) -> None:
+        """Send less the next time. In the end, give up an exchange that is rejected while a harmless one is not.
+
+        A content filter may do that. If the exchange were kept, every later flush would fail too.
+        """
+        if not self._portions.shrink(portion):
+            self._ask(attempt, render(_HARMLESS, 100).text, Staging(), lambda query, limit: ())
+            self._portions.rejections += 1
+            if self._portions.rejections >= MAX_REJECTIONS:
+                self._give_up(portion, f"the model rejected them {MAX_REJECTIONS} times")
+                self._portions.rejections = 0
 
     def _send_portions(self, attempt: Attempt) -> bool:
         """Flush until the messages, the tokens or the time are used up. Says whether the model was asked."""
         tokens, asked, was_cut_off = float(attempt.config.max_flush_tokens), False, False
         while True:
-            erasures = self._heed_erasures()
+            self._drop_erased()
             waiting = [message for message in attempt.messages if not message.removed]
-            portion = self._portions.next(waiting, int(tokens)) if waiting else None
-            if not (portion and portion.messages):
+            if not waiting:
                 return asked
-            if all(turn.role != "user" for turn in portion.transcript.included):
-                self._remove(portion)
+            # Replies alone hold no facts. The question that one ends with stays with the message after it.
+            if replies := list(takewhile(lambda message: message.turn.role != "user", waiting)):
+                self._remove(Portion(replies, None, Transcript("", [], [])))
                 continue
+            portion = self._portions.next(waiting, int(tokens))
+            if not portion.messages:
+                return asked
             started, asked = time.monotonic(), True
             try:
-                self._send(attempt, portion, erasures)
+                self._send(attempt, portion)
             except CutOff:
                 was_cut_off = True
                 if not self._portions.shrink(portion, cut_off=True):
@@ -190,71 +213,74 @@ class Flusher:
             if tokens < portion.tokens or attempt.deadline - time.monotonic() < took * 1.5:
                 return True
 
-    def _send(self, attempt: Attempt, portion: Portion, erasures: frozenset[bytes]) -> None:
+    def _send(self, attempt: Attempt, portion: Portion) -> None:
         """Ask the model, and save what it gives. The facts that it gave before a fault are saved too."""
         assert self._memory is not None
         staging, attempt.asking = Staging(), (portion, time.monotonic())
         try:
-            gather_facts(
-                portion.transcript.text,
-                staging,
-                model=lambda request: attempt.resolve(self._model(request)),
-                search=self._memory.search,
-                llm=attempt.config.llm,
-                guard=attempt.guard,
-                habits=getattr(self._model, "habits", self._habits),
-            )
+            self._ask(attempt, portion.transcript.text, staging, self._memory.search)
             attempt.asking = None
         finally:
             if staging.facts or not attempt.asking:
-                self._commit(attempt, portion, staging, erasures)
+                self._commit(attempt, portion, staging)
 
-    def _commit(self, attempt: Attempt, portion: Portion, staging: Staging, erasures: frozenset[bytes]) -> None:
+    def _ask(
+        self, attempt: Attempt, transcript: str, staging: Staging, search: Callable[[str, int], Iterable[str]]
+    ) -> None:
+        gather_facts(
+            transcript,
+            staging,
+            model=lambda request: attempt.resolve(self._model(request)),
+            search=search,
+            llm=attempt.config.llm,
+            guard=attempt.guard,
+            habits=getattr(self._model, "habits", self._habits),
+        )
+
+    def _commit(self, attempt: Attempt, portion: Portion, staging: Staging) -> None:
         assert self._memory is not None
         if not self._committing.acquire(timeout=attempt.guard.remaining()):
             raise TimeoutError
         try:
-            if self._heed_erasures() != erasures:
+            if self._is_withdrawn(portion):
                 return
             stored = save(self._dated(staging, portion, whole=not attempt.asking), self._memory, attempt.guard)
-            if self._heed_erasures() != erasures:
+            if self._is_withdrawn(portion):
                 return
             with attempt.keeping(stored, staging.refused):
                 if not attempt.asking:
                     self._remove(portion)
-                    self._rejections = 0
+                    self._portions.rejections = 0
         finally:
             attempt.guard.settle()
             self._committing.release()
 
     def _dated(self, staging: Staging, portion: Portion, *, whole: bool) -> list[Fact]:
         said = [turn for turn in portion.transcript.included if turn.role == "user"]
-        through = next(filter(None, (bookmark(turn.text) for turn in reversed(said))), "") if whole else ""
+        through = portion.messages[-1].turn.id if whole and portion.rest is None else ""
         facts = []
         for text in staging.facts.values():
             self._last_said = max(said[-1].at, self._last_said + _TICK)
             facts.append(Fact(text, self._last_said, through=through))
         return facts
 
-    def _remove(self, portion: Portion) -> int:
-        with self._changing() as backlog:
+    def _remove(self, portion: Portion) -> None:
+        with self._changing() as pending:
             if portion.rest is None:
-                return backlog.remove(portion.messages)
-            backlog.shorten(portion.messages[0], portion.rest)
-            return 1
+                pending.remove(portion.messages)
+            else:
+                pending.shorten(portion.messages[0], portion.rest)
+
+    def _give_up(self, portion: Portion, why: str) -> None:
+        self._remove(portion)
+        self._count_given_up(len(portion.messages), why)
 
     def _end(self, attempt: Attempt) -> FlushResult:
         attempt.time_out()
         result = attempt.outcome.result()
-        if attempt.asking:
-            portion, since = attempt.asking
-            if attempt.rejected:
-                self._rejections += not self._portions.shrink(portion)
-            elif result.reason == "timeout" and time.monotonic() - since > attempt.config.timeout_seconds / 2:
+        if (asking := attempt.asking) and result.reason == "timeout":
+            portion, since = asking
+            if time.monotonic() - since > attempt.config.timeout_seconds / 2:
                 self._portions.shrink(portion)
-            if self._rejections >= MAX_REJECTIONS:
-                # A content filter may do this. If these messages were kept, every later flush would fail too.
-                self._rejections = 0
-                self._give_up(self._remove(portion), f"the model rejected them {MAX_REJECTIONS} times")
         self._owed = not all(message.removed for message in attempt.messages)
         return publish(result)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from learnpolicy.flush.backlog import Waiting
+from learnpolicy.flush.pending import Waiting
 from learnpolicy.flush.transcript import Transcript, Turn, estimate_tokens, render
 from learnpolicy.retention import DAY
 
@@ -32,6 +32,8 @@ class Portion:
 class Portions:
     def __init__(self) -> None:
         self._messages = self._tokens = _UNLIMITED
+        self.rejections = 0
+        """How often the smallest portion has been rejected while the model worked."""
 
     def next(self, waiting: Sequence[Waiting], max_tokens: int) -> Portion:
         """The oldest messages that fit. All are of one day, which is the date of the facts found in them."""

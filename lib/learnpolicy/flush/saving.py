@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -10,9 +9,6 @@ from learnpolicy.fact import Fact
 from learnpolicy.flush.exchange import SEARCH_RESULTS
 from learnpolicy.flush.facts import identity
 from learnpolicy.flush.guard import CommitGuard
-
-# Shorter messages, such as "Yes, please.", are said again too often to mark a place in a history.
-_DISTINCTIVE = 20
 
 
 class Memory(Protocol):
@@ -28,11 +24,6 @@ class Memory(Protocol):
 
     def commit(self, facts: Sequence[Fact], guard: CommitGuard, /) -> None:
         """Store new facts durably, or raise. Call `guard.check()` just before each write."""
-
-
-def bookmark(message: str) -> str:
-    """What `Fact.through` holds for a user's message, or "" if the message cannot mark a place."""
-    return hashlib.blake2b(message.encode(), digest_size=4).hexdigest() if len(message) >= _DISTINCTIVE else ""
 
 
 def save(facts: Sequence[Fact], memory: Memory, guard: CommitGuard) -> int:

@@ -26,6 +26,8 @@ class Turn(NamedTuple):
     """What the assistant had just asked. A bare answer such as "C-99" needs it, if the question was flushed earlier."""
     at: float = 0.0
     """When it was said, in seconds since the epoch. 0 means that this is not known, and today is shown."""
+    id: str = ""
+    """What a backlog calls it."""
 
 
 class Transcript(NamedTuple):

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 import logging
-from types import ModuleType
 from typing import Any
 
-from learnpolicy import owners, report
+from learnpolicy import owners, policy, report
+from learnpolicy.flush.config import from_environment
+from learnpolicy.patching import Stock
+from learnpolicy.praisonai.backends import backend_of
+from learnpolicy.praisonai.people import seen_of
+from learnpolicy.praisonai.turn import flush_config
+from learnpolicy.turns import stopping
 
 log = logging.getLogger("learnpolicy")
 
 
-def attach(module: ModuleType) -> None:
-    stock = module.Agent.__init__
-
-    @functools.wraps(stock)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        stock(self, *args, **kwargs)
-        try:
-            _offer_learn(self)
-            _observe(self)
-        except Exception as error:
-            log.debug("learnpolicy could not inspect an agent: %s", type(error).__name__)
-
-    module.Agent.__init__ = __init__
+def initialise(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> None:
+    stock(agent, *arguments, **keywords)
+    try:
+        _offer_learn(agent)
+        _observe(agent)
+    except Exception as error:
+        log.debug("learnpolicy could not inspect an agent: %s", type(error).__name__)
 
 
 class _MemorySettings(dict[str, Any]):
@@ -46,23 +44,15 @@ def _offer_learn(agent: Any) -> None:
 
 
 def _observe(agent: Any) -> None:
-    from learnpolicy.flush import stopping
-    from learnpolicy.flush.config import from_environment
-    from learnpolicy.praisonai.backends import backend_of
-    from learnpolicy.praisonai.flush import config_of
-    from learnpolicy.praisonai.people import seen_of
-
-    seen = seen_of(agent)  # Notes when it was made.
     stopping.arm()
-    memory = getattr(agent, "_memory_instance", None)
-    execution = getattr(agent, "execution", None)
-    obstacle = "noMemory"
+    memory, obstacle = getattr(agent, "_memory_instance", None), "noMemory"
     if memory is not None:
         backend = backend_of(agent, memory)
         report.note_place("memory", backend.name, backend.directory)
+        obstacle = "generatedUserId" if owners.is_generated(backend.person) else ""
+    if policy.current().identity.is_in_request:  # Facts go to the person whom the request names.
         obstacle = ""
-        if owners.is_generated(backend.person):
-            report.note("generatedUserIds")
-            obstacle, seen.has_generated_id = "generatedUserId", True
-    in_code = config_of(getattr(execution, "pre_compaction_memory_flush", False)).enabled
-    report.note_agent(obstacle=obstacle, flush_enabled=from_environment().get("enabled", in_code))
+    if obstacle == "generatedUserId":
+        report.note("generatedUserIds")
+    seen_of(agent).obstacle = obstacle
+    report.note_agent(obstacle=obstacle, flush_enabled=from_environment().get("enabled", flush_config(agent).enabled))

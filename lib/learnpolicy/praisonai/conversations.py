@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from learnpolicy import databases, owners, policy, report
-from learnpolicy.praisonai.fit import require, wrap
-from learnpolicy.praisonai.serving import person, untied_on_failure
-
-Stock = Callable[..., Any]
+from learnpolicy.patching import Stock
+from learnpolicy.praisonai.people import owner, untied_on_failure
+from learnpolicy.praisonai.standing_in import StandIn
 
 _WRITES = ("on_user_message", "on_agent_message", "on_assistant_message", "on_tool_message")
-
-
-def attach(module: ModuleType) -> None:
-    require(module.Agent, {"_persist_message": None})
-    wrap(module.Agent, __init__=_report_adapter, _persist_message=_persist_message)
 
 
 def _is_stock(adapter: Any) -> bool:
     return any(kind.__module__ == "praisonai.db.adapter" for kind in type(adapter).__mro__)
 
 
-def _report_adapter(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> None:
+def report_adapter(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> None:
     stock(agent, *arguments, **keywords)
     with untied_on_failure():
         adapter = getattr(agent, "_db", None)
@@ -61,17 +53,9 @@ def _conversation_store(adapter: Any) -> str | None:
     return None if any(map(file.is_relative_to, map(os.path.abspath, data))) else databases.reported_as(kind, str(file))
 
 
-def _persist_message(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Any:
+def persist_message(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
     is_ours = _is_stock(getattr(agent, "_db", None))
-    return stock(_WithAdapter(agent) if is_ours else agent, *arguments, **keywords)
-
-
-class _WithAdapter:
-    def __init__(self, agent: Any) -> None:
-        self._agent, self._db = agent, _Tagging(agent)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._agent, name)
+    return stock(StandIn(agent, _db=_Tagging(agent)) if is_ours else agent, *arguments, **keywords)
 
 
 class _Tagging:
@@ -84,7 +68,7 @@ class _Tagging:
 
         def write(session_id: str, *arguments: Any, **keywords: Any) -> Any:
             with untied_on_failure():
-                keywords["metadata"] = owners.tagged(keywords.get("metadata"), person())
+                keywords["metadata"] = owners.tagged(keywords.get("metadata"), owner())
             try:
                 return found(session_id, *arguments, **keywords)
             except Exception as error:

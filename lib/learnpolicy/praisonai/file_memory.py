@@ -9,9 +9,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from learnpolicy import durable, report
@@ -19,16 +17,11 @@ from learnpolicy.fact import is_fact
 from learnpolicy.memory import recalls
 from learnpolicy.memory.files import EPISODIC, NAMES, Document, MemoryFile, keyed
 from learnpolicy.memory.limits import over_file_limit
+from learnpolicy.patching import Stock
 from learnpolicy.praisonai.file_lock import MemoryLock, age_limit
-from learnpolicy.praisonai.fit import require, wrap
 from learnpolicy.store import sidecar
 from learnpolicy.store.public import is_held
 from learnpolicy.store.records import as_record, created, encode
-
-Stock = Callable[..., Any]
-
-# Methods that delete whole files. Under a hold they do nothing, and return these values.
-_REFUSED_UNDER_HOLD = {"cleanup_episodic": 0, "delete_session": False, "delete_checkpoint": False}
 
 
 class _State:
@@ -41,17 +34,6 @@ class _State:
         """Files that are there and could not be read. Writing one would replace what it holds."""
 
 
-def attach(module: ModuleType) -> None:
-    memory = module.FileMemory
-    shape = {"_load_all": [], "_read_json": ["filepath", "default"], "_write_json": ["filepath", "data"]}
-    require(memory, {**shape, **dict.fromkeys(("get_episodic", "add_long_term", "clear_all"))})
-    wrap(memory, __init__=_init, _read_json=_read_json, _write_json=_write_json, get_episodic=_get_episodic)
-    wrap(memory, add_long_term=_add_long_term, clear_all=_clear_all)
-    for name, nothing in _REFUSED_UNDER_HOLD.items():
-        if hasattr(memory, name):
-            wrap(memory, **{name: functools.partial(_unless_held, nothing)})
-
-
 def data_directory(memory: Any) -> str:
     base = Path(memory.base_path)
     return os.path.abspath(base.parent if base.name == "memory" else base)
@@ -61,7 +43,7 @@ def _held(memory: Any) -> bool:
     return is_held(Path(data_directory(memory)))
 
 
-def _init(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> None:
+def initialise(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> None:
     memory._learnpolicy = _State()
     stock(memory, *arguments, **keywords)
     memory._lock = MemoryLock(memory)
@@ -74,10 +56,10 @@ def _source_of(memory: Any, path: Path) -> MemoryFile | None:
     return MemoryFile(Path(os.path.abspath(memory.user_path)), name) if name in NAMES else None
 
 
-def _read_json(stock: Stock, memory: Any, filepath: Path, default: Any = None) -> Any:
+def read_json(stock: Stock, memory: Any, /, filepath: Path, default: Any = None, *more: Any, **keywords: Any) -> Any:
     """Read a file, and note or quarantine one that cannot be read. Stock would treat it as empty and overwrite it."""
     if not hasattr(memory, "_learnpolicy") or not _source_of(memory, filepath):
-        return stock(memory, filepath, default)
+        return stock(memory, filepath, default, *more, **keywords)
     empty, unread = [] if default is None else default, memory._learnpolicy.unread
     unread.discard(filepath)
     try:
@@ -99,7 +81,7 @@ def _read_json(stock: Stock, memory: Any, filepath: Path, default: Any = None) -
     return empty
 
 
-def _write_json(stock: Stock, memory: Any, filepath: Path, data: Any) -> Any:
+def write_json(stock: Stock, memory: Any, /, filepath: Path, data: Any, *more: Any, **keywords: Any) -> Any:
     """Returns False if nothing was written, as stock does."""
     source = _source_of(memory, filepath)
     with memory._lock if source and isinstance(memory._lock, MemoryLock) else contextlib.nullcontext():
@@ -113,7 +95,7 @@ def _write_json(stock: Stock, memory: Any, filepath: Path, data: Any) -> Any:
                 return True
         except OSError:
             return False
-        return stock(memory, filepath, data)
+        return stock(memory, filepath, data, *more, **keywords)
 
 
 def _write_and_archive(memory: Any, source: MemoryFile, path: Path, data: Any) -> bool:
@@ -142,8 +124,8 @@ def _identity(item: Any) -> bytes:
     return encode(as_record(item).get("id") or item)
 
 
-def _add_long_term(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Where there are facts, stock's limit is lifted for the call, and `_write_json` applies it."""
+def add_long_term(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Where there are facts, stock's limit is lifted for the call, and `write_json` applies it."""
     with memory._lock:
         config = memory.config
         if not any(is_fact(item.metadata) for item in memory._long_term):
@@ -155,21 +137,25 @@ def _add_long_term(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) 
             memory.config, memory._learnpolicy.limit = config, None
 
 
-def _get_episodic(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
+def get_episodic(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
     with memory._lock:
         cutoff = age_limit().created_before(time.time())
         return [item for item in stock(memory, *arguments, **keywords) if created(vars(item)) >= cutoff]
 
 
-def _clear_all(stock: Stock, memory: Any) -> Any:
+def clear_all(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """Stock unlinks the episodes' files, so under a hold they are first emptied into the archive."""
     with memory._lock:
         for day in sorted(memory.episodic_path.glob("*.json")) if _held(memory) else ():
             memory._read_json(day, [])
             if not memory._write_json(day, []):
                 raise OSError("a legal hold is in force and the archive cannot be written, so nothing was cleared")
-        return stock(memory)
+        return stock(memory, *arguments, **keywords)
 
 
-def _unless_held(nothing: Any, stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
+def _unless_held(nothing: Any, stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return nothing if _held(memory) else stock(memory, *arguments, **keywords)
+
+
+# For the methods that delete whole files.
+none_if_held, false_if_held = functools.partial(_unless_held, 0), functools.partial(_unless_held, False)

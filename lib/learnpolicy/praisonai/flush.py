@@ -3,46 +3,34 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-import inspect
+import sys
 import weakref
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any
 
 from learnpolicy.flush import FlushConfig, Flusher, FlushResult, ModelRequest
 from learnpolicy.flush.exchange import Habits
+from learnpolicy.patching import Stock
 from learnpolicy.praisonai.model import AgentsModel
-from learnpolicy.praisonai.people import own_memory, seen_of, speaker
+from learnpolicy.praisonai.own import own_memory
+from learnpolicy.praisonai.people import person_of, seen_of
 
 MAX_FLUSHERS = 256
 """The most Flushers that one agent keeps. It has one for each person."""
 
 _RESULT_FIELDS = ("attempted", "completed", "reason", "messages_considered")
-_PARAMETERS = ["parent_agent", "messages_to_flush", "config"]
 
 
-def attach(module: ModuleType) -> None:
-    stock_sync, stock_async = module.run_pre_compaction_flush_sync, module.run_pre_compaction_flush
-    if any(list(inspect.signature(function).parameters) != _PARAMETERS for function in (stock_sync, stock_async)):
-        raise TypeError(f"its flush does not take ({', '.join(_PARAMETERS)})")
-    if not inspect.iscoroutinefunction(stock_async):
-        raise TypeError("run_pre_compaction_flush is not a coroutine function")
+def flush(stock: Stock, /, parent_agent: Any, messages_to_flush: Any, config: Any = True) -> Any:
+    return _as_stock(stock, _flusher_of(parent_agent).flush(messages_to_flush, config_of(config)))
 
-    def as_stock(result: FlushResult) -> Any:
-        return module.MemoryFlushResult(**{name: getattr(result, name) for name in _RESULT_FIELDS})
 
-    as_stock(FlushResult(False, False, "disabled"))  # Raises now, and not in a turn, if the result has changed shape.
+async def aflush(stock: Stock, /, parent_agent: Any, messages_to_flush: Any, config: Any = True) -> Any:
+    return _as_stock(stock, await _flusher_of(parent_agent).aflush(messages_to_flush, config_of(config)))
 
-    @functools.wraps(stock_sync)
-    def flush(parent_agent: Any, messages_to_flush: Any, config: Any = True) -> Any:
-        return as_stock(_flusher_of(parent_agent).flush(messages_to_flush, config_of(config)))
 
-    @functools.wraps(stock_async)
-    async def aflush(parent_agent: Any, messages_to_flush: Any, config: Any = True) -> Any:
-        return as_stock(await _flusher_of(parent_agent).aflush(messages_to_flush, config_of(config)))
-
-    vars(module).update(run_pre_compaction_flush_sync=flush, run_pre_compaction_flush=aflush)
+def _as_stock(stock: Stock, result: FlushResult) -> Any:
+    return sys.modules[stock.__module__].MemoryFlushResult(**{name: getattr(result, name) for name in _RESULT_FIELDS})
 
 
 def config_of(setting: Any) -> FlushConfig:
@@ -63,7 +51,7 @@ def config_of(setting: Any) -> FlushConfig:
 
 def _flusher_of(agent: Any) -> Flusher:
     """For a direct call, which flushes the messages that it is given into the memory of the person who is speaking."""
-    own = own_memory(agent, speaker()) if getattr(agent, "_memory_instance", None) is not None else None
+    own = own_memory(agent, person_of(agent))
     flushers = seen_of(agent).flushers
     key = own.backend.key if own else None
     # What waits for one person is never flushed into another's memory.

@@ -1,6 +1,6 @@
 """Ask the model through the agent's own client, so that a transcript goes only to the endpoint that the agent uses.
 
-Nothing is retried here: an agent waits for its flush, and messages that fail go into the next one.
+Nothing is retried here: messages that fail go into the next one.
 """
 
 from __future__ import annotations
@@ -36,12 +36,14 @@ class AgentsModel:
             llm = copy.copy(agent.llm_instance)
             vars(llm).pop("_agent_history_append", None)
             self._complete = functools.partial(_through_litellm, llm)
-            model, endpoint = getattr(llm, "model", ""), getattr(llm, "base_url", "")
+            model, client = getattr(llm, "model", ""), llm
         else:
-            client = agent._openai_client
-            self._complete = functools.partial(_through_openai, client, agent.llm)
-            model, endpoint = agent.llm, getattr(client, "base_url", "")
-        self.habits = _habits_of(str(model), str(endpoint or os.environ.get("OPENAI_BASE_URL")))
+            model, client = agent.llm, agent._openai_client
+            self._complete = functools.partial(_through_openai, client, model)
+        endpoint = str(getattr(client, "base_url", "") or os.environ.get("OPENAI_BASE_URL"))
+        self.habits = _habits_of(str(model), endpoint)
+        self.key = (type(client), str(model), endpoint, hash(str(getattr(client, "api_key", ""))))
+        """Equal for two agents whose requests go to the same place, on the same account."""
 
     def __call__(self, request: ModelRequest) -> dict[str, Any]:
         return _message(self._complete(request))
@@ -77,12 +79,23 @@ def _chat_parameters(request: ModelRequest) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value}
 
 
+def is_programs_own(agent: Any) -> bool:
+    """Whether the agent's model is an object of a class that the program has written."""
+    return bool(getattr(agent, "_using_custom_llm", False)) and not _is_stock(agent.llm_instance)
+
+
+def _is_stock(llm: Any) -> bool:
+    methods = (
+        getattr(llm, name, None) for name in ("get_response", "_completion_with_retry", "_build_completion_params")
+    )
+    return all(getattr(method, "__module__", "").startswith("praisonaiagents.llm.") for method in methods)
+
+
 def _through_litellm(llm: Any, request: ModelRequest) -> Any:
-    for name in ("get_response", "_completion_with_retry", "_build_completion_params"):
-        if not getattr(getattr(llm, name, None), "__module__", "").startswith("praisonaiagents.llm."):
-            # A custom class may not call the provider that its model's name suggests. Calling that provider could send
-            # the transcript somewhere new.
-            raise FlushError(f"the agent's model is a {type(llm).__name__}, whose endpoint the flush cannot tell")
+    if not _is_stock(llm):
+        # A custom class may not call the provider that its model's name suggests. Calling that provider could send the
+        # transcript somewhere new.
+        raise FlushError(f"the agent's model is a {type(llm).__name__}, whose endpoint the flush cannot tell")
     litellm = importlib.import_module("litellm")
     parameters = {key: value for key, value in llm._build_completion_params().items() if key not in _AGENTS_OWN}
     if request.llm:

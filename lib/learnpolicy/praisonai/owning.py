@@ -2,54 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from learnpolicy import owners, policy, report
+from learnpolicy.memory.files import directory_name
+from learnpolicy.patching import Stock, around
 from learnpolicy.praisonai.backends.base import file_name_part
-from learnpolicy.praisonai.fit import require, wrap
-from learnpolicy.praisonai.serving import agent_user, person, untied_on_failure
+from learnpolicy.praisonai.people import agent_user, is_shared_id, named, owner, untied_on_failure
 from learnpolicy.store.public import is_held
 
-Stock = Callable[..., Any]
 Whose = Callable[[Any, Any], str]
 """Given the object that writes and the metadata, the person to tie the record to, or "" for nobody."""
-
-
-def attach_learn_stores(module: ModuleType) -> None:
-    _tag_metadata(module.BaseStore, ["add"], _of_learnt)
-
-
-def attach_file_memory(module: ModuleType) -> None:
-    _tag_metadata(module.FileMemory, ["add_short_term", "add_long_term", "add_episodic"], _of_file_item)
-
-
-def attach_memory(module: ModuleType) -> None:
-    _tag_metadata(module.Memory, ["store_short_term", "store_long_term"], _of_row)
-
-
-def attach_sqlite_memory(module: ModuleType) -> None:
-    """Some of Memory's methods go straight to its adapter, which does not know whose it is."""
-    _tag_metadata(module.SqliteMemoryAdapter, ["store_short_term", "store_long_term"], _of_adapters_row)
-
-
-def attach_journal(module: ModuleType) -> None:
-    _tag_metadata(module.RunJournal, ["open_run"], _of_run)
-
-
-def attach_tool_outputs(module: ModuleType) -> None:
-    require(module.ToolOutputStore, dict.fromkeys(("store", "_cleanup_old_runs")))
-    wrap(module.ToolOutputStore, store=_store_output, _cleanup_old_runs=_unless_held)
-
-
-def attach_artifacts(module: ModuleType) -> None:
-    require(module.FileSystemArtifactStore, dict.fromkeys(("store", "cleanup_old_artifacts")))
-    wrap(module.FileSystemArtifactStore, store=_store_artifact, cleanup_old_artifacts=_unless_held)
 
 
 def note_written(directory: str | os.PathLike[str], below: str) -> Path:
@@ -76,13 +44,9 @@ def _publishable(directory: Path) -> Path:
     return directory
 
 
-def _tag_metadata(owner: type, methods: list[str], whose: Whose) -> None:
-    require(owner, dict.fromkeys(methods))
-    signatures = {name: inspect.signature(getattr(owner, name)) for name in methods}
-    if not all("metadata" in signature.parameters for signature in signatures.values()):
-        raise TypeError(f"a method of {owner.__name__} takes no metadata")
-    for name, signature in signatures.items():
-        wrap(owner, **{name: functools.partial(_tagging, list(signature.parameters).index("metadata") - 1, whose)})
+def _tag_metadata(whose: Whose, stock: Stock) -> Stock:
+    position = list(inspect.signature(stock).parameters).index("metadata") - 1
+    return around(stock, partial(_tagging, position, whose))
 
 
 def _tagging(position: int, whose: Whose, stock: Stock, writer: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -101,12 +65,14 @@ def _guest_of(user: str) -> str:
 
     A turn may also write to some other person's store, as an administrator's might. That record is the other person's.
     """
-    who = person()
-    return who if who != user and (owners.is_anonymous(user) or user == agent_user()) else ""
+    who = owner()
+    is_agents = owners.is_anonymous(user) or user == agent_user() or (named().id and is_shared_id(user))
+    return who if who != user and is_agents else ""
 
 
 def _of_file_item(memory: Any, metadata: Any) -> str:
-    return _guest_of(str(memory.user_id))
+    user = str(memory.user_id)
+    return "" if user == directory_name(owner()) else _guest_of(user)
 
 
 def _of_learnt(store: Any, metadata: Any) -> str:
@@ -117,18 +83,19 @@ def _of_learnt(store: Any, metadata: Any) -> str:
 
 def _of_row(memory: Any, metadata: Any) -> str:
     """The owner to tag a row with. The file's name is not enough: ann@example.org and ann+example.org share one."""
-    user, named = str(memory.cfg.get("user_id") or ""), _named_in(metadata)
-    if named:
-        return _guest_of(named)
+    user, given = str(memory.cfg.get("user_id") or ""), _named_in(metadata)
+    if given:
+        return _guest_of(given)
     # The memory that we open for a speaker has the file's name for its id.
-    is_speakers = user == file_name_part(person())
-    return person() if is_speakers else _guest_of(user) or ("" if owners.is_anonymous(user) else user)
+    is_speakers = user == file_name_part(owner())
+    return owner() if is_speakers else _guest_of(user) or ("" if owners.is_anonymous(user) else user)
 
 
 def _of_adapters_row(adapter: Any, metadata: Any) -> str:
+    """Some of Memory's methods go straight to its adapter, which does not know whose it is."""
     name = Path(adapter.long_db).stem.removeprefix("long_term").removeprefix("_")
-    is_theirs = owners.is_anonymous(name) or name in map(file_name_part, (person(), agent_user()))
-    return person() if is_theirs and not _named_in(metadata) else ""
+    is_theirs = owners.is_anonymous(name) or name in map(file_name_part, (owner(), agent_user()))
+    return owner() if is_theirs and not _named_in(metadata) else ""
 
 
 def _named_in(metadata: Any) -> str:
@@ -138,10 +105,17 @@ def _named_in(metadata: Any) -> str:
 def _of_run(journal: Any, metadata: Any) -> str:
     if journal._db_path != ":memory:":
         note_written(Path(journal._db_path).parent, "runs")
-    return person()
+    return owner()
 
 
-def _store_output(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> Any:
+tag_learnt = partial(_tag_metadata, _of_learnt)
+tag_file_item = partial(_tag_metadata, _of_file_item)
+tag_row = partial(_tag_metadata, _of_row)
+tag_adapters_row = partial(_tag_metadata, _of_adapters_row)
+tag_run = partial(_tag_metadata, _of_run)
+
+
+def store_output(stock: Stock, store: Any, /, *arguments: Any, **keywords: Any) -> Any:
     stored = stock(store, *arguments, **keywords)
     with untied_on_failure():
         if stored:
@@ -149,7 +123,7 @@ def _store_output(stock: Stock, store: Any, *arguments: Any, **keywords: Any) ->
     return stored
 
 
-def _store_artifact(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> Any:
+def store_artifact(stock: Stock, store: Any, /, *arguments: Any, **keywords: Any) -> Any:
     stored = stock(store, *arguments, **keywords)
     with untied_on_failure():
         path = Path(stored.path)
@@ -158,9 +132,9 @@ def _store_artifact(stock: Stock, store: Any, *arguments: Any, **keywords: Any) 
 
 
 def _tie(data: Path, *files: Path) -> None:
-    for file in files if (who := person()) else ():
+    for file in files if (who := owner()) else ():
         owners.Index(data, owners.FILES).tie(os.path.relpath(file, data), who)
 
 
-def _unless_held(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> Any:
+def unless_held(stock: Stock, store: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return 0 if is_held(None) else stock(store, *arguments, **keywords)

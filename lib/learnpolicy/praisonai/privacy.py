@@ -6,127 +6,135 @@ to the speaker's own memory, and a turn's reads leave out what is not the speake
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import ModuleType, SimpleNamespace
-from typing import Any
+import copy
+import functools
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from learnpolicy import layout, owners
 from learnpolicy.fact import is_fact, is_raw_turn
+from learnpolicy.patching import Stock
+from learnpolicy.praisonai import people
+from learnpolicy.praisonai.backends import user_of
 from learnpolicy.praisonai.backends.base import row_of
-from learnpolicy.praisonai.fit import require, wrap
-from learnpolicy.praisonai.turn import AgentTurn, shielded, under_way
-
-Stock = Callable[..., Any]
-
-
-def attach(module: ModuleType) -> None:
-    agent = module.Agent
-    require(agent, dict.fromkeys(("_build_system_prompt", "get_memory_context")))
-    wrap(agent, _build_system_prompt=_build_system_prompt, get_memory_context=_with_own_context)
-    # Older releases do not store turns.
-    wrap(
-        agent, **{name: _into_own for name in ("_persist_memory_turn", "_process_auto_memory") if hasattr(agent, name)}
-    )
+from learnpolicy.praisonai.standing_in import StandIn
+from learnpolicy.praisonai.turn import AgentTurn, keeps_people_apart, shielded
+from learnpolicy.turns import scope
+from learnpolicy.turns.person import Person
 
 
-def attach_file_memory(module: ModuleType) -> None:
-    require(module.FileMemory, {"get_long_term": ["limit"], "get_short_term": ["limit"], "search": None})
-    wrap(module.FileMemory, get_long_term=_list_visible, get_short_term=_list_visible, search=_find_visible)
+class Reader(NamedTuple):
+    person: Person
+    key: str
+    """The user key of the records that are theirs to see. In a group, none is."""
+    turn: AgentTurn | None
+
+    def may_see(self, owner: str | None) -> bool:
+        return not owner or owner == self.key
 
 
-def attach_memory(module: ModuleType) -> None:
-    require(module.Memory, dict.fromkeys(("search_long_term", "search_short_term")))
-    wrap(module.Memory, search_long_term=_find_visible, search_short_term=_find_visible)
+def reader() -> Reader | None:
+    """Whom the running code reads for. None if nothing is hidden from it."""
+    turn, who = people.under_way(), people.named()
+    if not (turn.is_on if turn else who.id and keeps_people_apart()):
+        return None
+    who = who if who.id else turn.person
+    whose = (who.id or turn.agent_user) if who.private else ""
+    return Reader(who, layout.user_key(whose) if whose else "", turn)
 
 
-def _turn_of(agent: Any) -> AgentTurn | None:
-    turn = under_way()
-    return turn if turn and turn.agent is agent else None
+def _reader_of(memory: Any) -> Reader | None:
+    """A program may open some other person's memory, as an administrator's might. That is left as it is."""
+    if not (looking := reader()):
+        return None
+    turn = looking.turn
+    is_turns = turn and (memory is turn.agent._memory_instance or (turn.own and memory is turn.own.memory))
+    return looking if is_turns or people.is_shared_id(user_of(None, memory)) else None
 
 
-def _build_system_prompt(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Any:
-    if not (turn := _turn_of(agent)):
-        return stock(agent, *arguments, **keywords)
-    turn.is_building_prompt = True
-    try:
-        return stock(agent, *arguments, **keywords)
-    finally:
-        turn.is_building_prompt = False
-
-
-def _with_own_context(stock: Stock, agent: Any, query: str | None = None) -> Any:
-    """The agent's own notes, and then what PraisonAI would show of the speaker's own memory."""
-    shared, turn = stock(agent, query), _turn_of(agent)
-    if turn and turn.own and turn.who.private and turn.own.memory is not agent._memory_instance:
-        with shielded():
-            return "\n".join(filter(None, (shared, turn.own.memory.get_context(query=query))))
-    return shared
-
-
-def _into_own(stock: Stock, agent: Any, *arguments: Any, **keywords: Any) -> Any:
-    turn = _turn_of(agent)
-    # With no memory of their own, a person's turn is stored where stock stores it, marked as theirs.
-    if not (turn and turn.own and turn.who.id):
-        return stock(agent, *arguments, **keywords)
-    if arguments and isinstance(arguments[0], str):
-        arguments = (turn.own_words(arguments[0]), *arguments[1:])
-    stand_in = SimpleNamespace(
-        _memory_instance=turn.own.memory,
-        _memory_config=SimpleNamespace(**{"session_id": None, **turn.own.backend.owner}),
-        _auto_memory=getattr(agent, "_auto_memory", False),
-        agent_id=getattr(agent, "agent_id", None),
-    )
-    return stock(stand_in, *arguments, **keywords)
-
-
-def _watching(memory: Any) -> AgentTurn | None:
-    turn = under_way()
-    return (
-        turn if turn and (memory is turn.agent._memory_instance or (turn.own and memory is turn.own.memory)) else None
-    )
-
-
-def _is_visible(turn: AgentTurn, memory: Any, hit: Any) -> bool:
+def _is_visible(looking: Reader, memory: Any, hit: Any) -> bool:
     text, metadata, _, _ = row_of(hit)
-    # Such as what the store_memory tool wrote into the shared memory during somebody else's turn.
-    if (owner := owners.key_in(metadata)) and owner not in turn.readable_owners:
+    who, turn, owner = looking.person, looking.turn, owners.key_in(metadata)
+    if not looking.may_see(owner):  # Such as what the store_memory tool wrote during somebody else's turn.
         return False
     if not (is_fact(metadata) or is_raw_turn(text)):
         return True
-    if is_fact(metadata) and turn.has_recalled and turn.is_building_prompt:
-        return False  # Recall has chosen among the facts, and dated them.
-    named = metadata.get("user_id") if isinstance(metadata, dict) else None
+    if not (who.id and who.private) or (turn and turn.hides_facts and is_fact(metadata)):
+        return False
     # One store can hold several people's turns: a MongoDB collection does, and so does a sqlite file for similar ids.
-    if named and not owners.is_anonymous(str(named)) and layout.user_key(str(named)) not in turn.readable_owners:
-        return False
-    if not turn.memory_is_shared:
-        return True
-    if not (turn.own and turn.may_recall and memory is turn.own.memory):
-        return False
-    return named == turn.who.id or (named is None and memory is not turn.agent._memory_instance)
+    named = str(metadata.get("user_id") or "") if isinstance(metadata, dict) else ""
+    if owner or named == who.id or not owners.is_anonymous(named):
+        return bool(owner) or named == who.id
+    is_own = turn and turn.own and memory is turn.own.memory and memory is not turn.agent._memory_instance
+    return bool(is_own or not who.is_named or user_of(None, memory) == who.id)
 
 
-def _find_visible(stock: Stock, memory: Any, *arguments: Any, **keywords: Any) -> Any:
+def find_visible(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
     hits = stock(memory, *arguments, **keywords)
-    turn = _watching(memory)
-    return [hit for hit in hits if _is_visible(turn, memory, hit)] if turn else hits
+    looking = _reader_of(memory)
+    return [hit for hit in hits if _is_visible(looking, memory, hit)] if looking else hits
 
 
-def _list_visible(stock: Stock, memory: Any, limit: int | None = None) -> Any:
+def list_visible(stock: Stock, memory: Any, /, limit: int | None = None, *arguments: Any, **keywords: Any) -> Any:
     """List the items that this turn may see.
 
     The room that hidden facts leave under `limit` goes to the agent's notes, and not to more verbatim turns, which are
     longer.
     """
-    if not (turn := _watching(memory)):
-        return stock(memory, limit)
+    if not (looking := _reader_of(memory)):
+        return stock(memory, limit, *arguments, **keywords)
     shown: list[Any] = []
-    hides_facts = turn.has_recalled and turn.is_building_prompt
-    for at, item in enumerate(stock(memory, None)):
+    hides_facts = looking.turn and looking.turn.hides_facts
+    for at, item in enumerate(stock(memory, None, *arguments, **keywords)):
         if hides_facts and is_fact(item.metadata):  # Most of a large memory, so it is passed over quickly.
             continue
         if limit and len(shown) >= limit:
             break
-        if (not limit or at < limit or not is_raw_turn(item.content)) and _is_visible(turn, memory, item):
+        if (not limit or at < limit or not is_raw_turn(item.content)) and _is_visible(looking, memory, item):
             shown.append(item)
     return shown
+
+
+def _own_turn(agent: Any) -> AgentTurn | None:
+    """The agent's turn, if its person has a memory beside the agent's, or their own part of that."""
+    turn = people.under_way()
+    if not (turn and turn.agent is agent and turn.own and agent._memory_instance is not None):
+        return None
+    return turn if turn.person.is_named or turn.own.memory is not agent._memory_instance else None
+
+
+def with_own_context(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """The agent's own notes, and then what PraisonAI would show of the speaker's own memory."""
+    shared, turn = stock(agent, *arguments, **keywords), _own_turn(agent)
+    if turn and turn.own and turn.person.private and turn.own.memory is not agent._memory_instance:
+        with shielded():
+            own = stock(StandIn(agent, _memory_instance=turn.own.memory), *arguments, **keywords)
+            return "\n".join(filter(None, (shared, own)))
+    return shared
+
+
+def into_own(stock: Stock, agent: Any, /, user_message: Any, *arguments: Any, **keywords: Any) -> Any:
+    """With no memory of their own, a person's turn is stored where stock stores it, marked as theirs."""
+    memory, instead = getattr(agent, "_memory_instance", None), {}
+    if (turn := _own_turn(agent)) and turn.own:
+        memory, user_message = turn.own.memory, turn.own_words(str(user_message))
+        config = SimpleNamespace(**{"session_id": None, **turn.own.backend.owner})
+        instead = {"_memory_config": config, "_auto_memory_instance": None}
+    if memory is not None and people.under_way() and stock.__name__ == "_persist_memory_turn":
+        memory = _Outliving(memory)
+    return stock(StandIn(agent, _memory_instance=memory, **instead), user_message, *arguments, **keywords)
+
+
+class _Outliving:
+    """Calls a memory as part of this turn. Under asyncio, PraisonAI stores a turn on a thread, after its end."""
+
+    def __init__(self, memory: Any) -> None:
+        self._memory, self._scope = memory, scope.Scope(turn=copy.copy(people.under_way()))
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._memory, name)
+        return functools.partial(self._call, found) if callable(found) else found
+
+    def _call(self, method: Stock, /, *arguments: Any, **keywords: Any) -> Any:
+        with scope.within(self._scope):
+            return method(*arguments, **keywords)

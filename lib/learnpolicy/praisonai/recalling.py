@@ -6,7 +6,7 @@ import contextvars
 import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from concurrent.futures import Future
 
 from learnpolicy.fact import Fact
@@ -24,9 +24,9 @@ _kept: OrderedDict[Hashable, tuple[Recaller, LocalBackend]] = OrderedDict()
 _lock = threading.Lock()
 
 
-def recall(backend: Backend, message: str, max_tokens: int) -> list[Fact]:
+def ranked(backend: Backend, message: str) -> Iterable[Fact]:
     if not isinstance(backend, LocalBackend):
-        return _within_deadline(Recaller(backend), message, max_tokens)
+        return _within_deadline(Recaller(backend), message)
     with _lock:
         if backend.key not in _kept:
             # A copy, so that the cached facts do not stay alive with the longer-lived `backend`.
@@ -34,9 +34,7 @@ def recall(backend: Backend, message: str, max_tokens: int) -> list[Fact]:
             _kept[backend.key] = (Recaller(reader), reader)
         _kept.move_to_end(backend.key)
         recaller = _kept[backend.key][0]
-    facts = recaller._choose(message, max_tokens)
-    if facts:
-        backend.note_recalled(facts)
+    facts = recaller._best_first(message)
     with _lock:
         total = sum(reader.cached for _, reader in _kept.values())
         while len(_kept) > MAX_PEOPLE or (total > MAX_FACTS and len(_kept) > 1):
@@ -44,12 +42,12 @@ def recall(backend: Backend, message: str, max_tokens: int) -> list[Fact]:
     return facts
 
 
-def _within_deadline(recaller: Recaller, message: str, max_tokens: int) -> list[Fact]:
+def _within_deadline(recaller: Recaller, message: str) -> list[Fact]:
     chosen: Future[list[Fact]] = Future()
 
     def work() -> None:
         try:
-            chosen.set_result(recaller._choose(message, max_tokens))
+            chosen.set_result(list(recaller._best_first(message)))
         except BaseException as error:  # Also a native library's panic.
             chosen.set_exception(FlushError(describe(error)))
 

@@ -1,4 +1,4 @@
-"""Saved sessions: each message says whose it is, keeps its time when it is saved again, and is not loaded once too old.
+"""Saved sessions: each message says whose it is, keeps its time when saved again, and is shown only to its person.
 
 A pod only hides what is too old. A Job evicts it.
 """
@@ -6,79 +6,53 @@ A pod only hides what is too old. A Job evicts it.
 from __future__ import annotations
 
 import copy
+import functools
+import heapq
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 from learnpolicy import owners, policy, session_sources
+from learnpolicy.flush.config import resolve
 from learnpolicy.layout import user_key
-from learnpolicy.praisonai.fit import require, wrap
+from learnpolicy.patching import Stock
 from learnpolicy.praisonai.owning import note_written
-from learnpolicy.praisonai.serving import person, untied_on_failure
+from learnpolicy.praisonai.people import owner, session_context, under_way, untied_on_failure
+from learnpolicy.praisonai.privacy import reader
+from learnpolicy.praisonai.turn import flush_config
 from learnpolicy.retention import Limits, parse_time
 from learnpolicy.session_sources import NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.public import is_held
 from learnpolicy.turns.ages import turn_times
 
-Stock = Callable[..., Any]
+HEARD = "learnpolicy_heard"
+"""In a message's metadata: it was said while the flush was on, or has since been put in a backlog."""
 
 
-def attach(module: ModuleType) -> None:
-    message, session, store = module.SessionMessage, module.SessionData, module.DefaultSessionStore
-    require(session, dict.fromkeys(("from_dict", "get_chat_history")))
-    require(message, {"from_dict": None})
-    attach_subclasses(module)
-    wrap(store, __init__=_open)
-    wrap(message, __init__=_new_message)
-    _wrap_from_dict(message, _loaded_message)
-    _wrap_from_dict(session, _loaded_session)
-    wrap(
-        session, **{name: _within_age for name in ("get_chat_history", "get_working_history") if name in vars(session)}
-    )
-
-
-def attach_subclasses(module: ModuleType) -> None:
-    """Each of PraisonAI's stores has its own way to change a session."""
-    wrappers = {"_modify_session_locked": _modify, "delete_session": _delete}
-    for name, store in vars(module).items():
-        if name.endswith("Store") and getattr(store, "__module__", None) == module.__name__:
-            wrap(store, **{method: wrapper for method, wrapper in wrappers.items() if method in vars(store)})
-
-
-def attach_agent(module: ModuleType) -> None:
-    if hasattr(module.Agent, "_auto_save_session"):
-        wrap(module.Agent, _auto_save_session=_auto_save)
-
-
-def attach_bots(module: ModuleType) -> None:
-    require(module.BotSessionManager, dict.fromkeys(("_load_history", "_storage_key")))
-    wrap(module.BotSessionManager, _load_history=_load_history)
-
-
-def _open(stock: Stock, store: Any, *arguments: Any, **keywords: Any) -> None:
+def open_store(stock: Stock, store: Any, /, *arguments: Any, **keywords: Any) -> None:
     stock(store, *arguments, **keywords)
     with untied_on_failure():
         note_written(store.session_dir, "sessions")
 
 
-def _new_message(stock: Stock, message: Any, *arguments: Any, **keywords: Any) -> None:
+def new_message(stock: Stock, message: Any, /, *arguments: Any, **keywords: Any) -> None:
     stock(message, *arguments, **keywords)
     with untied_on_failure():
-        message.metadata = owners.tagged(message.metadata, person())
+        message.metadata = owners.tagged(message.metadata, owner())
+        turn = under_way()
+        if (turn or session_context()) and resolve(flush_config(turn and turn.agent)).enabled:
+            message.metadata = {**(message.metadata or {}), HEARD: True}
 
 
-def _wrap_from_dict(owner: Any, after: Callable[[Any, Any], None]) -> None:
-    stock = owner.from_dict.__func__
-
-    def from_dict(cls: type, data: Any) -> Any:
-        loaded = stock(cls, data)
+def _after_loading(after: Callable[[Any, Any], None], stock: Any) -> Any:
+    def from_dict(cls: type, data: Any, *arguments: Any, **keywords: Any) -> Any:
+        loaded = stock.__func__(cls, data, *arguments, **keywords)
         with untied_on_failure():
             after(loaded, data)
         return loaded
 
-    owner.from_dict = classmethod(from_dict)
+    return classmethod(functools.wraps(stock.__func__)(from_dict))
 
 
 def _loaded_message(message: Any, data: Any) -> None:
@@ -103,6 +77,10 @@ def _loaded_session(session: Any, data: Any) -> None:
             session.metadata[field] = sorted(_keys_of(messages) or {NOBODY})
 
 
+message_from_dict = functools.partial(_after_loading, _loaded_message)
+session_from_dict = functools.partial(_after_loading, _loaded_session)
+
+
 def _keys_of(messages: Sequence[Any]) -> set[str]:
     return {owners.key_in(message.metadata) or NOBODY for message in messages if not _is_summary(message)}
 
@@ -119,7 +97,7 @@ def _note_sources(session: Any, before: dict[str, list[str]]) -> None:
     """A summary comes from all the turns. Metadata comes from the person being served, if there is one."""
     for field, now in _derived(session).items():
         if set(now) - set(before.get(field, ())):
-            served = {user_key(who)} if (who := person()) else set()
+            served = {user_key(who)} if (who := owner()) else set()
             keys = served if served and field == OF_NOTES else served | _keys_of(_all_messages(session))
             session.metadata[field] = sorted(session_sources.listed(session.metadata, field) | (keys or {NOBODY}))
 
@@ -132,7 +110,7 @@ def _is_summary(message: Any) -> bool:
     return isinstance(message.metadata, dict) and bool(message.metadata.get("compaction"))
 
 
-def _too_old(session: Any) -> set[int]:
+def too_old(session: Any) -> set[int]:
     """The ids of the messages to hide. A summary goes with the first of the turns that it was made from."""
     in_force = policy.current()
     if not (in_force.ages_all and in_force.max_age_days):
@@ -144,30 +122,44 @@ def _too_old(session: Any) -> set[int]:
     return old | {id(message) for message in session.messages if old and _is_summary(message)}
 
 
-def _within_age(stock: Stock, session: Any, *arguments: Any, **keywords: Any) -> Any:
+def _of_others(session: Any) -> set[int]:
+    """The ids of the messages that are tied to somebody else than the person whose prompt is being built.
+
+    A bot's session for a group is meant for all its members.
+    """
+    if not (looking := reader()) or not (looking.turn or (session_context() and looking.person.private)):
+        return set()
+    others = {id(each) for each in _all_messages(session) if not looking.may_see(owners.key_in(each.metadata))}
+    return others | {id(message) for message in session.messages if others and _is_summary(message)}
+
+
+def only_visible(stock: Stock, session: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """A summary is hidden too, if it may have been made from a hidden message."""
     with untied_on_failure():
-        if old := _too_old(session):
+        hidden, looking = too_old(session) | _of_others(session), reader()
+        sources = session_sources.listed(session.metadata, OF_SUMMARY) if looking and looking.turn else ()
+        if hidden or (looking and not all(map(looking.may_see, sources))):
             session = copy.copy(session)
-            session.messages = [message for message in session.messages if id(message) not in old]
+            session.messages = [message for message in session.messages if id(message) not in hidden]
             session.archived_messages, session.last_compaction = [], None
     return stock(session, *arguments, **keywords)
 
 
-def _modify(stock: Stock, store: Any, session_id: str, mutator: Stock, *arguments: Any, **keywords: Any) -> Any:
+def modify(stock: Stock, store: Any, /, session_id: str, mutator: Stock, *arguments: Any, **keywords: Any) -> Any:
     def change(session: Any) -> None:
-        before, hidden, derived = list(session.messages), set(), {}
+        before, hidden, others, derived = list(session.messages), set(), set(), {}
         with untied_on_failure():
-            hidden, derived = _too_old(session), _derived(session)
+            hidden, others, derived = too_old(session), _of_others(session), _derived(session)
         mutator(session)
         with untied_on_failure():
             if before and not (session.messages and session.messages[0] is before[0]):
-                _after_replacing(session, before, hidden)
+                _after_replacing(session, before, hidden, others)
             _note_sources(session, derived)
 
     return stock(store, session_id, change, *arguments, **keywords)
 
 
-def _after_replacing(session: Any, before: list[Any], hidden: set[int]) -> None:
+def _after_replacing(session: Any, before: list[Any], hidden: set[int], others: set[int]) -> None:
     """Give a replaced history its times and owners again, and keep the old messages that we hid or that are held.
 
     A bot saves its whole history after each turn, with no times or metadata, and without the messages that we hid from
@@ -175,8 +167,13 @@ def _after_replacing(session: Any, before: list[Any], hidden: set[int]) -> None:
     """
     present = set(map(id, session.messages))
     fresh = present - set(map(id, before))
-    shown = [message for message in before if id(message) not in hidden]
+    shown = [message for message in before if id(message) not in hidden and id(message) not in others]
     kept = present | _carry_over([message for message in session.messages if id(message) in fresh], shown)
+    if theirs := [message for message in before if fresh and id(message) in others - present - hidden]:
+        session.messages[:] = heapq.merge(
+            theirs, list(session.messages), key=lambda each: parse_time(each.timestamp) or 0
+        )
+        kept |= others - hidden
     held = is_held(None)
     if hasattr(session, "archived_messages"):
         kept |= set(map(id, session.archived_messages))  # A subclass's method may call its parent's, and so us, again.
@@ -215,30 +212,30 @@ def _as_summary_of(message: Any, originals: Sequence[Any]) -> None:
         message.metadata = {name: value for name, value in message.metadata.items() if name != owners.FIELD}
 
 
-def _delete(stock: Stock, store: Any, session_id: str, *arguments: Any, **keywords: Any) -> Any:
+def delete(stock: Stock, store: Any, /, session_id: str, *arguments: Any, **keywords: Any) -> Any:
     """Under a hold the session is emptied instead, which keeps its messages in its `archived_messages`."""
     if is_held(None) and store.session_exists(session_id):
         return store.clear_session(session_id)
     return stock(store, session_id, *arguments, **keywords)
 
 
-def _auto_save(stock: Stock, agent: Any) -> Any:
+def auto_save(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """After the first auto-save, give the messages that were loaded from a session their own times and owners again."""
     is_first = not getattr(agent, "_auto_save_last_index", 0)
-    result = stock(agent)
+    result = stock(agent, *arguments, **keywords)
     with untied_on_failure():
         store, count = agent._session_store, getattr(agent, "_auto_save_last_index", 0)
         if is_first and count and agent.auto_save != agent._session_id and hasattr(store, "_modify_session_locked"):
             source = store.get_session(agent._session_id)
-            hidden = _too_old(source)
+            hidden = too_old(source) | _of_others(source)
             originals = [message for message in source.messages if id(message) not in hidden]
             store._modify_session_locked(agent.auto_save, lambda saved: _carry_over(saved.messages[-count:], originals))
     return result
 
 
-def _load_history(stock: Stock, manager: Any, user_id: str, **route: Any) -> Any:
+def load_history(stock: Stock, manager: Any, /, user_id: str, *more: Any, **route: Any) -> Any:
     """Clear a bot's copy of a saved history, or it would fall back on that and save erased messages again."""
     with untied_on_failure():
-        if getattr(manager, "_flushed", None) and (key := manager._storage_key(user_id, **route)) in manager._flushed:
+        if (flushed := manager._flushed) and (key := manager._storage_key(user_id, *more, **route)) in flushed:
             manager._histories[key] = []
-    return stock(manager, user_id, **route)
+    return stock(manager, user_id, *more, **route)

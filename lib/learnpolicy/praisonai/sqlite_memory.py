@@ -7,12 +7,10 @@ import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from learnpolicy import policy
 from learnpolicy.memory.sqlite import Database, is_known, tables_in
-from learnpolicy.praisonai.fit import require
 from learnpolicy.retention import Limits
 from learnpolicy.store.public import is_held
 from learnpolicy.store.records import created
@@ -20,23 +18,10 @@ from learnpolicy.store.records import created
 # Finding the expired rows reads the whole table. Between two looks, they are kept out of the results.
 LOOK_EVERY = 60.0
 
-_METHODS = {f"{verb}_{tier}_term": f"{tier}_db" for verb in ("store", "search") for tier in ("short", "long")}
 
-
-def attach(module: ModuleType) -> None:
-    adapter = module.SqliteMemoryAdapter
-    require(adapter, dict.fromkeys(_METHODS))
-    for name, database in _METHODS.items():
-        setattr(adapter, name, _within_age(getattr(adapter, name), database))
-
-    # Older releases cannot delete through the adapter.
-    for name, tier in (("reset_short_term", "short"), ("reset_long_term", "long"), ("delete_memory", None)):
-        if hasattr(adapter, name):
-            setattr(adapter, name, _archiving_if_held(getattr(adapter, name), tier))
-
-
-def _archiving_if_held(stock: Callable[..., Any], whole_tier: str | None) -> Callable[..., Any]:
+def archiving_if_held(stock: Callable[..., Any]) -> Callable[..., Any]:
     """Under a hold, the rows that `stock` would delete are evicted in its place. If that fails, nothing is deleted."""
+    whole_tier = {"reset_short_term": "short", "reset_long_term": "long"}.get(stock.__name__)
 
     @functools.wraps(stock)
     def method(adapter: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -58,7 +43,9 @@ def _archiving_if_held(stock: Callable[..., Any], whole_tier: str | None) -> Cal
     return method
 
 
-def _within_age(stock: Callable[..., Any], database: str) -> Callable[..., Any]:
+def within_age(stock: Callable[..., Any]) -> Callable[..., Any]:
+    database = "short_db" if "short" in stock.__name__ else "long_db"
+
     @functools.wraps(stock)
     def method(adapter: Any, *arguments: Any, **keywords: Any) -> Any:
         limits = Limits(max_age_days=policy.current().max_age_days)

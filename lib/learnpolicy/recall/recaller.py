@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from operator import attrgetter, is_
-from typing import Any
+from typing import Any, TypeVar
 
 from learnpolicy import policy, report
 from learnpolicy.fact import Fact
@@ -17,6 +17,8 @@ from learnpolicy.recall.ranker import Ranker
 from learnpolicy.retention import Limits
 
 CANDIDATES = 100
+
+Found = TypeVar("Found")
 
 log = logging.getLogger("learnpolicy.recall")
 
@@ -44,10 +46,10 @@ class Recaller:
             raise TypeError(f"message must be a string, not {type(message).__name__}")
         if type(max_tokens) is not int or max_tokens < 1:
             raise ValueError("max_tokens must be a whole number, 1 or more")
-        return section.render(counted(lambda: self._choose(message, max_tokens)) or [])
-
-    def _choose(self, message: str, max_tokens: int) -> list[Fact]:
-        return section.choose(self._best_first(message), max_tokens)
+        facts = attempted(lambda: section.choose(self._best_first(message), max_tokens))
+        if facts is not None:
+            report.count_recall("recalled" if facts else "empty")
+        return section.render(facts or [])
 
     def _best_first(self, message: str) -> Iterable[Fact]:
         """Under an age limit a fact with no date is left out too, as it may be past it."""
@@ -67,16 +69,14 @@ class Recaller:
             return map(self._facts.__getitem__, self._ranker.rank(self._facts, message))
 
 
-def counted(choose: Callable[[], list[Fact]]) -> list[Fact] | None:
-    """Run a recall, and count its outcome. None if it failed."""
+def attempted(recall: Callable[[], Found]) -> Found | None:
+    """None if it failed, which is logged and counted."""
     try:
-        facts = choose()
+        return recall()
     except Exception as error:
         log.warning("Recall failed: %s. The turn goes on without it", describe(error))
         report.count_recall("failed")
         return None
-    report.count_recall("recalled" if facts else "empty")
-    return facts
 
 
 def _as_facts(texts: Iterable[str]) -> Iterable[Fact]:

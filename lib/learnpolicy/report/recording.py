@@ -68,7 +68,7 @@ def count_evictions(reason: str, count: int = 1) -> None:
         process.evictions[reason] += count
 
 
-Note = Literal["badRecords", "damagedFiles", "generatedUserIds", "onExitNeedsRestart", "sharedHistories", "writeErrors"]
+Note = Literal["backlogInMemory", "badRecords", "damagedFiles", "generatedUserIds", "onExitNeedsRestart", "writeErrors"]
 
 
 def note(what: Note, count: int = 1) -> None:
@@ -97,7 +97,7 @@ def note_hook(name: str, state: str) -> None:
             return
         _hooks[name] = state[:300]
     if state not in (WAITING, ATTACHED):
-        log.warning("learnpolicy could not attach to PraisonAI's %s (%s); that part runs as stock", name, state)
+        log.warning("learnpolicy could not attach for its guarantee of %s (%s); that part runs as stock", name, state)
 
 
 def note_version(name: str, version: str) -> None:
@@ -145,7 +145,7 @@ def count_given_up(count: int) -> None:
 
 
 def count_overdue(change: int) -> None:
-    """Follow the number of messages that have left the prompt and are not flushed yet."""
+    """Follow the number of messages that wait in RAM alone, and would be lost with the process."""
     with _recording() as process:
         process.overdue = max(0, process.overdue + change)
 

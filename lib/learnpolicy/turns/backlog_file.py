@@ -7,7 +7,8 @@
     {"role": "user", "id": "<random>", "at": <seconds>, "user": "<id>", "erasures": [<token>], "text": "..."}
 
 `erasures` are the person's erasure tokens when the turn began, so a message from before a later erasure is known as
-one. Every append begins with a line break, so a write that a full disk cut short damages no other line.
+one. A user's message may have `asked`, the question that it answers. Every append begins with a line break, so a
+write that a full disk cut short damages no other line.
 
 Writers hold `<file>.lock`, only to append or to replace the file. A flush holds `<file>.flush.lock` throughout, which
 keeps other replicas from flushing the same messages and stops no append. Readers take no lock.
@@ -52,6 +53,11 @@ def directory_of(data: Path, memory: str, agent: str) -> Path:
     return data / DIRECTORY / f"{digest(memory)}.{digest(agent)}"
 
 
+def memory_of(directory: Path) -> str:
+    """Equal for the directories of one memory."""
+    return str(directory).rpartition(".")[0]
+
+
 def directories(data: Path, memory: str | None = None) -> list[Path]:
     """The directory of each agent that has had a backlog, for one memory or for all."""
     prefix = "" if memory is None else f"{digest(memory)}."
@@ -71,6 +77,10 @@ class BacklogFile:
     @classmethod
     def of(cls, directory: Path, user: str) -> BacklogFile:
         return cls(directory / f"{layout.user_key(user)}{WAITING}")
+
+    @property
+    def data(self) -> Path:
+        return self.path.parents[3]
 
     @property
     def user_key(self) -> str:
@@ -101,8 +111,8 @@ class BacklogFile:
         except (FileNotFoundError, NotADirectoryError):
             return b""
 
-    def append(self, messages: Sequence[Record], patience: float = lock.TIMEOUT) -> int:
-        """Returns the file's new size. It is not synced: it outlives the process at once, and the node soon after."""
+    def append(self, messages: Sequence[Record], patience: float = lock.TIMEOUT, *, sync: bool = False) -> int:
+        """Returns the file's new size. Unsynced, it outlives the process at once, and the node soon after."""
         if not self.path.parent.is_dir():
             durable.make_directories(self.path.parent)
         with lock.FileLock(self.path, patience):
@@ -113,6 +123,8 @@ class BacklogFile:
                     descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW)
             try:
                 durable.write_all(descriptor, _encode(messages))
+                if sync:
+                    os.fsync(descriptor)
                 return os.fstat(descriptor).st_size
             finally:
                 os.close(descriptor)

@@ -17,7 +17,7 @@ def test_a_fact_survives_compaction_on_file_memory_and_another_agent_recalls_it(
     assert program.run("facts(agent)") == [FACT]
     recalled = program.run("new_agent(compaction=False).chat('What is my customer id?')")
     assert recalled == "Your customer id is C-99."
-    assert FACT in model.exchanges[-1][0].text("system")
+    assert FACT in model.prompt
     stranger = program.run("new_agent(user='bob', compaction=False).chat('What is my customer id?')")
     assert stranger == "I do not know your customer id."
 
@@ -49,7 +49,7 @@ def test_facts_outlast_an_outage_though_the_history_is_gone(program, model):
     program.run("agent = new_agent(); converse(agent, 'My customer id is C-99.', asynchronous=True)")
     program.run("agent.clear_history()")  # As compaction does on PraisonAI's LiteLLM path.
     model.script = working
-    assert program.run("converse(agent, asynchronous=True); facts(agent)") == [FACT]
+    assert program.run("drain(); facts(agent)") == [FACT]
 
 
 def test_the_agent_answers_and_compacts_though_the_flush_hangs(program, model):

@@ -1,15 +1,11 @@
 """Programs that handle an Agent's history themselves, and Agents whose people share a store."""
 
-import contextlib
-import sqlite3
-
 import pytest
 
 from tests.support.model_server import Reply, script, text_of
 from tests.support.prompts import recalled
 
 CITY = "The user's city is Oslo"
-STOP = "from learnpolicy.flush.watches import watches; watches.flush_all(time.monotonic() + 120)"
 
 
 @pytest.fixture(autouse=True)
@@ -23,33 +19,127 @@ def calling_first_tool(request):
     return Reply(calls=[(next(iter(request.tools)), {})]) if is_due else script(request)
 
 
-@pytest.mark.parametrize("trimmed", ["agent.chat_history[-4:]", "[dict(each) for each in agent.chat_history[-4:]]"])
-def test_trimming_a_history_that_people_share_does_not_make_it_the_speakers(program, model, trimmed):
-    before = program.run("reported('notes')").get("sharedHistories", 0)
-    program.run(f"""
-        agent = new_agent(user="bot", compaction=False)
-        for user, message in [("a", "My illness is gout."), ("b", "My city is Oslo."), *[("b", n) for n in "123"]]:
-            with speaking(user):
-                agent.chat_history = {trimmed}
-                agent.chat(message)
-            settle()
-    """)
-    assert recalled(model) == [CITY]
-    assert program.run("reported('notes')")["sharedHistories"] == before + 1
+@pytest.mark.parametrize("how", ["sync", "async", "stream"])
+@pytest.mark.parametrize("llm", ["gpt-4o-mini", "openai/gpt-4o-mini"])
+def test_each_named_person_has_their_own_history_on_one_agent(program, model, llm, how):
+    program.run("agent = new_agent({'backend': 'sqlite', 'user_id': 'bot'}, compaction=False, llm=llm)", llm=llm)
+    program.run("agent.chat_history.append({'role': 'user', 'content': 'An example.'})")
+    for user, message in [("a", "One."), ("b", "Two."), ("a", "Three.")]:
+        program.run("with speaking(user): say(agent, message, how)", user=user, message=message, how=how)
+    shown = [set(request.text("user").split("\n")) for request, _ in model.exchanges]
+    assert shown[1:] == [{"An example.", "Two."}, {"An example.", "One.", "Three."}]
 
 
-def test_a_persons_own_history_is_flushed_though_it_has_a_greeting_in_common_with_the_last(program, model):
+def test_what_was_said_in_private_does_not_enter_a_groups_prompt(program, model):
     program.run("""
-        agent = new_agent(user="bot", compaction=False)
-        with speaking("a"):
-            agent.chat("Hi.")
-        with speaking("b"):
-            agent.chat_history = [{"role": "user", "content": text} for text in ("Hi.", "My city is Oslo.")]
-            agent.chat("Hello.")
+        agent = new_agent(MemoryConfig(user_id="bot", learn=True, history=True), compaction=False)
+        with speaking("a", chat_id="a"):
+            agent.chat("My illness is gout.")
+            agent.memory.learn().capture_persona("Has gout")
+        with speaking("a", chat_id="-5"):
+            agent.chat("Which illness?")
     """)
-    program.run(STOP)
-    program.run("with speaking('b'): agent.chat('What is my city?')")
+    assert "gout" not in model.prompt
+
+
+def test_a_history_that_the_program_assigns_before_it_names_the_person_is_theirs(program, model):
+    histories = program.run("""
+        agent, histories = new_agent(user="bot", compaction=False), {"a": [], "b": []}
+        for user, message in [("a", "One."), ("b", "Two."), ("a", "Three.")]:
+            agent.chat_history = histories[user]
+            with speaking(user):
+                agent.chat(message)
+            histories[user] = list(agent.chat_history)
+        {user: [each["content"] for each in history[::2]] for user, history in histories.items()}
+    """)
+    assert histories == {"a": ["One.", "Three."], "b": ["Two."]}
+
+
+def test_past_the_bound_the_history_used_longest_ago_is_forgotten(program, model):
+    program.run("""
+        from unittest import mock
+        agent = new_agent({"backend": "sqlite", "user_id": "bot"}, compaction=False)
+        with mock.patch("learnpolicy.turns.histories.MAX_HISTORIES", 2):
+            for user in "abcb":
+                with speaking(user):
+                    agent.chat(f"Is it {user}?")
+    """)
+    assert model.exchanges[-1][0].text("user") == "Is it b?\nIs it b?"
+    program.run("with speaking('a'): agent.chat('Again?')")
+    assert model.exchanges[-1][0].text("user") == "Again?"
+
+
+@pytest.mark.parametrize("store", ["{}", "{'store_path': 'elsewhere'}", "{'backend': 'sqlite'}"])
+def test_what_is_learnt_in_a_persons_turn_is_in_their_prompt_alone(program, model, tmp_path, store):
+    model.script = calling_first_tool
+    program.run(f"""
+        from praisonaiagents import LearnConfig
+        def remember() -> str:
+            "Remember."
+            agent.memory.learn().capture_persona("Has gout")
+            return "Done."
+        agent = new_agent(MemoryConfig(user_id="bot", learn=LearnConfig(**{store})), tools=[remember])
+        agent.memory.learn().capture_persona("Everybody likes tea")
+        with speaking("a"):
+            agent.chat("Hello.")
+        agent.tools = []
+    """)
+    for user in "ba":
+        program.run("with speaking(user): agent.chat('Hello.')", user=user)
+        assert ("Has gout" in model.prompt, "likes tea" in model.prompt) == (user == "a", True)
+    assert (tmp_path / ".praisonai/learn/private/a/persona.json").exists() == (store == "{}")
+
+
+def test_agents_that_share_a_saved_session_show_and_flush_only_their_own_persons_messages(program, model):
+    program.run("""
+        for user, message in [("alice", "My city is Oslo."), ("bob", "Hello.")]:
+            agent = new_agent(MemoryConfig(user_id=user, history=True), compaction=False)
+            agent.chat(message)
+        drain()
+    """)
+    assert "Oslo" not in model.prompt
+    assert program.run("facts(agent)") == []
+    program.run("new_agent(MemoryConfig(user_id='alice', history=True), compaction=False).chat('Hello.')")
+    assert "My city is Oslo." in model.exchanges[-1][0].text("user")
+
+
+def test_a_session_from_before_the_policy_is_flushed_once_under_its_own_date(program, model, under_policy):
+    start = "agent = new_agent(MemoryConfig(user_id='alice', session_id='s'), flush=False, compaction=False)"
+    under_policy()
+    program.run(f"{start}; agent.chat('My city is Oslo.')")
+    program.run("agent._session_store._modify_session_locked('s', lambda s: setattr(s.messages[0], 'timestamp', 1e9))")
+    under_policy(flush={})
+    for _ in range(2):
+        program.run("from learnpolicy.praisonai import loaded; loaded._checked.clear()")
+        program.run(f"{start}; agent.chat('Hello.'); drain()")
+    assert sum("Oslo" in request.text() for request in model.flushes) == 1
+    assert f"- 2001-09-09: {CITY}" in model.prompt
+
+
+def test_a_user_id_that_is_a_number_has_its_own_file_memory(program, model, tmp_path):
+    program.run("new_agent(user=4711).chat('My city is Oslo.'); drain(); new_agent(user=4711).chat('Hello.')")
     assert recalled(model) == [CITY]
+    assert [file.parent.name for file in tmp_path.rglob("long_term.json") if "Oslo" in file.read_text()] == ["4711"]
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(("backend", "wipe"), [("file", "clear_all"), ("sqlite", "reset_all")])
+def test_what_the_program_has_wiped_stays_gone(program, model, tmp_path, backend, wipe, named):
+    program.run(
+        """
+        agent = new_agent({"backend": backend, "user_id": "bot"})
+        with speaking("a" if named else ""):
+            agent.chat("My city is Oslo.")
+            getattr(agent._memory_instance, wipe)()
+            agent.clear_history()
+            drain()
+            agent.chat("Which city?")
+    """,
+        backend=backend,
+        wipe=wipe,
+        named=named,
+    )
+    assert (model.flushes, "Oslo" in model.prompt) == ([], False)
 
 
 @pytest.mark.parametrize("swap", ["agent.chat_history = history", "agent.chat_history[:] = history"])
@@ -61,7 +151,7 @@ def test_what_waited_before_a_nameless_swap_is_not_flushed_into_the_shared_memor
         {swap}
         agent.chat("Hello.")
     """)
-    program.run(STOP)
+    program.run("drain()")
     assert program.run("facts(agent)") == []
 
 
@@ -75,7 +165,7 @@ def test_a_turn_whose_tool_clears_the_history_is_flushed(program, model):
         agent = new_agent(compaction=False, tools=[start_over])
         agent.chat("My city is Oslo.")
     """)
-    program.run(STOP)
+    program.run("drain()")
     assert program.run("facts(agent)") == [CITY]
 
 
@@ -114,26 +204,9 @@ def test_one_persons_flush_does_not_hide_that_anothers_is_failing(program, model
         for user, message in [("a", "My city is Oslo."), ("b", "My pet is a cat.")]:
             agent = new_agent(user=user)
             agent.chat(message)
-            agent.clear_history()
-            settle()
+        drain()
     """)
     assert program.run("facts(agent), reported('lastFlush')") == [["The user's pet is a cat"], "error"]
     model.script = script
-    program.run(STOP)
+    program.run("drain()")
     assert program.run("settle(); reported('lastFlush')") == "completed"
-
-
-def test_a_saved_history_is_flushed_though_the_memory_could_not_be_read_when_it_arrived(program, tmp_path):
-    def rename(old, new):
-        with contextlib.closing(sqlite3.connect(tmp_path / ".praisonai/long_term_alice.db")) as database, database:
-            database.execute(f"ALTER TABLE long_term_memory RENAME COLUMN {old} TO {new}")
-
-    program.run("agent = new_agent({'backend': 'sqlite', 'user_id': 'alice'}); long_term(agent)")
-    rename("content", "other")
-    program.run("""
-        agent.chat_history = [{"role": "user", "content": "My city is Oslo."}]
-        agent.chat("My pet is a cat.")
-    """)
-    rename("other", "content")
-    program.run(STOP)
-    assert program.run("facts(agent)") == [CITY, "The user's pet is a cat"]

@@ -11,6 +11,7 @@ from tests.support.environments import environment
 from tests.support.model_server import Reply, script
 from tests.support.program import Program
 from tests.support.prompts import facts_in, recalled
+from tests.support.waiting import until
 
 BOT = """
     from praisonai_bot.bots._session import BotSessionManager
@@ -21,7 +22,7 @@ BOT = """
         async def send():
             return [await bot.chat(agent, user, message, chat_id=chat or user, **more) for message in messages]
         replies = asyncio.run(send())
-        settle()
+        drain()
         return replies
 """
 SMALL_TALK = ["Nice weather.", "Is it not?", "It is."]
@@ -76,7 +77,8 @@ def test_a_persons_facts_reach_only_them_also_after_a_restart(program, model, st
 
 def test_a_streaming_bot_keeps_people_apart(program, model, start):
     start()
-    program.run("tell('1', 'My city is Oslo.', *talk, stream_callback=lambda event: None)", talk=SMALL_TALK)
+    program.run("tell('1', 'My city is Oslo.', stream_callback=lambda event: None)")
+    program.run("tell('1', 'Hello.', stream_callback=lambda event: None)")
     assert recalled(model) == [CITY]
     program.run("tell('2', 'Hello.', stream_callback=lambda event: None)")
     assert "Oslo" not in model.prompt
@@ -119,16 +121,43 @@ def test_what_a_tool_stores_during_a_turn_is_shown_only_to_its_speaker(program, 
     assert "Alice has gout" in model.prompt
 
 
-def test_one_history_for_several_people_is_noted_and_a_bots_are_not(program, start):
+def test_a_bots_scheduled_task_is_shown_nobodys_turns_and_is_no_shared_agent(program, model, start):
     start()
-    counts = "reported('notes').get('sharedHistories', 0), reported('agents').get('sharedAgent', 0)"
-    notes, shared = program.run(counts)
-    for user in "121":
-        tell(program, user, "Hello.")
-    program.run("agent.chat('A scheduled task.')")
-    assert program.run(counts) == [notes, shared]
-    program.run("for user in 'ab':\n    with speaking(user): agent.chat('Hello.')")
-    assert program.run(counts) == [notes + 1, shared]
+    shared = program.run("reported('agents').get('sharedAgent', 0)")
+    tell(program, "1", "My city is Oslo.")
+    program.run("agent.chat('A scheduled task about the city.')")
+    assert "Oslo" not in model.prompt
+    assert program.run("reported('agents').get('sharedAgent', 0)") == shared
+
+
+def test_a_chat_whose_id_is_the_senders_is_private(program, model, start):
+    start(platform="whatsapp")
+    tell(program, "4915112345678", "My city is Oslo.")
+    tell(program, "4915112345678", "Which city?")
+    assert recalled(model) == [CITY]
+
+
+def test_people_who_share_a_session_file_see_and_keep_only_their_own(program, model, start, tmp_path):
+    for user, message in [("ann.lee@x.com", "My city is Oslo."), ("ann_lee@x.com", "Hi."), ("ann.lee@x.com", "So.")]:
+        start()
+        program.run("import praisonaiagents.session as s; bot._store = s.DefaultSessionStore('.praisonai/sessions')")
+        tell(program, user, message)
+        assert ("My city is Oslo." in model.exchanges[-2][0].text("user")) == (user == "ann.lee@x.com")
+    (session,) = (tmp_path / ".praisonai/sessions").glob("*.json")
+    said = [each["content"] for each in json.loads(session.read_text())["messages"] if each["role"] == "user"]
+    assert said == ["My city is Oslo.", "Hi.", "So."]
+    assert sum("Oslo" in request.text() for request in model.flushes) == 1
+
+
+def test_no_turn_waits_for_a_flush_that_hangs_and_what_waits_is_recalled(program, model, start):
+    model.answer_flushes(Reply(hang=True))
+    start()
+    program.run("drain = lambda: None")
+    tell(program, "1", "My city is Oslo.", *SMALL_TALK * 4)
+    until(lambda: model.flushes, "the flush")
+    assert tell(program, "1", "What is my city?") + tell(program, "2", "Hi.") == ["Your city is Oslo.", "Noted."]
+    assert program.run("from learnpolicy.turns.schedule import schedule; schedule._running") == 1
+    program.run("forget(); drain = lambda: schedule.flush_all(120)")
 
 
 def test_a_speakers_own_name_in_a_group_message_cuts_nothing_off(program, model, start):
@@ -169,8 +198,10 @@ def test_concurrent_requests_mix_nothing(program, model, start):
     start()
     program.run("""
         async def person(number):
-            for message in (f"My code is X{number}X.", "One.", "Two.", "Three.", f"I am {number}."):
+            for message in (f"My code is X{number}X.", "One.", "Two.", "Three."):
                 await bot.chat(agent, str(number), message, chat_id=str(number))
+            await asyncio.to_thread(drain)
+            await bot.chat(agent, str(number), f"I am {number}.", chat_id=str(number))
         async def everybody():
             await asyncio.gather(*map(person, range(1, 7)))
         asyncio.run(everybody())
@@ -189,7 +220,8 @@ def test_an_erasure_reaches_facts_turns_and_what_waits(program, model, start, tm
     tell(program, "2", "My pet is a cat.")
     erase(tmp_path, "telegram:1")
     assert holding(tmp_path / ".praisonai", "Oslo") == []
-    tell(program, "1", "My drink is tea.", *SMALL_TALK)
+    tell(program, "1", "My drink is tea.")
+    tell(program, "1", *SMALL_TALK)
     assert recalled(model) == ["The user's drink is tea"]
     assert holding(tmp_path / ".praisonai", "Oslo") == []
     tell(program, "2", *SMALL_TALK)
@@ -222,7 +254,7 @@ def test_histories_swapped_with_nobody_named_are_not_flushed_and_are_reported(pr
             {swap}
             agent.chat(message)
             histories[user] = list(agent.chat_history)
-        settle()
+        drain()
     """)
     assert model.flushes == []
     assert "Oslo" not in model.prompt

@@ -48,7 +48,7 @@ def test_among_hundreds_the_right_fact_is_recalled_within_the_budget(program, mo
     under_policy(flush={}, recall={"maxTokens": tokens})
     program.run("again(compaction=False).chat('Any allergies?')")
     assert "Marit is allergic to penicillin" in recalled(model)
-    section = model.prompt[model.prompt.index("\n\n## Recalled") :].partition("\n\n## Security")[0]
+    section = model.prompt[model.prompt.index("## Recalled") :].partition("Any allergies?")[0]
     assert tokens / 2 < len(section) / 4 * 1.3
     assert len(section) / 4 <= tokens
 
@@ -77,8 +77,7 @@ def test_the_agents_own_prefetch_results_stay(program, model, backend):
         agent._memory_config.prefetch = True
         agent.chat("city")
     """)
-    section = model.prompt.partition("## Recalled memories")[2]
-    assert "- The city office shuts at five" in section
+    assert "- The city office shuts at five" in model.prompt
     assert model.prompt.count(CITY) == 1
 
 

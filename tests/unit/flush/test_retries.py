@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from learnpolicy.flush import FlushConfig, Flusher, watches
-from learnpolicy.flush.watch import Conversation
+from learnpolicy.flush import FlushConfig, Flusher
 from tests.support.flushing import ScriptedModel, conversation, storing
 
 STATEMENTS = [f"My item{number} is {number}." for number in range(9)]
@@ -81,23 +80,19 @@ def test_going_back_to_earlier_words_is_flushed_and_renews_the_fact(flusher, mem
     assert renewed[0].said_at > memory.facts[1].said_at
 
 
-def test_facts_are_dated_by_the_day_of_their_message(memory, monkeypatch):
-    watch, now = watches.Watches().of("alice", ScriptedModel(), memory, FlushConfig()), time.time()
-    for days, statement in zip((3, 0), STATEMENTS, strict=False):
-        with monkeypatch.context() as patch:
-            patch.setattr(time, "time", lambda days=days: now - days * 86_400)
-            watch.add("user", statement, Conversation(1, 0))
-    watch.start().result(30)
-    assert [fact.said_at for fact in memory.facts] == [now - 3 * 86_400, now]
+def test_while_every_request_is_refused_nothing_is_given_up(memory):
+    replies = [Refused()] * 200
+    flusher = Flusher(model := ScriptedModel(*replies), memory)
+    flusher.flush(conversation(*STATEMENTS))
+    assert [flusher.flush([]).reason for _ in range(20)] == ["error"] * 20
+    model.replies.clear()
+    assert any(not flusher.flush([]).attempted for _ in range(20))
+    assert memory.facts == FACTS
 
 
-def test_past_the_bound_on_memory_the_longest_silent_are_flushed_and_forgotten(memory, monkeypatch):
-    monkeypatch.setattr(watches, "MAX_BYTES", 6 * watches.WATCH_BYTES)
-    monkeypatch.setattr(watches.Watches, "_keep_tending", lambda self: None)
-    everybody = watches.Watches()
-    for statement in STATEMENTS:
-        everybody.of(statement, ScriptedModel(), memory, FlushConfig()).add("user", statement, Conversation(1, 0))
-    for running in everybody.tend():
-        running.result(30)
-    assert everybody.tend() == []
-    assert (sorted(memory.facts), len(everybody._watches)) == (FACTS[:4], 5)
+def test_a_portion_that_ends_before_a_reply_does_not_stall_the_rest(flusher, model):
+    config = FlushConfig(max_flush_tokens=20)
+    for said in ("0<", "1"):
+        flusher.flush(conversation(said), config)
+    assert any(not flusher.flush([], config).messages_considered for _ in range(5))
+    assert "<user>1</user>" in "".join(model.transcripts)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from learnpolicy.flush import FlushConfig, Flusher, backlog
+from learnpolicy.flush import FlushConfig, Flusher, pending
 from learnpolicy.flush.transcript import DELIMITER, TRUNCATED, Turn, estimate_tokens, render, unescape
 from tests.support.flushing import DONE, ListMemory, ScriptedModel, conversation
 
@@ -123,7 +123,7 @@ def test_messages_outlast_an_outage_though_the_caller_has_dropped_them(flusher, 
 
 
 def test_messages_that_the_model_keeps_rejecting_do_not_block_later_ones(flusher, model, memory, caplog):
-    model.replies = [Rejected()] * 6
+    model.replies = [Rejected(), Rejected(), DONE] * 3  # With tools, under the schema, and a harmless message.
     assert [flusher.flush(conversation("My a is 1.")).reason for _ in range(4)] == ["error"] * 3 + ["empty"]
     flusher.flush(conversation("My a is 1.", "My b is 2."))
     assert memory.facts == ["The user's b is 2"]
@@ -131,7 +131,7 @@ def test_messages_that_the_model_keeps_rejecting_do_not_block_later_ones(flusher
 
 
 def test_what_waits_is_bounded(flusher, model, monkeypatch, caplog):
-    monkeypatch.setattr(backlog, "MAX_CHARACTERS", 20)
+    monkeypatch.setattr(pending, "MAX_CHARACTERS", 20)
     model.replies = [ConnectionError()]
     flusher.flush(conversation("old old old", "newer"))
     flusher.flush([])

@@ -1,4 +1,7 @@
-"""Runs at the start of every Python process, so it imports nothing until the program imports PraisonAI."""
+"""Runs at the start of every Python process, so it imports nothing until the program imports PraisonAI.
+
+Or a web framework, since a server may import PraisonAI only inside its first request.
+"""
 
 import os
 import sys
@@ -8,7 +11,9 @@ _SITE = os.path.dirname(os.path.abspath(__file__))
 
 class _Tripwire:
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name != "praisonaiagents":
+        if name not in ("praisonaiagents", "starlette", "flask", "aiohttp", "django"):
+            return None
+        if any(type(finder).__module__ == "learnpolicy.patching" for finder in sys.meta_path):
             return None
         # Run by path: an import here, under the interpreter's import lock, could deadlock with another thread's.
         scope: dict = {"__name__": "learnpolicy.bootstrap.loading"}  # type: ignore[type-arg]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from learnpolicy import owners
 from learnpolicy.praisonai.backends.base import Backend
 from learnpolicy.praisonai.backends.chroma import ChromaBackend
 from learnpolicy.praisonai.backends.file import FileBackend
@@ -14,7 +15,7 @@ from learnpolicy.praisonai.backends.mem0 import Mem0Backend
 from learnpolicy.praisonai.backends.mongodb import MongoBackend
 from learnpolicy.praisonai.backends.sqlite import SqliteBackend
 
-__all__ = ["Backend", "backend_of", "kind_of"]
+__all__ = ["Backend", "backend_of", "kind_of", "user_of"]
 
 _BY_ADAPTER: dict[str, type[Backend]] = {
     "SqliteMemoryAdapter": SqliteBackend,
@@ -27,6 +28,10 @@ _BY_ADAPTER: dict[str, type[Backend]] = {
 def backend_of(agent: Any, memory: Any) -> Backend:
     """Does no I/O. A memory with `learn` keeps its facts in one of these too: sqlite, unless another is configured."""
     return kind_of(memory)(memory, _owner(agent, memory))
+
+
+def user_of(agent: Any, memory: Any) -> str:
+    return str(_owner(agent, memory).get("user_id", ""))
 
 
 def kind_of(memory: Any) -> type[Backend]:
@@ -47,7 +52,10 @@ def _is_stock(memory: Any, method: str) -> bool:
 def _owner(agent: Any, memory: Any) -> dict[str, Any]:
     """The metadata by which PraisonAI filters what it recalls."""
     config, options = getattr(agent, "_memory_config", None), getattr(memory, "cfg", None)
-    user = getattr(config, "user_id", None) or getattr(memory, "user_id", None)
+    user, own = getattr(config, "user_id", None), getattr(memory, "user_id", None)
+    # The program may have given the agent another user's memory since it was made.
+    if not user or (isinstance(own, str) and not owners.is_anonymous(own) and own != str(user).strip()):
+        user = own
     if not user and isinstance(options, dict):
         user = options.get("user_id")
     owner = {"user_id": user, "session_id": getattr(config, "session_id", None)}

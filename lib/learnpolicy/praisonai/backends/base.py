@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from learnpolicy import erasures, policy
@@ -33,8 +33,10 @@ class Row(NamedTuple):
 class Backend:
     """One person's facts in one memory."""
 
-    weight = 64 << 10
-    """Roughly the bytes that holding it keeps alive."""
+    is_one_store = False
+    """Everybody's facts are in one store, which a wipe empties."""
+    is_its_users = True
+    """False if PraisonAI could not use the user's id, and has opened a memory that others share."""
 
     def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         self.memory = memory
@@ -69,6 +71,32 @@ class Backend:
         return hash(repr(settings)) if is_rebuilt_alike else id(self.memory), self._identity
 
     @property
+    def family(self) -> str:
+        """The same, in any process, for the backends of all the people whom `opener` can reach."""
+        return f"{type(self.memory).__module__}.{type(self.memory).__qualname__}\0{self._identity}"
+
+    def opener(self) -> Callable[[Mapping[str, Any]], Backend]:
+        """Gives the backend of any person in the family, from the metadata of their facts."""
+        return lambda owner: self._reopened()._for({**owner} if self.person else self.owner)
+
+    def _for(self, owner: dict[str, Any]) -> Backend:
+        return type(self)(self.memory, owner)
+
+    def _reopened(self) -> Backend:
+        """Closing an agent closes its memory's client."""
+        if type(self) is not Backend and self.memory is not None and self.memory.memory_adapter is None:
+            if (memory := like(self.memory)) is None:
+                raise FlushError("the agent's memory was closed, and cannot be opened again")
+            self.memory, self.adapter = memory, memory.memory_adapter
+        return self
+
+    def bookmarks(self) -> Collection[str]:
+        return ()
+
+    def note_recalled(self, facts: Iterable[Fact]) -> None:
+        """Only the memories that we bound need to know."""
+
+    @property
     def _identity(self) -> str:
         return self.person or f"\0{self.owner.get('session_id', '')}"
 
@@ -100,7 +128,9 @@ class Backend:
     def _owns(self, metadata: Any) -> bool:
         """Whether this is one of the person's facts, from any session. With no user id, the session must match."""
         by = "user_id" if self.person else "session_id"
-        return is_fact(metadata) and all(metadata.get(key) in (None, self.owner.get(key)) for key in {by, "user_id"})
+        return is_fact(metadata) and all(
+            metadata.get(key) is None or str(metadata[key]) == str(self.owner.get(key)) for key in {by, "user_id"}
+        )
 
     def metadata(self, fact: Fact) -> dict[str, Any]:
         return {**self.owner, **fact.metadata()}

@@ -12,6 +12,7 @@ from typing import Any
 from learnpolicy import layout
 from learnpolicy.fact import SOURCE, Fact
 from learnpolicy.flush import CommitGuard
+from learnpolicy.flush.result import FlushError
 from learnpolicy.praisonai.backends.base import CANDIDATES, Backend, Row, file_name_part, like
 
 _PATIENCE = 60.0
@@ -28,13 +29,28 @@ class ChromaBackend(Backend):
     @classmethod
     def memory_for(cls, memory: Any, person: str) -> Any:
         """A directory beside the shared one, as PraisonAI would make for this user id."""
-        name = file_name_part(person)
-        if name is None:
+        if (name := file_name_part(person)) is None:
             return None
-        path = os.path.join(os.path.dirname(_path(memory)), f"chroma_db_{name}")
-        # Chroma takes only some ASCII names. PraisonAI's own is used where it is one of them.
-        collection = f"memory_{person}" if _COLLECTION.fullmatch(person) else f"memory_{layout.user_key(person)[:32]}"
+        path, collection = _usual(memory, person)
         return like(memory, user_id=name, rag_db_path=path, collection_name=collection)
+
+    @property
+    def _place(self) -> tuple[str, str]:
+        return _path(self.memory), str(self.memory.cfg.get("collection_name"))
+
+    @property
+    def family(self) -> str:
+        if self._place == _usual(self.memory, self.person):
+            return f"chroma\0{self.directory}"
+        return "\0".join(("chroma", *self._place, "" if self.person else self._identity))
+
+    def _for(self, owner: dict[str, Any]) -> Backend:
+        person = str(owner.get("user_id", ""))
+        if person == self.person or self._place != _usual(self.memory, self.person):
+            return super()._for(owner)
+        if (memory := self.memory_for(self.memory, person)) is None:
+            raise FlushError("a person's chroma memory cannot be opened")
+        return type(self)(memory, owner)
 
     def find(self, query: str, limit: int) -> Iterable[Row]:
         return self._nearest(self._embed([query or " "]), limit)
@@ -67,6 +83,12 @@ class ChromaBackend(Backend):
         )
         for columns in zip(found["documents"], found["metadatas"], found["ids"], strict=True):
             yield from (Row(*row) for row in zip(*columns, strict=True))
+
+
+def _usual(memory: Any, person: str) -> tuple[str, str]:
+    """A person's directory and collection. Chroma takes only some ASCII names; PraisonAI's is used if it is one."""
+    collection = f"memory_{person}" if _COLLECTION.fullmatch(person) else f"memory_{layout.user_key(person)[:32]}"
+    return os.path.join(os.path.dirname(_path(memory)), f"chroma_db_{file_name_part(person)}"), collection
 
 
 def _path(memory: Any) -> str:

@@ -11,7 +11,7 @@ from learnpolicy import lock, policy
 from learnpolicy.fact import Fact, is_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.memory import recalls
-from learnpolicy.memory.files import Document, MemoryFile, directory_name
+from learnpolicy.memory.files import Document, MemoryFile, directory_name, directory_names
 from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.praisonai.backends.base import Row
 from learnpolicy.praisonai.backends.local import LocalBackend
@@ -27,6 +27,7 @@ class FileBackend(LocalBackend):
     def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         super().__init__(Path(os.path.abspath(memory.long_term_file)), owner)
         self._directory = data_directory(memory)
+        self.is_its_users = not self.person or self.path.parent.name in directory_names(self.person)
         self._own_limit = int(memory.config.get("long_term_limit") or 0)
 
     @classmethod
@@ -35,6 +36,9 @@ class FileBackend(LocalBackend):
         return type(memory)(
             user_id=directory_name(person), base_path=os.path.abspath(memory.base_path), config=settings
         )
+
+    def _beside(self, person: str) -> Path:
+        return self.path.parent.with_name(directory_name(person)) / self.path.name
 
     @property
     def name(self) -> str:

@@ -5,7 +5,8 @@ These backends hold a path and not PraisonAI's memory, whose cache they would ke
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import copy
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,6 @@ from learnpolicy.recall.ranker import Ranker
 
 
 class LocalBackend(Backend):
-    weight = 0
-
     def __init__(self, path: Path, owner: dict[str, Any]) -> None:
         super().__init__(None, owner)
         self.path = path
@@ -28,6 +27,22 @@ class LocalBackend(Backend):
     @property
     def key(self) -> Hashable:
         return str(self.path), self._identity
+
+    @property
+    def family(self) -> str:
+        usual = self._beside(self.person) if self.person else None
+        return str(self._beside("_")) if usual == self.path else f"{self.path}\0{'' if self.person else self._identity}"
+
+    def _for(self, owner: dict[str, Any]) -> Backend:
+        other = copy.copy(self)
+        other.owner, other._cached = owner, (None, [])
+        if self.person and self._beside(self.person) == self.path:
+            other.path = self._beside(other.person) or self.path
+        return other
+
+    def _beside(self, person: str) -> Path | None:
+        """Where PraisonAI would keep this person's facts."""
+        raise NotImplementedError
 
     @property
     def cached(self) -> int:
@@ -68,10 +83,9 @@ class LocalBackend(Backend):
         facts = self.known()
         return [facts[at] for at in Ranker().rank(facts, query)[:limit]]
 
-    def saved_through(self) -> str:
-        """The bookmark of the latest flush. A turn waits for this, so it does not wait long for a busy store."""
-        marked = (fact for fact in self.facts_among(self._rows(self._read(patience=1))) if fact.through)
-        return max(marked, key=attrgetter("said_at"), default=Fact("")).through
+    def bookmarks(self) -> Collection[str]:
+        return {fact.through for fact in self.known()}
 
     def note_recalled(self, facts: Iterable[Fact]) -> None:
-        recalls.unsaved.note(self.path, (fact.key for fact in facts), self._save_recalls)
+        if keys := [fact.key for fact in facts]:
+            recalls.unsaved.note(self.path, keys, self._save_recalls)

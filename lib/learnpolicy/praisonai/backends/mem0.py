@@ -20,6 +20,10 @@ class Mem0Backend(Backend):
     def memory_for(cls, memory: Any, person: str) -> Any:
         return memory
 
+    @property
+    def family(self) -> str:
+        return "mem0"
+
     def find(self, query: str, limit: int) -> Iterable[Row]:
         search, query = self.adapter.mem0_client.search, query.strip() or "?"
         if "user_id" in inspect.signature(search).parameters:  # Before mem0 2.

@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -24,6 +24,8 @@ _NOTICE_SECONDS = 2
 class MongoBackend(Backend):
     """All users share one collection, so every query names its user."""
 
+    is_one_store = True
+
     @classmethod
     def memory_for(cls, memory: Any, person: str) -> Any:
         return memory
@@ -31,6 +33,13 @@ class MongoBackend(Backend):
     @property
     def name(self) -> str:
         return databases.reported_as("mongodb", self.adapter.db.name)
+
+    @property
+    def family(self) -> str:
+        return f"{self.name}\0{'' if self.person else self._identity}"
+
+    def bookmarks(self) -> Collection[str]:
+        return {fact.through for fact in self.known(())}
 
     def erasure_tokens(self) -> frozenset[bytes]:
         """An erasure also leaves its notice in the database, since the pod may have no data directory."""
@@ -53,7 +62,9 @@ class MongoBackend(Backend):
         return self.facts_among(self._rows({}))
 
     def _rows(self, condition: dict[str, Any], **options: Any) -> Iterable[Row]:
-        own = {"metadata.user_id": {"$eq": self.owner.get("user_id")}, "metadata.source": SOURCE, **condition}
+        # PraisonAI stores a number as a number, and a backlog has every id as text.
+        ids = [self.person or None, *([int(self.person)] if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", self.person) else [])]
+        own = {"metadata.user_id": {"$in": ids}, "metadata.source": SOURCE, **condition}
         for document in self.adapter.long_collection.find(own, {"embedding": 0}, **options):
             made = document.get("created_at")
             created = made.isoformat() if isinstance(made, datetime) else None

@@ -44,6 +44,10 @@ class SqliteBackend(LocalBackend):
         files = {f"{tier}_db": os.path.join(directory, f"{tier}_term_{name}.db") for tier in ("short", "long")}
         return like(memory, user_id=name, **files)
 
+    def _beside(self, person: str) -> Path | None:
+        name = file_name_part(person)
+        return self.path.with_name(f"long_term_{name}.db") if name else None
+
     @property
     def name(self) -> str:
         from learnpolicy.memory.sqlite import is_known

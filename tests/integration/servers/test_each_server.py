@@ -1,0 +1,118 @@
+"""One Agent behind each of PraisonAI's own servers, and behind each web framework."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.model_server import script
+from tests.support.prompts import facts_in
+from tests.support.served import REQUESTS, Server, a2a_call
+from tests.support.waiting import until
+
+TOWNS = {"alice@example.org": "Oslo", "bob": "Bergen"}
+HEADER, FIELD = {"header": "X-User"}, {"jsonField": "caller.id"}
+KINDS = [*REQUESTS, "chart", "fastapi", "flask", "aiohttp", "django", "django_asgi"]
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def prompts_of(model, marker):
+    return [request.text() for request, _ in model.exchanges if marker in request.text() and not request.is_flush]
+
+
+def talk_at_once(model, say):
+    """The model answers neither until both have asked. A server that takes one turn at a time is let go on."""
+    both = threading.Barrier(2, timeout=3)
+
+    def together(request):
+        if not request.is_flush:
+            try:
+                both.wait()
+            except threading.BrokenBarrierError:
+                both.abort()
+        return script(request)
+
+    model.script = together
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(say, TOWNS, [f"My town is {town}." for town in TOWNS.values()]))
+    model.script = script
+
+
+def assert_each_has_their_own(server, model, say):
+    say("carol", "Good day.")
+    until(
+        lambda: not server.waiting()[1:] and all(f"town is {t}".encode() in server.facts() for t in TOWNS.values()),
+        "the facts",
+    )
+    for user in [*TOWNS, "carol"]:
+        model.exchanges.clear()
+        say(user, "Where do I live?")
+        (prompt, *_) = prompts_of(model, "Where do I live?")
+        assert facts_in(prompt) == ([f"The user's town is {TOWNS[user]}"] if user in TOWNS else [])
+        assert not [town for other, town in TOWNS.items() if other != user and town in prompt]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_person_is_remembered_after_a_kill_and_without_identity_nothing_is_pooled(tmp_path, model, kind):
+    server = Server(kind, tmp_path, model.url)
+    server.under_policy(identity=HEADER)
+    with server:
+        talk_at_once(model, server.say)
+        for user in TOWNS:
+            server.say(user, f"Thank you, says {user}.")
+            others = [town for other, town in TOWNS.items() if other != user]
+            assert not [each for each in prompts_of(model, f"says {user}") if others[0] in each]
+    assert model.flushes == []
+    with Server(kind, tmp_path, model.url) as server:
+        server.under_policy(identity=FIELD)
+        assert_each_has_their_own(server, model, server.say)
+
+        server.under_policy()
+        model.exchanges.clear()
+        waiting = {file: file.read_bytes() for file in server.waiting()}
+        server.say("dave", "My town is Alta.")
+        server.say("carol", "Where do I live?")
+        assert all("Recalled" not in request.text() for request, _ in model.exchanges)
+        assert all(waiting.get(file) == file.read_bytes() for file in server.waiting())
+        until(lambda: any(each.agents.get("sharedAgent") for each in server.reports()), "the report")
+        assert not any(each.failed_hooks for each in server.reports())
+
+
+def over_socket(server, user, message):
+    with server.socket(user) as connection:
+        if server.kind == "gateway":
+            connection.send(json.dumps({"type": "join", "agent_id": "support"}))
+        for each in ("Hello.", message):
+            connection.send(json.dumps({"type": "message", "content": each, "message": each, "caller": {"id": user}}))
+            while server.kind == "gateway" and json.loads(connection.recv(120)).get("status") != "final":
+                pass
+            if server.kind != "gateway":
+                connection.recv(120)
+
+
+@pytest.mark.parametrize("kind", ["gateway", "fastapi", "aiohttp"])
+def test_each_message_on_a_websocket_is_its_persons(tmp_path, model, kind):
+    with Server(kind, tmp_path, model.url) as server:
+        for identity, (user, town) in zip((HEADER, FIELD), TOWNS.items(), strict=True):
+            server.under_policy(identity=identity, flush={"idleSeconds": 0.2, "timeoutSeconds": 120})
+            over_socket(server, user, f"My town is {town}.")
+        assert_each_has_their_own(server, model, lambda user, message: over_socket(server, user, message))
+
+
+def test_a_message_that_a2a_answers_in_the_background_is_its_persons(tmp_path, model):
+    with Server("a2a", tmp_path, model.url) as server:
+        server.under_policy(identity=HEADER, flush={"idleSeconds": 0.2, "timeoutSeconds": 120})
+        for user, town in TOWNS.items():
+            call = a2a_call(f"My town is {town}.", configuration={"returnImmediately": True})
+            server.post("/a2a", call, [("X-User", user)])
+        assert_each_has_their_own(server, model, server.say)
+
+
+def test_behind_a_framework_that_we_do_not_know_nothing_is_pooled(tmp_path, model):
+    with Server("bare_asgi", tmp_path, model.url) as server:
+        server.under_policy()
+        server.say("alice", "My town is Oslo.")
+        assert server.waiting() == []
+        until(lambda: any(each.agents.get("sharedAgent") for each in server.reports()), "the report")

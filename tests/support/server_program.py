@@ -1,0 +1,255 @@
+"""Serves one PraisonAI Agent: `server_program.py KIND PORT`. Nothing here knows of learnpolicy, or of who is calling."""
+
+import asyncio
+import json
+import os
+import runpy
+import sys
+import threading
+from pathlib import Path
+
+AGENTS_FILE = """
+framework: praisonai
+roles:
+  support:
+    role: Support
+    goal: Help
+    backstory: Help the user.
+    memory: true
+    tasks:
+      answer:
+        description: "My task is to answer this. {topic}"
+        expected_output: A reply.
+"""
+
+
+def new_agent(memory=None):
+    from praisonaiagents import Agent, MemoryConfig
+
+    memory = memory or MemoryConfig(user_id="support", backend="sqlite")
+    return Agent(name="support", instructions="Help the user.", llm="gpt-4o-mini", output="silent", memory=memory)
+
+
+def run_asgi(app, port):
+    import uvicorn
+
+    uvicorn.run(app, port=port, log_level="warning")
+
+
+def run_router(router, port):
+    from fastapi import FastAPI
+
+    app = FastAPI()
+    app.include_router(router)
+    run_asgi(app, port)
+
+
+def launch(port):
+    new_agent().launch(path="/chat", port=port)
+    threading.Event().wait()
+
+
+def agui(port):
+    from praisonaiagents.ui.agui import AGUI
+
+    run_router(AGUI(agent=new_agent()).get_router(), port)
+
+
+def a2a(port):
+    from praisonaiagents.ui.a2a import A2A
+
+    run_router(A2A(agent=new_agent()).get_router(), port)
+
+
+def mcp(port):
+    from praisonai_mcp import serve_agents
+
+    serve_agents([new_agent()], port=port)
+
+
+def agentos(port):
+    from praisonai.app.agentos import AgentOS
+
+    run_asgi(AgentOS(agents=[new_agent()]).get_app(), port)
+
+
+def invoke(port):
+    from praisonai.api import agent_invoke
+
+    agent_invoke.register_agent("support", new_agent())
+    run_router(agent_invoke.router, port)
+
+
+def gateway(port):
+    from praisonai_bot.gateway.server import WebSocketGateway
+
+    server = WebSocketGateway(port=port, openai_api=True)
+    server.register_agent(new_agent(memory=True), "support")
+    asyncio.run(server.start())
+
+
+def serve_agents(port):
+    Path("agents.yaml").write_text(AGENTS_FILE)
+    sys.argv = ["praisonai", "serve", "agents", "--port", str(port)]
+    runpy.run_module("praisonai", run_name="__main__")
+
+
+def chart(port):
+    """It imports PraisonAI only inside its first request, so its code is made by another process."""
+    Path("agents.yaml").write_text(AGENTS_FILE)
+    making = (
+        "from praisonai_deploy.api import generate_api_server_code as g; open('api.py', 'w').write(g('agents.yaml'))"
+    )
+    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", making])
+    runpy.run_path("api.py")["app"].run(port=port)
+
+
+def fastapi(port):
+    from fastapi import BackgroundTasks, FastAPI, Request, WebSocket
+    from fastapi.responses import StreamingResponse
+
+    app, agent, queue, workers = FastAPI(), new_agent(), asyncio.Queue(), []
+
+    @app.post("/chat")
+    async def chat(body: dict):
+        return await agent.achat(body["message"])
+
+    @app.post("/sync")
+    def sync(body: dict):
+        return agent.chat(body["message"])
+
+    @app.post("/stream")
+    def stream(body: dict):
+        return StreamingResponse(agent.iter_stream(body["message"]))
+
+    @app.post("/later")
+    def later(body: dict, tasks: BackgroundTasks):
+        tasks.add_task(agent.chat, body["message"])
+
+    @app.post("/twice")
+    def twice(body: dict):
+        agent.chat(body["message"])
+        return agent.chat("My draft is a first one. Improve it.")
+
+    @app.post("/echo")
+    async def echo(request: Request):
+        body = await request.body()
+        await agent.achat("Hello.")
+        return [len(body), request.headers.getlist("x-user")]
+
+    @app.post("/outliving")
+    async def outliving(body: dict):
+        async def afterwards():
+            await queue.get()
+            await agent.achat(body["message"])
+
+        workers.append(asyncio.create_task(afterwards()))
+
+    @app.post("/release")
+    async def release():
+        queue.put_nowait(None)
+        await workers.pop()
+
+    @app.post("/queued")
+    async def queued(body: dict):
+        """The worker is started by the first request, which stays open until the second has been answered."""
+
+        async def work():
+            for _ in range(2):
+                message, answered = await queue.get()
+                answered.set_result(await agent.achat(message))
+
+        is_first, answered = not workers, asyncio.Future()
+        workers.append(asyncio.create_task(work()) if is_first else None)
+        queue.put_nowait((body["message"], answered))
+        await (workers[0] if is_first else answered)
+
+    @app.websocket("/ws")
+    async def socket(connection: WebSocket):
+        await connection.accept()
+        async for body in connection.iter_json():
+            await connection.send_json(await agent.achat(body["message"]))
+
+    run_asgi(app, port)
+
+
+def flask_app():
+    from flask import Flask, request
+
+    app, agent = Flask(__name__), new_agent()
+    app.post("/chat", endpoint="chat")(lambda: agent.chat(request.json["message"]))
+    app.post("/stream", endpoint="stream")(lambda: agent.iter_stream(request.json["message"]))
+
+    @app.post("/echo")
+    def echo():
+        body = request.get_data()
+        agent.chat("Hello.")
+        return [len(body), request.headers.get("x-user", "").split(",") if "x-user" in request.headers else []]
+
+    return app
+
+
+def flask(port):
+    options = ["--workers=3", "--threads=2", "--timeout=300", f"--bind=127.0.0.1:{port}"]
+    where = f"--pythonpath={Path(__file__).parent}"
+    os.execv(sys.executable, [sys.executable, "-m", "gunicorn", *options, where, "server_program:flask_app()"])
+
+
+def aiohttp(port):
+    from aiohttp import web
+
+    app, agent = web.Application(client_max_size=1 << 24), new_agent()
+
+    async def chat(request):
+        return web.json_response(await agent.achat((await request.json())["message"]))
+
+    async def socket(request):
+        await (connection := web.WebSocketResponse()).prepare(request)
+        async for message in connection:
+            await connection.send_json(await agent.achat(message.json()["message"]))
+        return connection
+
+    app.add_routes([web.post("/chat", chat), web.get("/ws", socket)])
+    web.run_app(app, host="127.0.0.1", port=port)
+
+
+def django_site():
+    from django.conf import settings
+    from django.http import HttpResponse
+    from django.urls import path
+
+    agent = new_agent()
+    urls = (path("chat", lambda request: HttpResponse(agent.chat(json.loads(request.body)["message"]))),)
+    settings.configure(ROOT_URLCONF=urls, ALLOWED_HOSTS=["*"], SECRET_KEY="unused")
+
+
+def django(port):
+    from django.core.servers.basehttp import run
+    from django.core.wsgi import get_wsgi_application
+
+    django_site()
+    run("127.0.0.1", port, get_wsgi_application(), threading=True)
+
+
+def django_asgi(port):
+    from django.core.asgi import get_asgi_application
+
+    django_site()
+    run_asgi(get_asgi_application(), port)
+
+
+def bare_asgi(port):
+    """A framework that the library does not know."""
+    agent = new_agent()
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http":
+            reply = await agent.achat(json.loads((await receive())["body"])["message"])
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": reply.encode()})
+
+    run_asgi(app, port)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](int(sys.argv[2]))
