@@ -1,5 +1,6 @@
 """Starts a server of server_program.py, with the library loaded as it is in a pod, and talks to it as its clients do."""
 
+import asyncio
 import contextlib
 import http.client
 import json
@@ -10,7 +11,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from websockets.sync.client import connect
+import aiohttp
 
 from hack.shell import free_port
 from learnpolicy import report
@@ -102,9 +103,23 @@ class Server:
         usual, body_of = REQUESTS.get(self.kind, ("/chat", lambda message: {"message": message}))
         return self.post(path or usual, {**body_of(message), "caller": {"id": user}}, [("X-User", user)])
 
-    def socket(self, user: str):
-        url = f"ws://127.0.0.1:{self.port}/ws?token={TOKEN}"
-        return connect(url, additional_headers={"X-User": user}, proxy=None, open_timeout=120)
+    def say_over_socket(self, user: str, message: str) -> None:
+        """After a greeting, so that it is not the connection's first message."""
+
+        async def talk() -> None:
+            url, is_gateway = f"ws://127.0.0.1:{self.port}/ws?token={TOKEN}", self.kind == "gateway"
+            async with aiohttp.ClientSession() as client, client.ws_connect(url, headers={"X-User": user}) as socket:
+                if is_gateway:
+                    await socket.send_json({"type": "join", "agent_id": "support"})
+                for each in ("Hello.", message):
+                    await socket.send_json(
+                        {"type": "message", "content": each, "message": each, "caller": {"id": user}}
+                    )
+                    answer = await socket.receive_json(timeout=120)
+                    while is_gateway and answer.get("status") != "final":
+                        answer = await socket.receive_json(timeout=120)
+
+        asyncio.run(talk())
 
     def facts(self) -> bytes:
         """Everything in the memories' files. Only a fact says "The user's"."""

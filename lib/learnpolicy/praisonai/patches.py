@@ -317,13 +317,7 @@ _SESSIONS = (
 )
 
 _SERVERS = (
-    _patch(
-        "ui.a2a.a2a",
-        (FLUSH,),
-        "servers",
-        Row("async A2A._handle_message_send()", "send_message"),
-        Row("A2A._running"),
-    ),
+    _patch("ui.a2a.a2a", (FLUSH,), "servers", Row("async A2A._handle_message_send()", "send_message")),
     _patch(
         "gateway.server",
         (PRIVACY,),

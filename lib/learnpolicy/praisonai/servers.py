@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
 
 from learnpolicy import policy
@@ -40,13 +41,13 @@ def next_message(stock: Stock, /, *arguments: Any, **keywords: Any) -> Any:
 
 async def send_message(stock: Stock, server: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """An A2A caller may ask for the reply to be worked out in the background."""
-    handed, before = _handed_on(), set(server._running.values())
+    handed, before = _handed_on(), asyncio.all_tasks()
     try:
         with scope.within(handed):
             return await stock(server, *arguments, **keywords)
     finally:
         if request := handed.request:
-            started = set(server._running.values()) - before
+            started = asyncio.all_tasks() - before
             request.is_open = bool(started)
             for task in started:
                 task.add_done_callback(lambda _: setattr(request, "is_open", not all(each.done() for each in started)))

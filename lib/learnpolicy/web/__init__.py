@@ -10,8 +10,8 @@ def _entry(module: str, *rows: Row) -> Patch:
 
 
 PATCHES = (
-    _entry("starlette.applications", Row("async Starlette.__call__(scope, receive, send)", "asgi")),
-    _entry("django.core.handlers.asgi", Row("async ASGIHandler.__call__(scope, receive, send)", "asgi")),
+    _entry("starlette.applications", Row("async Starlette.__call__(scope, receive, send)", replace="asgi")),
+    _entry("django.core.handlers.asgi", Row("async ASGIHandler.__call__(scope, receive, send)", replace="asgi")),
     _entry("django.core.handlers.wsgi", Row("WSGIHandler.__call__(environ, start_response)", "wsgi")),
     _entry("flask.app", Row("Flask.__call__(environ, start_response)", "wsgi")),
     _entry("aiohttp.web_app", Row("async Application._handle(request)", "aiohttp")),

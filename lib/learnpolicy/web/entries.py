@@ -24,20 +24,25 @@ def _on_message(connection: WebRequest, data: object) -> None:
     current.set(Scope(connection.message(data)))
 
 
-async def asgi(stock: Stock, app: Any, /, scope: Any, receive: Any, send: Any, *arguments: Any, **keywords: Any) -> Any:
-    kind = scope.get("type")
-    if kind not in ("http", "websocket"):
-        return await stock(app, scope, receive, send, *arguments, **keywords)
-    note_request()
-    request = WebRequest(functools.partial(_among, scope.get("headers", ())))
-    if kind == "websocket" or (policy.current().identity.json_field and request.expect_body()):
-        receive = functools.partial(_receive, request, receive)
-    token = current.set(Scope(request))
-    try:
-        return await stock(app, scope, receive, send, *arguments, **keywords)
-    finally:
-        request.is_open = False
-        scopes.leave(token)
+def asgi(stock: Stock) -> Stock:
+    # With its parameters by name: uvicorn takes an application that can be called with none for a factory.
+    @functools.wraps(stock)
+    async def call(app: Any, /, scope: Any, receive: Any, send: Any, *arguments: Any, **keywords: Any) -> Any:
+        kind = scope.get("type")
+        if kind not in ("http", "websocket"):
+            return await stock(app, scope, receive, send, *arguments, **keywords)
+        note_request()
+        request = WebRequest(functools.partial(_among, scope.get("headers", ())))
+        if kind == "websocket" or (policy.current().identity.json_field and request.expect_body()):
+            receive = functools.partial(_receive, request, receive)
+        token = current.set(Scope(request))
+        try:
+            return await stock(app, scope, receive, send, *arguments, **keywords)
+        finally:
+            request.is_open = False
+            scopes.leave(token)
+
+    return call
 
 
 async def _receive(request: WebRequest, receive: Any) -> Any:

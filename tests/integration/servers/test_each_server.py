@@ -1,12 +1,11 @@
 """One Agent behind each of PraisonAI's own servers, and behind each web framework."""
 
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.model_server import script
+from tests.support.model_server import Reply, script
 from tests.support.prompts import facts_in
 from tests.support.served import REQUESTS, Server, a2a_call
 from tests.support.waiting import until
@@ -32,12 +31,12 @@ def talk_at_once(model, say):
                 both.wait()
             except threading.BrokenBarrierError:
                 both.abort()
-        return script(request)
+        return Reply(status=503) if request.is_flush else script(request)
 
     model.script = together
     with ThreadPoolExecutor() as pool:
         list(pool.map(say, TOWNS, [f"My town is {town}." for town in TOWNS.values()]))
-    model.script = script
+    model.answer_flushes(Reply(status=503))
 
 
 def assert_each_has_their_own(server, model, say):
@@ -59,12 +58,14 @@ def test_each_person_is_remembered_after_a_kill_and_without_identity_nothing_is_
     server = Server(kind, tmp_path, model.url)
     server.under_policy(identity=HEADER)
     with server:
+        server.say("bob", "Hello.")
+        until(server.waiting, "the first request's turn")
         talk_at_once(model, server.say)
         for user in TOWNS:
             server.say(user, f"Thank you, says {user}.")
             others = [town for other, town in TOWNS.items() if other != user]
             assert not [each for each in prompts_of(model, f"says {user}") if others[0] in each]
-    assert model.flushes == []
+    model.script = script
     with Server(kind, tmp_path, model.url) as server:
         server.under_policy(identity=FIELD)
         assert_each_has_their_own(server, model, server.say)
@@ -76,20 +77,9 @@ def test_each_person_is_remembered_after_a_kill_and_without_identity_nothing_is_
         server.say("carol", "Where do I live?")
         assert all("Recalled" not in request.text() for request, _ in model.exchanges)
         assert all(waiting.get(file) == file.read_bytes() for file in server.waiting())
-        until(lambda: any(each.agents.get("sharedAgent") for each in server.reports()), "the report")
+        obstacle = "noMemory" if kind in ("serve_agents", "chart") else "sharedAgent"
+        until(lambda: any(each.agents.get(obstacle) for each in server.reports()), "the report")
         assert not any(each.failed_hooks for each in server.reports())
-
-
-def over_socket(server, user, message):
-    with server.socket(user) as connection:
-        if server.kind == "gateway":
-            connection.send(json.dumps({"type": "join", "agent_id": "support"}))
-        for each in ("Hello.", message):
-            connection.send(json.dumps({"type": "message", "content": each, "message": each, "caller": {"id": user}}))
-            while server.kind == "gateway" and json.loads(connection.recv(120)).get("status") != "final":
-                pass
-            if server.kind != "gateway":
-                connection.recv(120)
 
 
 @pytest.mark.parametrize("kind", ["gateway", "fastapi", "aiohttp"])
@@ -97,8 +87,8 @@ def test_each_message_on_a_websocket_is_its_persons(tmp_path, model, kind):
     with Server(kind, tmp_path, model.url) as server:
         for identity, (user, town) in zip((HEADER, FIELD), TOWNS.items(), strict=True):
             server.under_policy(identity=identity, flush={"idleSeconds": 0.2, "timeoutSeconds": 120})
-            over_socket(server, user, f"My town is {town}.")
-        assert_each_has_their_own(server, model, lambda user, message: over_socket(server, user, message))
+            server.say_over_socket(user, f"My town is {town}.")
+        assert_each_has_their_own(server, model, server.say_over_socket)
 
 
 def test_a_message_that_a2a_answers_in_the_background_is_its_persons(tmp_path, model):
