@@ -87,11 +87,34 @@ def test_export_restore_a_hold_and_audit_work_with_no_cluster(local, tmp_path):
     assert [receipt["action"] for receipt in receipts] == ["prune", "restore"]
 
 
-@pytest.mark.parametrize("user", ["", "..", "bob/../alice"])
-def test_an_id_that_would_leave_its_directory_is_refused(local, tmp_path, user):
-    write(tmp_path / PERSONA, numbered(1))
-    assert learnpolicy("erase", *local("{}"), "--user", user, "--yes").returncode == 2
-    assert contents(tmp_path / PERSONA) == ["fact 0"]
+@pytest.fixture
+def three_people(tmp_path):
+    return [write(tmp_path / PERSONA.replace("alice", name), numbered(1, name)) for name in ("alice", "bob", "carol")]
+
+
+def test_every_id_that_is_given_is_exported_and_erased(local, three_people):
+    users = ("--user", "nobody", "--user", "alice", "--user", "bob")
+    exported = learnpolicy("export", *local("{}"), *users)
+    rows = [(row["user"], row["record"]["content"]) for row in map(json.loads, exported.stdout.splitlines())]
+    assert (exported.returncode, rows) == (0, [("alice", "alice 0"), ("bob", "bob 0")])
+    assert "'nobody'" in exported.stderr
+    done = learnpolicy("erase", *local("{}"), *users, input="y\n")
+    assert (done.returncode, done.stderr.count("Erase?"), "2 entries" in done.stderr) == (0, 1, True)
+    assert [file.exists() for file in three_people] == [False, False, True]
+
+
+def test_an_erasure_of_several_ids_fails_if_that_of_any_one_is_partial(local, three_people):
+    (three_people[0].parent / "notes").symlink_to("elsewhere")
+    done = learnpolicy("erase", *local("{}"), "--user", "alice", "--user", "bob", "--yes")
+    assert (done.returncode, [file.exists() for file in three_people]) == (1, [False, False, True])
+
+
+@pytest.mark.parametrize("second", ["", " ", "alice", "a\tb", "x" * 1025], ids=lambda text: repr(text[:5]))
+def test_an_empty_repeated_or_impossible_id_is_refused_and_nothing_is_erased(local, three_people, tmp_path, second):
+    options = local("{}")
+    before = snapshot(tmp_path)
+    done = learnpolicy("erase", *options, "--user", second, "--user", "alice", "--yes")
+    assert (done.returncode, "--user" in done.stderr, snapshot(tmp_path)) == (2, True, before)
 
 
 def test_progress_is_shown_on_a_terminal_only(local, tmp_path):

@@ -12,21 +12,21 @@ from learnpolicy_operator.api.selector import LabelSelector
 
 DEFAULT_DEADLINE = timedelta(days=30)
 
-# Ids that could lead to another user's directory: blank, absolute, a name and a slash, or with a "." or ".." part.
-_ESCAPES = r"^\s*(/|$)|^[^/]*/[/\s]*$|(^|/)\s*[.]{1,2}\s*(/|$)|[\x00-\x1f]"
-_ESCAPES_MESSAGE = "must not be empty, hold control characters, or be a path such as /a, a/ or a/../b"
+_NO_ID = r"^\s*$|[\x00-\x1f]"
+_NO_ID_MESSAGE = "must not be empty or blank, or hold control characters"
 
 
-def _stays_in_its_directory(user_id: str) -> str:
-    if re.search(_ESCAPES, user_id):
-        raise ValueError(_ESCAPES_MESSAGE)
+def _is_an_id(user_id: str) -> str:
+    if re.search(_NO_ID, user_id):
+        raise ValueError(_NO_ID_MESSAGE)
     return user_id
 
 
+# It may come from a request's header or body, so it is any text. Whoever makes a path of it must encode it.
 UserId = Annotated[
     str,
-    Field(max_length=1024, json_schema_extra=rules((f"!self.matches(r'{_ESCAPES}')", _ESCAPES_MESSAGE))),
-    AfterValidator(_stays_in_its_directory),
+    Field(max_length=1024, json_schema_extra=rules((f"!self.matches(r'{_NO_ID}')", _NO_ID_MESSAGE))),
+    AfterValidator(_is_an_id),
 ]
 StoreName = Annotated[str, Field(max_length=64, pattern=r"^[a-z_]+$")]
 Time = Annotated[datetime, AwareDatetime, Field(strict=False)]
@@ -48,14 +48,14 @@ class LearnErasureSpec(RequestSpec):
     """Destroys one person's data on every volume of a workload and in its bucket, and leaves a receipt."""
 
     user_id: UserId
-    """The exact user id that the agent gives to PraisonAI."""
+    """The person's exact id: the one that identity names, or that the agent gives to PraisonAI."""
 
 
 class ClusterLearnErasureSpec(Spec):
     """Destroys one person's data in the covered workloads of many namespaces, and leaves a summary receipt."""
 
     user_id: UserId
-    """The exact user id that the agents give to PraisonAI."""
+    """The person's exact id: the one that identity names, or that the agents give to PraisonAI."""
     namespace_selector: LabelSelector | None = None
     """Only these namespaces. Default: all."""
     deadline: Time | None = None

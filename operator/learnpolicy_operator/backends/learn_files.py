@@ -66,8 +66,18 @@ def _directories(data: Path, user: str) -> Iterator[Parts]:
         yield ("learn",)
     for scope in volume.entries(data, "learn"):
         yield "learn", scope.name, directory_name(user)
-        if "/" in user and all(len(part.encode()) <= 255 for part in user.split("/")):
-            yield "learn", scope.name, *filter(None, user.split("/"))  # Stock PraisonAI makes a directory of each part.
+        if nested := _nested(user):
+            yield "learn", scope.name, *nested
+
+
+def _nested(user: str) -> Parts:
+    """Stock PraisonAI makes a directory of each part of an id such as a/b.
+
+    Empty if the id has one part, or if as a path it would lead elsewhere: `/a`, `a/` and `b/../a` are not `a`.
+    """
+    parts = tuple(filter(None, user.split("/")))
+    are_names = all(part not in (".", "..") and len(part.encode()) <= 255 for part in parts)
+    return parts if len(parts) > 1 and are_names and not user.startswith("/") else ()
 
 
 def _shared_ids(at: DataDirectory) -> list[str]:

@@ -30,7 +30,9 @@ class MemoryFiles(Backend[DataDirectory]):
             yield from links(at.path, _directories(user))
             yield from () if at.is_shared(user) else _memories(at, user)
             yield from _other_files(at, user)
-        if user and user != user.strip() and "/" not in user and volume.entries(at.path, "memory", user.strip()):
+        # Stock PraisonAI strips an id before it names the directory.
+        bare = (user or "").strip()
+        if user and bare != user and bare in files.directory_names(bare) and volume.entries(at.path, "memory", bare):
             yield OutOfReach("File memory is shared with the same id without its leading or trailing spaces")
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:

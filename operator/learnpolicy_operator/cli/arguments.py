@@ -8,7 +8,20 @@ from learnpolicy_operator.api.request import UserId
 from learnpolicy_operator.cli.errors import UsageError
 
 
-def user_id(text: str) -> str:
+def user_ids(texts: list[str]) -> list[str]:
+    """An id that is given twice is refused, since another was probably meant."""
+    if repeated := next((text for position, text in enumerate(texts) if text in texts[:position]), None):
+        raise UsageError(f"--user: {repeated!r} is given twice; give each id once")
+    return list(map(_user_id, texts))
+
+
+def one_user_id(texts: list[str] | None) -> str | None:
+    if texts and len(texts) > 1:
+        raise UsageError("this command takes one --user; run it once for each id")
+    return _user_id(texts[0]) if texts else None
+
+
+def _user_id(text: str) -> str:
     try:
         return TypeAdapter(UserId).validate_python(text)
     except ValidationError as error:

@@ -21,7 +21,7 @@ from learnpolicy_operator.cli.options import (
     Name,
     Namespace,
     PolicyFile,
-    User,
+    Users,
     Volume,
     Yes,
 )
@@ -153,7 +153,7 @@ def prune(
 
 @app.command()
 def erase(
-    user: User,
+    users: Users,
     name: Name = None,
     everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
@@ -167,24 +167,24 @@ def erase(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Destroy one person's data, and leave a receipt."""
+    """Destroy a person's data, and leave a receipt for each id."""
     from learnpolicy_operator.cli import arguments
 
-    where, user = Where(namespace, context, kubeconfig), arguments.user_id(user)
+    where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
     if everywhere:
         _whole_cluster(name, policy, where, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import requests
 
-        raise typer.Exit(requests.erase_everywhere(where, user, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase_everywhere(where, users, yes=yes, as_json=as_json))
     if name and not policy:
         name = _in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import requests
 
-        raise typer.Exit(requests.erase(name, where, user, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase(name, where, users, yes=yes, as_json=as_json))
     local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
-    exit_now(tasks.erase(local, user, dry_run=dry_run, yes=yes, as_json=as_json))
+    exit_now(tasks.erase(local, users, dry_run=dry_run, yes=yes, as_json=as_json))
 
 
 @app.command()
@@ -192,7 +192,7 @@ def restore(
     name: Name = None,
     policy: MaybePolicyFile = None,
     data: Data = None,
-    user: Annotated[str | None, typer.Option("--user", metavar="ID", help="Only this user's entries.")] = None,
+    user: Annotated[list[str] | None, typer.Option("--user", metavar="ID", help="Only this user's entries.")] = None,
     store: Annotated[str | None, typer.Option("--store", metavar="NAME", help="Only this store's entries.")] = None,
     ids: Annotated[
         list[str] | None, typer.Option("--id", metavar="ID", help="Only this entry. May be repeated.")
@@ -211,8 +211,8 @@ def restore(
     """Move archived entries back into their stores."""
     from learnpolicy_operator.cli import arguments
 
-    where, user = Where(namespace, context, kubeconfig), None if user is None else arguments.user_id(user)
-    selection = (user, arguments.store(store), ids or None, arguments.moment(evicted_after))
+    where = Where(namespace, context, kubeconfig)
+    selection = (arguments.one_user_id(user), arguments.store(store), ids or None, arguments.moment(evicted_after))
     if name and not policy:
         name = _in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import requests
@@ -226,7 +226,7 @@ def restore(
 
 @app.command()
 def export(
-    user: User,
+    users: Users,
     name: Name = None,
     everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
@@ -236,17 +236,17 @@ def export(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Print all that is held on one person, as JSON Lines."""
+    """Print all that is held on a person, as JSON Lines."""
     from learnpolicy_operator.cli import arguments
 
-    where, user = Where(namespace, context, kubeconfig), arguments.user_id(user)
+    where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
     if _reads_a_cluster(name, everywhere, policy, where, data):
         from learnpolicy_operator.cli import reads
 
-        exit_now(reads.export(name, where, user))
+        exit_now(reads.export(name, where, users))
     from learnpolicy_operator.cli import tasks
 
-    exit_now(tasks.export(_local(_policy_file(name, policy), data, cluster_name, "local", where), user))
+    exit_now(tasks.export(_local(_policy_file(name, policy), data, cluster_name, "local", where), users))
 
 
 @app.command()

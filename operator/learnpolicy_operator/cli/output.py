@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 REDRAW_SECONDS = 0.1
 HOW_USERS_ARE_NAMED = "The id must be exact. A bot's users are <platform>:<id>, such as telegram:4711."
-NO_SUCH_USER = f"no data was found for that id. {HOW_USERS_ARE_NAMED}"
 
 
 def plain(text: str) -> str:
@@ -48,6 +47,25 @@ def entries(count: int) -> str:
     return f"{count:,} {'entry' if count == 1 else 'entries'}"
 
 
+def ids(users: Sequence[str]) -> str:
+    return " and ".join(map(repr, users))
+
+
+def no_such_user(user: str | None = None) -> str:
+    return f"no data was found for {'that id' if user is None else repr(user)}. {HOW_USERS_ARE_NAMED}"
+
+
+def heading(user: str, users: Sequence[str], *, as_json: bool) -> None:
+    """Says whose result follows, if there are several. As JSON, they come in the order of the ids."""
+    if len(users) > 1 and not as_json:
+        print(plain(f"User {user!r}"), flush=True)
+
+
+def whose(user: str, users: Sequence[str]) -> dict[str, str]:
+    """What an exported row gains if there are several ids."""
+    return {"user": user} if len(users) > 1 else {}
+
+
 def print_result(result: "Result", action: str, *, as_json: bool) -> int:
     """Returns the exit code."""
     if as_json:
@@ -69,7 +87,7 @@ def describe(result: "Result", action: str) -> Iterator[str]:
     for name, value in _rows(result, action):
         yield f"{name:<14}{value}"
     if result.not_found:
-        yield f"Nothing matched: {NO_SUCH_USER}" if action == "erase" else "No archived entry matched."
+        yield f"Nothing matched: {no_such_user()}" if action == "erase" else "No archived entry matched."
     if result.held and action != "restore":
         stopped = "The erasure waits" if action == "erase" else "Nothing is purged"
         yield f"A legal hold is in force. {stopped} until the policy that placed it says legalHold: false."

@@ -19,25 +19,27 @@ from learnpolicy_operator.cluster.evidence import EvidenceStore
 from learnpolicy_operator.cluster.workload import Key
 
 
-def export(name: str | None, where: Where, user: str) -> int:
-    rows, unread = 0, []
+def export(name: str | None, where: Where, users: list[str]) -> int:
+    unread, unknown = set[str](), []
     with connected(where) as (kube, namespace), output.progress() as show:
         show("Finding the data")
-        with closing(
-            readers.read(kube, _plan(kube, namespace, name), verb="export", user=user, progress=show)
-        ) as found:
-            for answer in found:
-                if answer.row is None:
-                    unread.append(f"not exported: {answer.workload}: {answer.unread}")
-                    continue
-                whose = {"workload": answer.workload, "volume": answer.volume or None}
-                # Twice: first for the order of the fields, and last so that no reader can speak for another workload.
-                print(json.dumps(whose | answer.row | whose))
-                rows += 1
+        plan = _plan(kube, namespace, name)
+        for user in users:
+            rows = 0
+            with closing(readers.read(kube, plan, verb="export", user=user, progress=show)) as found:
+                for answer in found:
+                    if answer.row is None:
+                        unread.add(f"not exported: {answer.workload}: {answer.unread}")
+                        continue
+                    whose = {**output.whose(user, users), "workload": answer.workload, "volume": answer.volume or None}
+                    # Twice: first for the order of the fields, and last so that no reader can speak for another.
+                    print(json.dumps(whose | answer.row | whose))
+                    rows += 1
+            unknown += [] if rows else [user]
     for line in sorted(unread):
         output.error(line)
-    if not (rows or unread):
-        output.warn(output.NO_SUCH_USER)
+    for user in () if unread else unknown:
+        output.warn(output.no_such_user(user))
     return FAILED if unread else DONE
 
 

@@ -20,15 +20,28 @@ STALLED_SECONDS = 20
 _UNDER_WAY = ("Running", "Queued", "Checking")
 
 
-def erase(name: str, where: Where, user_id: str, *, yes: bool, as_json: bool) -> int:
+def erase(name: str, where: Where, users: list[str], *, yes: bool, as_json: bool) -> int:
     with connected(where) as (kube, namespace):
         target = targets.find(kube, namespace, name)
         _check(kube, ERASURES, namespace)
         places = f"the volumes of {target.key.kind} {namespace}/{target.reference['name']}"
         places += " and its databases" if target.setting("storage.databases") else ""
         places += f" and bucket {bucket['bucket']}" if (bucket := target.setting("archive.s3")) else ""
-        output.confirm(f"This destroys for good all data of {user_id!r} in {places}. Erase?", yes=yes)
-        return _request(target, ERASURES, {"userId": user_id}, as_json=as_json)
+        output.confirm(f"This destroys for good all data of {output.ids(users)} in {places}. Erase?", yes=yes)
+        return _for_each(users, lambda user: _request(target, ERASURES, {"userId": user}, as_json=as_json), as_json)
+
+
+def _for_each(users: list[str], erase_one: Callable[[str], int], as_json: bool) -> int:
+    """One request for each id, in turn. If the command stops early, it names the ids that it has not come to."""
+    codes: list[int] = []
+    try:
+        for user in users:
+            output.heading(user, users, as_json=as_json)
+            codes.append(erase_one(user))
+    finally:
+        if left := users[len(codes) + 1 :]:
+            output.error(f"no request was made for {output.ids(left)}; run the command again")
+    return max(codes)
 
 
 def restore(
@@ -69,29 +82,34 @@ def _request(target: Target, resource: Resource, spec: Json, *, as_json: bool) -
     return _conclude(resource, request, [], as_json=as_json)
 
 
-def erase_everywhere(where: Where, user_id: str, *, yes: bool, as_json: bool) -> int:
+def erase_everywhere(where: Where, users: list[str], *, yes: bool, as_json: bool) -> int:
     with connected(where) as (kube, _):
         _check(kube, CLUSTER_ERASURES, None)
         _show_reach(kube)
-        output.confirm(f"This destroys for good all data of {user_id!r} in every covered workload. Erase?", yes=yes)
-        spec = {"userId": user_id, "ttlSecondsAfterFinished": KEEP_SECONDS}
-        made = kube.create(CLUSTER_ERASURES, None, {"metadata": {"generateName": "erasure-"}, "spec": spec})
-        moved_at, before = 0.0, WorkloadCounts()
-        with output.progress() as show:
+        doomed = f"all data of {output.ids(users)} in every covered workload"
+        output.confirm(f"This destroys for good {doomed}. Erase?", yes=yes)
+        return _for_each(users, lambda user: _request_everywhere(kube, user, as_json=as_json), as_json)
 
-            def has_stopped(document: Json, waited: float) -> bool:
-                nonlocal moved_at, before
-                status = ClusterErasureStatus.model_validate(document)
-                counts = status.workloads or WorkloadCounts()
-                show(f"Erasing: {counts.total - counts.waiting:,} of {counts.total:,} workloads, {waited:.0f} s")
-                # The list may be cut short, so the counts and the phase speak for the workloads that it leaves out.
-                under_way = [each.reason in _UNDER_WAY for each in status.incomplete or () if each.state == "Waiting"]
-                if not under_way or any(under_way) or status.phase == "Running" or counts != before:
-                    moved_at, before = waited, counts
-                only_held = bool(counts.held and not counts.waiting)
-                return bool(status.completion_time) or only_held or waited - moved_at >= STALLED_SECONDS
 
-            request = _follow(kube, CLUSTER_ERASURES, made, has_stopped)
+def _request_everywhere(kube: Kube, user_id: str, *, as_json: bool) -> int:
+    spec = {"userId": user_id, "ttlSecondsAfterFinished": KEEP_SECONDS}
+    made = kube.create(CLUSTER_ERASURES, None, {"metadata": {"generateName": "erasure-"}, "spec": spec})
+    moved_at, before = 0.0, WorkloadCounts()
+    with output.progress() as show:
+
+        def has_stopped(document: Json, waited: float) -> bool:
+            nonlocal moved_at, before
+            status = ClusterErasureStatus.model_validate(document)
+            counts = status.workloads or WorkloadCounts()
+            show(f"Erasing: {counts.total - counts.waiting:,} of {counts.total:,} workloads, {waited:.0f} s")
+            # The list may be cut short, so the counts and the phase speak for the workloads that it leaves out.
+            under_way = [each.reason in _UNDER_WAY for each in status.incomplete or () if each.state == "Waiting"]
+            if not under_way or any(under_way) or status.phase == "Running" or counts != before:
+                moved_at, before = waited, counts
+            only_held = bool(counts.held and not counts.waiting)
+            return bool(status.completion_time) or only_held or waited - moved_at >= STALLED_SECONDS
+
+        request = _follow(kube, CLUSTER_ERASURES, made, has_stopped)
     status = ClusterErasureStatus.model_validate(request["status"])
     left = [
         f"{each.state}: {'/'.join(filter(None, (each.namespace, each.workload)))}: {each.message} ({each.reason})"

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from learnpolicy_operator.api.result import Result
@@ -19,7 +20,7 @@ def prune(local: Local, *, dry_run: bool, yes: bool, as_json: bool) -> int:
     task = task_for(local, "prune")
     if task.purge_after_days and not (dry_run or task.dry_run or yes):
         plan = _execute(task, dry_run=True)
-        if any(problem.reason == "Interrupted" for problem in plan.problems):
+        if _was_interrupted(plan):
             return output.print_result(plan, "prune", as_json=as_json)
         if plan.purged or plan.removed_files:
             past = f"evicted over {task.purge_after_days} days ago"
@@ -30,18 +31,38 @@ def prune(local: Local, *, dry_run: bool, yes: bool, as_json: bool) -> int:
     return output.print_result(_execute(task, dry_run=dry_run), "prune", as_json=as_json)
 
 
-def erase(local: Local, user: str, *, dry_run: bool, yes: bool, as_json: bool) -> int:
-    task = task_for(local, "erase", Request(name=_request_name(), user_id=user))
+def erase(local: Local, users: list[str], *, dry_run: bool, yes: bool, as_json: bool) -> int:
+    """One run, result and receipt for each id, after one question."""
+    task = task_for(local, "erase")
+    tasks = [task.model_copy(update={"request": Request(name=_request_name(), user_id=user)}) for user in users]
     if not (dry_run or task.dry_run or yes):
-        plan = _execute(task, dry_run=True)
-        if plan.problems or plan.held or plan.not_found:
-            return output.print_result(plan, "erase", as_json=as_json)
-        for what in plan.out_of_reach:
+        plans = list(_in_turn(tasks, dry_run=True))
+        if any(plan.problems or plan.held for plan in plans) or all(plan.not_found for plan in plans):
+            return _print_erasures(users, plans, as_json=as_json)
+        for what in dict.fromkeys(what for plan in plans for what in plan.out_of_reach):
             output.warn(f"out of reach: {what}")
         databases = [f"database {database.name}" for database in task.databases]
         places = " and ".join([*task.paths, *databases, *([f"bucket {task.s3.bucket}"] if task.s3 else [])])
-        output.confirm(f"This destroys for good {output.entries(plan.erased)} of {user!r} in {places}. Erase?", yes=yes)
-    return output.print_result(_execute(task, dry_run=dry_run), "erase", as_json=as_json)
+        doomed = f"{output.entries(sum(plan.erased for plan in plans))} of {output.ids(users)}"
+        output.confirm(f"This destroys for good {doomed} in {places}. Erase?", yes=yes)
+    return _print_erasures(users, _in_turn(tasks, dry_run=dry_run), as_json=as_json)
+
+
+def _in_turn(tasks: list[Task], *, dry_run: bool) -> Iterator[Result]:
+    for task in tasks:
+        yield (result := _execute(task, dry_run=dry_run))
+        if _was_interrupted(result):
+            return
+
+
+def _print_erasures(users: list[str], results: Iterable[Result], *, as_json: bool) -> int:
+    codes = []
+    for user, result in zip(users, results, strict=False):
+        output.heading(user, users, as_json=as_json)
+        codes.append(output.print_result(result, "erase", as_json=as_json))
+    if left := users[len(codes) :]:
+        output.error(f"nothing was done for {output.ids(left)}; run the command again")
+    return max(codes)
 
 
 def restore(
@@ -59,13 +80,17 @@ def restore(
     return output.print_result(result, "restore", as_json=as_json)
 
 
-def export(local: Local, user: str) -> int:
+def export(local: Local, users: list[str]) -> int:
     task = task_for(local, "erase").model_copy(update={"dry_run": True})
+    return max(_export(task, user, users) for user in users)
+
+
+def _export(task: Task, user: str, users: list[str]) -> int:
     rows = 0
     with output.progress() as show:
         outcome = Outcome(dry_run=True, progress=show)
         for row in held_on(user, Orders(task, datetime.now(UTC)), outcome):
-            print(json.dumps(row, default=repr))
+            print(json.dumps(output.whose(user, users) | row, default=repr))
             rows += 1
     for what in outcome.result.out_of_reach:
         output.warn(f"not exported: {what}")
@@ -74,8 +99,12 @@ def export(local: Local, user: str) -> int:
     if outcome.result.problems or outcome.result.out_of_reach:
         return FAILED
     if not rows:
-        output.warn(output.NO_SUCH_USER)
+        output.warn(output.no_such_user(user))
     return DONE
+
+
+def _was_interrupted(result: Result) -> bool:
+    return any(problem.reason == "Interrupted" for problem in result.problems)
 
 
 def _execute(task: Task, *, dry_run: bool) -> Result:

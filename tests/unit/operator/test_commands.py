@@ -250,6 +250,17 @@ def test_erasing_everywhere_succeeds_only_if_all_is_erased(cluster, caller, lear
     assert [each["spec"]["userId"] for each in cluster.api.all("ClusterLearnErasure")] == ["alice"]
 
 
+@pytest.mark.parametrize(("scope", "kind"), [(SUPPORT, "LearnErasure"), (("-A",), "ClusterLearnErasure")])
+def test_every_id_that_is_given_is_exported_and_gets_a_request(cluster, caller, learnpolicy, scope, kind):
+    write(caller.volume(NAMESPACE) / PERSONA.replace("alice", "bob"), numbered(1))
+    done = learnpolicy("export", *scope, *ALICE, "--user", "bob")
+    assert (done.code, [json.loads(row)["user"] for row in done.out.splitlines()]) == (0, ["alice", "alice", "bob"])
+    caller.result = Result(erased=2)
+    done = learnpolicy("erase", *scope, *ALICE, "--user", "bob", "--yes")
+    assert (done.code, done.out.count("is Completed")) == (0, 2)
+    assert sorted(each["spec"]["userId"] for each in cluster.api.all(kind)) == ["alice", "bob"]
+
+
 def test_erasing_everywhere_stops_following_when_more_are_stuck_than_the_status_lists(cluster, caller, learnpolicy):
     for number in range(MAX_LISTED + 1):
         cluster.apply("PersistentVolumeClaim", f"data-{number}", spec={}, status={"phase": "Bound"})
@@ -278,6 +289,8 @@ def test_a_command_that_is_interrupted_says_that_its_request_stays(learnpolicy, 
     [
         (("erase", "-A", "--user", "", "--yes"), 2, "--user"),
         (("export", "-A", "--user", " "), 2, "--user"),
+        (("export", "-A", *ALICE, *ALICE), 2, "given twice"),
+        (("restore", *SUPPORT, *ALICE, "--user", "bob"), 2, "one --user"),
         (("erase", "-A", "-n", NAMESPACE, *ALICE, "--yes"), 2, "-A is the whole cluster"),
         (("erase", "-A", *ALICE, "--yes", "--dry-run"), 2, "--dry-run goes with --policy"),
         (("erase", "service/support", "-n", NAMESPACE, *ALICE, "--yes"), 2, "KIND is one of"),

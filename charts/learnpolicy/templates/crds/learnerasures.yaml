@@ -71,12 +71,12 @@ spec:
                 minimum: 0
                 type: integer
               userId:
-                description: The exact user id that the agent gives to PraisonAI.
+                description: 'The person''s exact id: the one that identity names, or that the agent gives to PraisonAI.'
                 maxLength: 1024
                 type: string
                 x-kubernetes-validations:
-                - message: must not be empty, hold control characters, or be a path such as /a, a/ or a/../b
-                  rule: '!self.matches(r''^\s*(/|$)|^[^/]*/[/\s]*$|(^|/)\s*[.]{1,2}\s*(/|$)|[\x00-\x1f]'')'
+                - message: must not be empty or blank, or hold control characters
+                  rule: '!self.matches(r''^\s*$|[\x00-\x1f]'')'
             required:
             - targetRef
             - userId

@@ -92,8 +92,8 @@ spec:
                 maxLength: 1024
                 type: string
                 x-kubernetes-validations:
-                - message: must not be empty, hold control characters, or be a path such as /a, a/ or a/../b
-                  rule: '!self.matches(r''^\s*(/|$)|^[^/]*/[/\s]*$|(^|/)\s*[.]{1,2}\s*(/|$)|[\x00-\x1f]'')'
+                - message: must not be empty or blank, or hold control characters
+                  rule: '!self.matches(r''^\s*$|[\x00-\x1f]'')'
             required:
             - targetRef
             type: object

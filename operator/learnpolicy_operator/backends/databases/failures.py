@@ -35,6 +35,11 @@ def denied(subject: str) -> Failure:
     return Failure("DatabasePermissionDenied", f"{subject} refused an operation; {advice}")
 
 
+def rows_hidden(subject: str) -> Failure:
+    advice = "give its URL a user who has BYPASSRLS, or who owns the tables where the security is not forced"
+    return Failure("DatabasePermissionDenied", f"{subject} may hide rows from its user by row-level security; {advice}")
+
+
 def busy(subject: str) -> Failure:
     return Failure("DatabaseBusy", f"{subject} stayed locked by another process; run again", retry=True)
 

@@ -48,6 +48,8 @@ class Postgres(Connection):
             self._connection.execute(
                 f"SET LOCAL lock_timeout = '{failures.BUSY_SECONDS}s';"
                 f" SET LOCAL statement_timeout = '{failures.STATEMENT_SECONDS}s';"
+                # A query that row-level security would filter then fails. Otherwise hidden rows look like none.
+                " SET LOCAL row_security = off;"
                 " SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL extra_float_digits = 3;"
                 + " SET TRANSACTION READ ONLY"
                 * self._read_only
@@ -123,6 +125,9 @@ def _refusal(subject: str, error: Exception) -> Failure:
 
 def _failure(subject: str, error: psycopg.Error) -> Failure:
     state = error.sqlstate or ""
+    # The name of the server's function, because its message may be in any language.
+    if state == "42501" and error.diag.source_function == "check_enable_rls":
+        return failures.rows_hidden(subject)
     if state in ("42501", "25006"):
         return failures.denied(subject)
     if state in ("55P03", "40P01", "40001"):
