@@ -19,11 +19,12 @@ DEFAULT_ITEM = "(default)"
 """Stands in a list for whatever the list holds when it is not set."""
 _LIMITS = ("maxEntries", "retentionDays", "maxAgeDays")
 _PURGE = "archive.purgeAfterDays"
-_FLUSH = ("enabled", "timeoutSeconds", "minTurnsToFlush", "maxFlushTokens", "llm", "onExit")
-_REMEMBERING = (*(f"flush.{name}" for name in _FLUSH), "recall.enabled", "recall.maxTokens")
+_FLUSH = ("enabled", "timeoutSeconds", "idleSeconds", "minTurnsToFlush", "maxFlushTokens", "llm", "onExit")
+_REMEMBERING = ("identity", *(f"flush.{name}" for name in _FLUSH), "recall.enabled", "recall.maxTokens")
 _ALWAYS_EXPLAINED = (
     *_LIMITS,
     "ageScope",
+    "flush.idleSeconds",
     "flush.maxFacts",
     "flush.onExit",
     "recall.enabled",
@@ -170,7 +171,7 @@ class Effective:
     def policy_file(self, data_paths: Iterable[str] = ()) -> str:
         """The policy file, which the library in the pods reads."""
         document: dict[str, Any] = {"format": POLICY_FILE_FORMAT, "revision": self.revision}
-        document |= {name: self.values[name] for name in (*_LIMITS, "legalHold") if self.values.get(name)}
+        document |= {name: self.values[name] for name in (*_LIMITS, "legalHold", "identity") if self.values.get(name)}
         if self.settings.age_scope == "All":
             document["ageScope"] = "All"
         if flush := self.flush.wire():

@@ -13,6 +13,10 @@ REFUSED = [
     ({"targetRef": {"kind": "ReplicaSet", "name": "a"}}, "spec.targetRef.kind"),
     ({"maxEntries": 1, "max_entries": 1}, "not both"),
     ({"storage": {"paths": ["/data/../etc"]}}, "must not contain"),
+    ({"identity": {}}, "exactly one of"),
+    ({"identity": {"memoryUserId": False}}, "exactly one of"),
+    ({"identity": {"header": "X-User", "memoryUserId": True}}, "exactly one of"),
+    ({"identity": {"jsonField": "user..id"}}, "spec.identity.jsonField"),
     ({"maxEntires": 1}, "unknown field"),
 ]
 

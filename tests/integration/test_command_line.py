@@ -117,6 +117,12 @@ def test_an_empty_repeated_or_impossible_id_is_refused_and_nothing_is_erased(loc
     assert (done.returncode, "--user" in done.stderr, snapshot(tmp_path)) == (2, True, before)
 
 
+def test_run_gives_the_program_the_identity_and_the_idle_time(local, tmp_path):
+    options = local("{identity: {header: X-User}, flush: {idleSeconds: 7}}")
+    script = "from learnpolicy.policy import current; print(current().identity.header, int(current().idle_seconds))"
+    assert learnpolicy("run", *options, "--", sys.executable, "-c", script, cwd=tmp_path).stdout == "X-User 7\n"
+
+
 def test_progress_is_shown_on_a_terminal_only(local, tmp_path):
     write(tmp_path / PERSONA, numbered(1))
     assert learnpolicy("prune", *local("{}")).stderr == ""

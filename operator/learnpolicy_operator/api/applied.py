@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from learnpolicy.policy import DEFAULT_IDLE_SECONDS
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.policy import S3, AgeScope, Database, Resources
+from learnpolicy_operator.api.policy import S3, AgeScope, Database, Identity, Resources
 from learnpolicy_operator.api.schedule import DEFAULT_SCHEDULE
 
 
@@ -15,6 +16,7 @@ class AppliedFlush(Model):
     min_turns_to_flush: int | None = None
     max_flush_tokens: int | None = None
     llm: str | None = None
+    idle_seconds: float = DEFAULT_IDLE_SECONDS
     max_facts: int = 0
     on_exit: bool = False
 
@@ -51,6 +53,7 @@ class Applied(Model):
     retention_days: int = 0
     max_age_days: int = 0
     age_scope: AgeScope = "Memory"
+    identity: Identity | None = None
     flush: AppliedFlush = AppliedFlush()
     recall: AppliedRecall = AppliedRecall()
     storage: AppliedStorage = AppliedStorage()

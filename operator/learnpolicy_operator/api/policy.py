@@ -46,12 +46,14 @@ class TargetRef(Spec):
 
 
 class Flush(Spec):
-    """Saves facts before compaction. Where the block or a field is absent, the agent's code and env decide."""
+    """Saves the facts in what people say. Where the block or a field is absent, the agent's code and env decide."""
 
     enabled: bool | None = None
     """Whether facts are saved. True by default when the block is present. It does not turn compaction on."""
     timeout_seconds: Annotated[float, Field(gt=0, le=3600, allow_inf_nan=False)] | None = None
-    """The deadline for one flush, after which compaction goes on without it."""
+    """The deadline for one flush. Its messages then wait for the next."""
+    idle_seconds: Annotated[float, Field(gt=0, le=86_400, allow_inf_nan=False)] | None = None
+    """Flush a person's waiting messages once they have been silent for this long. Default: 300."""
     min_turns_to_flush: Annotated[int, Field(ge=1, le=100_000)] | None = None
     """Skip the flush when fewer user and assistant messages than this are being compacted."""
     max_flush_tokens: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
@@ -71,6 +73,36 @@ class Recall(Spec):
     """Whether facts are recalled. Default: true where the policy turns the flush on."""
     max_tokens: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
     """The most that recall adds to a prompt. Default: 500."""
+
+
+_ONE_IDENTITY = "set exactly one of header, jsonField and memoryUserId: true"
+
+
+class Identity(Spec):
+    """Says who is speaking. Set exactly one field. Without it, a server remembers only people in a SessionContext."""
+
+    header: Annotated[str, Field(max_length=128, pattern=r"^[-_a-zA-Z0-9]+$")] | None = None
+    """The request header that has the person's id. An authenticating proxy must set it, since it is trusted."""
+    json_field: Annotated[str, Field(max_length=256, pattern=r"^[^.\s]+(\.[^.\s]+)*$")] | None = None
+    """The dotted path of the person's id in the request's JSON body, such as user.id. The caller is trusted."""
+    memory_user_id: bool | None = None
+    """True if the memory's own user_id is the person: an Agent for each user, or a personal assistant."""
+
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "(has(self.header) ? 1 : 0) + (has(self.jsonField) ? 1 : 0) + (has(self.memoryUserId) ? 1 : 0) == 1"
+                " && (!has(self.memoryUserId) || self.memoryUserId)",
+                _ONE_IDENTITY,
+            )
+        )
+    )
+
+    @model_validator(mode="after")
+    def _has_one_field(self) -> Self:
+        if len(self.wire()) != 1 or self.memory_user_id is False:
+            raise ValueError(_ONE_IDENTITY)
+        return self
 
 
 _ONE_SOURCE = "set either env, or secretName and key"
@@ -207,9 +239,10 @@ class Settings(Spec):
     retention_days: Days | None = None
     """Evict an entry that has not been used for this long. 0 (default) is never."""
     max_age_days: Days | None = None
-    """Evict entries and memory this long after their creation, however much used. 0 (default) is never."""
+    """Evict entries, memory and waiting messages this long after their creation, however much used. 0 (default) is never."""
     age_scope: AgeScope | None = None
-    """What maxAgeDays covers. Memory (default) is entries and memory; All adds every other store on the volume."""
+    """What maxAgeDays covers. Memory (default) is entries, memory and waiting messages; All adds every other store."""
+    identity: Identity | None = None
     flush: Flush | None = None
     recall: Recall | None = None
     storage: Storage | None = None

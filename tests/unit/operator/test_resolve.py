@@ -162,3 +162,31 @@ def test_every_policy_adds_databases():
 def test_a_database_has_exactly_one_source(database):
     with pytest.raises(ValueError, match="either env, or secretName and key"):
         team(storage={"databases": [database]})
+
+
+@pytest.mark.parametrize(
+    ("identity", "read"),
+    [
+        ({"header": "X-Forwarded-User"}, policy_file.Identity(header="X-Forwarded-User")),
+        ({"jsonField": "user.id"}, policy_file.Identity(json_field="user.id")),
+        ({"memoryUserId": True}, policy_file.Identity(memory_user_id=True)),
+    ],
+)
+def test_identity_is_taken_whole_from_one_policy(identity, read):
+    for policies in (
+        [cluster(identity=identity), team(identity={"header": "Own"})],
+        [cluster(), team(identity=identity)],
+    ):
+        in_pods = policy_file.parse(resolve(policies).policy_file().encode())
+        assert (in_pods.identity, in_pods.flush) == (read, {})
+
+
+@pytest.mark.parametrize(("flush", "seconds"), [({}, 300), ({"idleSeconds": 20}, 20)])
+def test_the_pods_and_the_status_agree_on_idle_seconds(flush, seconds):
+    effective = resolve([team(flush=flush)])
+    assert policy_file.parse(effective.policy_file().encode()).idle_seconds == seconds
+    assert effective.explained()["flush.idleSeconds"][0] == seconds
+
+
+def test_a_policy_with_no_identity_or_idle_seconds_has_the_revision_that_it_had_in_0_1_0():
+    assert resolve([team(maxEntries=5, flush={"timeoutSeconds": 9})]).revision == "b5548ae3ac"

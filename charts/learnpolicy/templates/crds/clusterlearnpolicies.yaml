@@ -56,8 +56,8 @@ spec:
             description: Settings for every workload whose pods match. A LearnPolicy can tighten them and cannot loosen them.
             properties:
               ageScope:
-                description: What maxAgeDays covers. Memory (default) is entries and memory; All adds every other store on
-                  the volume.
+                description: What maxAgeDays covers. Memory (default) is entries, memory and waiting messages; All adds every
+                  other store.
                 enum:
                 - Memory
                 - All
@@ -145,13 +145,19 @@ spec:
                 maxItems: 16
                 type: array
               flush:
-                description: Saves facts before compaction. Where the block or a field is absent, the agent's code and env
-                  decide.
+                description: Saves the facts in what people say. Where the block or a field is absent, the agent's code and
+                  env decide.
                 properties:
                   enabled:
                     description: Whether facts are saved. True by default when the block is present. It does not turn compaction
                       on.
                     type: boolean
+                  idleSeconds:
+                    description: 'Flush a person''s waiting messages once they have been silent for this long. Default: 300.'
+                    exclusiveMinimum: true
+                    maximum: 86400
+                    minimum: 0
+                    type: number
                   llm:
                     description: Another model at the agent's own endpoint.
                     maxLength: 256
@@ -178,18 +184,43 @@ spec:
                       false.'
                     type: boolean
                   timeoutSeconds:
-                    description: The deadline for one flush, after which compaction goes on without it.
+                    description: The deadline for one flush. Its messages then wait for the next.
                     exclusiveMinimum: true
                     maximum: 3600
                     minimum: 0
                     type: number
                 type: object
+              identity:
+                description: Says who is speaking. Set exactly one field. Without it, a server remembers only people in a
+                  SessionContext.
+                properties:
+                  header:
+                    description: The request header that has the person's id. An authenticating proxy must set it, since it
+                      is trusted.
+                    maxLength: 128
+                    pattern: ^[-_a-zA-Z0-9]+$
+                    type: string
+                  jsonField:
+                    description: The dotted path of the person's id in the request's JSON body, such as user.id. The caller
+                      is trusted.
+                    maxLength: 256
+                    pattern: ^[^.\s]+(\.[^.\s]+)*$
+                    type: string
+                  memoryUserId:
+                    description: 'True if the memory''s own user_id is the person: an Agent for each user, or a personal assistant.'
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: 'set exactly one of header, jsonField and memoryUserId: true'
+                  rule: '(has(self.header) ? 1 : 0) + (has(self.jsonField) ? 1 : 0) + (has(self.memoryUserId) ? 1 : 0) ==
+                    1 && (!has(self.memoryUserId) || self.memoryUserId)'
               legalHold:
                 description: Stop purge and erasure. Only an explicit false, on a policy of the same kind and name, lifts
                   it.
                 type: boolean
               maxAgeDays:
-                description: Evict entries and memory this long after their creation, however much used. 0 (default) is never.
+                description: Evict entries, memory and waiting messages this long after their creation, however much used.
+                  0 (default) is never.
                 maximum: 36500
                 minimum: 0
                 type: integer
