@@ -218,8 +218,7 @@ spec:
                   it.
                 type: boolean
               maxAgeDays:
-                description: Evict entries, memory and waiting messages this long after their creation, however much used.
-                  0 (default) is never.
+                description: Evict entries, memory and waiting messages at this age, however much used. 0 (default) is never.
                 maximum: 36500
                 minimum: 0
                 type: integer

@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import os
+import time
+from pathlib import Path
 
 from praisonaiagents import Agent, ExecutionConfig, MemoryConfig
 from praisonaiagents.session.context import clear_session_context, set_session_context
@@ -86,6 +88,18 @@ def learn_stores(said):
 def file_memory(said):
     for person, text in said.items():
         agent(MemoryConfig(user_id=person)).chat(text)
+
+
+def backlogs(said):
+    """Of two agents, in the library's own format."""
+    from learnpolicy.turns.backlog_file import BacklogFile, directory_of
+
+    for name in ("Support", "Sales"):
+        for person, text in said.items():
+            common = {"at": time.time(), "user": person, "erasures": []}
+            turn = [{"role": "user", "text": text}, {"role": "assistant", "text": "Noted."}]
+            file = BacklogFile.of(directory_of(Path(".praisonai"), "memory", name), person)
+            file.append([each | common | {"id": os.urandom(8).hex()} for each in turn])
 
 
 def sqlite_memory(said):

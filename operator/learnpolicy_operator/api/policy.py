@@ -239,7 +239,7 @@ class Settings(Spec):
     retention_days: Days | None = None
     """Evict an entry that has not been used for this long. 0 (default) is never."""
     max_age_days: Days | None = None
-    """Evict entries, memory and waiting messages this long after their creation, however much used. 0 (default) is never."""
+    """Evict entries, memory and waiting messages at this age, however much used. 0 (default) is never."""
     age_scope: AgeScope | None = None
     """What maxAgeDays covers. Memory (default) is entries, memory and waiting messages; All adds every other store."""
     identity: Identity | None = None

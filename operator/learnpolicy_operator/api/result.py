@@ -78,10 +78,14 @@ class Result(Model):
     stores: int = 0
     entries: int = 0
     """Left in the stores."""
+    waiting_messages: int = 0
+    """Left in the backlogs. They are not among the entries."""
+    oldest_waiting_seconds: int = 0
+    """How long the oldest of them had waited when the run began."""
     evicted: dict[str, int] = {}
     """By this run, by reason."""
     archived: int = 0
-    """Left in archives on the volume: with a bucket, the backlog."""
+    """Left in archives on the volume: with a bucket, those not shipped yet."""
     shipped: int = 0
     purged: int = 0
     erased: int = 0
@@ -95,7 +99,7 @@ class Result(Model):
     not_found: bool = False
     """The erasure or restore matched nothing."""
     oldest_entry: datetime | None = None
-    """The earliest creation time left in stores and memory."""
+    """The earliest creation time left in stores, memory and backlogs."""
     oldest_archived: datetime | None = None
     """The start of the UTC day of the earliest eviction that is left in the archive."""
     archive_seen: bool = False

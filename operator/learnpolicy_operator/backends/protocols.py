@@ -42,6 +42,10 @@ class Found(NamedTuple):
     record: Record
 
 
+class Waiting(Pruned):
+    """What pruning a backlog gives. Its `entries` are messages that wait to be flushed, and are counted apart."""
+
+
 class Store(Protocol):
     """One collection of records, of one person or of many. It opens and closes its files or connections itself."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from learnpolicy_operator.backends import (
+    backlogs,
     bot_state,
     chroma,
     inventory,
@@ -23,6 +24,8 @@ from learnpolicy_operator.backends.protocols import Backend
 from learnpolicy_operator.run.orders import Orders
 
 _KINDS: tuple[Backend[Any], ...] = (
+    # First, so that an erasure empties the backlog before the memory that a flush would write to.
+    backlogs.Backlogs(),
     learn_files.LearnFiles(),
     memory_files.MemoryFiles(),
     sessions.SavedSessions(),

@@ -63,6 +63,7 @@ CASES = [
     Case("learn_stores"),
     Case("file_memory", is_killed=False),
     Case("sqlite_memory"),
+    Case("backlogs"),
     Case("one_session_each", is_killed=False),
     Case("one_session_for_all"),
     Case("sessions_in_sqlite"),

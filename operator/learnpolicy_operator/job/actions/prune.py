@@ -7,7 +7,7 @@ from learnpolicy_operator.archive import keys, sweep_marker
 from learnpolicy_operator.archive.past import Trust
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
-from learnpolicy_operator.backends.protocols import OutOfReach, ShipsItself, Store
+from learnpolicy_operator.backends.protocols import OutOfReach, ShipsItself, Store, Waiting
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.actions import purge
 from learnpolicy_operator.job.execution import Execution
@@ -86,7 +86,12 @@ def _pruned(job: Execution, store: Store, summaries: Summaries) -> tuple[Pruned,
 def _count(job: Execution, store: Store, pruned: Pruned) -> int:
     """Returns how many entries have no date."""
     result = job.outcome.result
-    result.entries += pruned.entries
+    if isinstance(pruned, Waiting):
+        result.waiting_messages += pruned.entries
+        age = round((job.orders.now - pruned.oldest).total_seconds()) if pruned.oldest else 0
+        result.oldest_waiting_seconds = max(result.oldest_waiting_seconds, age)
+    else:
+        result.entries += pruned.entries
     for reason, count in pruned.evicted.items():
         job.outcome.count_evicted(reason, count)
     if pruned.oldest and (result.oldest_entry is None or pruned.oldest < result.oldest_entry):
