@@ -10,6 +10,7 @@ from hack.paths import ROOT
 from hack.shell import run
 from tests.support.command import LEARNPOLICY, learnpolicy
 from tests.support.records import ARCHIVE, PERSONA, ago, contents, numbered, record, snapshot, write
+from tests.support.storing import holding
 from tests.support.tools import tool
 
 HEAD = "apiVersion: learnpolicy.dev/v1alpha1\nkind: LearnPolicy\nmetadata: {name: support}\n"
@@ -121,6 +122,42 @@ def test_run_gives_the_program_the_identity_and_the_idle_time(local, tmp_path):
     options = local("{identity: {header: X-User}, flush: {idleSeconds: 7}}")
     script = "from learnpolicy.policy import current; print(current().identity.header, int(current().idle_seconds))"
     assert learnpolicy("run", *options, "--", sys.executable, "-c", script, cwd=tmp_path).stdout == "X-User 7\n"
+
+
+REMEMBER = """
+from praisonaiagents.memory.file_memory import FileMemory
+FileMemory(user_id="alice").add_long_term("zebrafinch")
+"""
+
+
+@pytest.mark.parametrize("before", ["nothing", "data", "stock memory", "a dangling link", "its own link"])
+def test_the_readmes_commands_reach_the_memory_in_the_working_directory(tmp_path, before):
+    if before == "data":
+        write(tmp_path / "data/memory/bob/long_term.json", [record("wolverine")])
+    elif before == "stock memory":
+        write(tmp_path / ".praisonai/memory/bob/long_term.json", [record("wolverine")])
+    elif before == "a dangling link":
+        (tmp_path / ".praisonai").symlink_to("removed")
+    elif before == "its own link":
+        (tmp_path / "data").symlink_to(".praisonai")
+    options = ("--policy", ROOT / "examples/policy.yaml", "--data", "./data")
+    for _ in range(2):
+        assert learnpolicy("run", *options, "--", sys.executable, "-c", REMEMBER, cwd=tmp_path).returncode == 0
+    assert learnpolicy("prune", *options, cwd=tmp_path).returncode == 0
+    assert "zebrafinch" in learnpolicy("export", *options, "--user", "alice", cwd=tmp_path).stdout
+    assert learnpolicy("erase", *options, "--user", "alice", "--yes", cwd=tmp_path).returncode == 0
+    assert holding(tmp_path, "zebrafinch") == []
+    for name in ("data", ".praisonai") if before in ("data", "stock memory") else ():
+        assert contents(tmp_path / name / "memory/bob/long_term.json") == ["wolverine"]
+
+
+def test_run_leaves_two_directories_that_both_have_data_and_says_to_give_both(tmp_path):
+    files = [write(tmp_path / name / "memory/bob/long_term.json", [record(name)]) for name in ("data", ".praisonai")]
+    options = ("--policy", ROOT / "examples/policy.yaml", "--data", "./data")
+    done = learnpolicy("run", *options, "--", "true", cwd=tmp_path)
+    assert (done.returncode, "--data .praisonai" in done.stderr) == (0, True)
+    assert [contents(file) for file in files] == [["data"], [".praisonai"]]
+    assert learnpolicy("run", *options, "--data", ".praisonai", "--", "true", cwd=tmp_path).stderr == ""
 
 
 def test_progress_is_shown_on_a_terminal_only(local, tmp_path):

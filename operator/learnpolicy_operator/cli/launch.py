@@ -10,6 +10,7 @@ from learnpolicy.bootstrap import SITE_DIRECTORY
 from learnpolicy.durable import make_directories, write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy.policy import FILE_VARIABLE
+from learnpolicy_operator.cli import working_directory
 from learnpolicy_operator.cli.errors import UsageError
 from learnpolicy_operator.cli.local import settings
 from learnpolicy_operator.cli.output import warn
@@ -22,6 +23,7 @@ def run(policy: Path, data: list[Path], command: list[str]) -> NoReturn:
     env = dict(os.environ)
     if paths:
         env["PRAISONAI_HOME"] = paths[0]
+        working_directory.join(paths)
     if effective.audit:
         warn("the policy says mode: Audit, so the program runs without it; `learnpolicy prune` shows what it would do")
     else:

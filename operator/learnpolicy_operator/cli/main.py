@@ -118,7 +118,7 @@ def run(
     policy: PolicyFile,
     data: Data = None,
 ) -> None:
-    """Run a Python program under a policy. The first --data becomes its PRAISONAI_HOME."""
+    """Run a Python program under a policy. The first --data becomes its PRAISONAI_HOME and its ./.praisonai."""
     from learnpolicy_operator.cli import launch
 
     launch.run(policy, data or [], command)
