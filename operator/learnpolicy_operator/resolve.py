@@ -207,6 +207,7 @@ class Effective:
             max_age_days=settings.max_age_days,
             age_scope=settings.age_scope,
             max_facts=settings.flush.max_facts,
+            memory_user_id=bool(settings.identity and settings.identity.memory_user_id),
             purge_after_days=settings.archive.purge_after_days,
             purge_policy=self.sources.get("archive.purgeAfterDays"),
             s3=settings.archive.s3,

@@ -99,6 +99,8 @@ class Task(Model):
     max_age_days: int = 0
     age_scope: AgeScope = "Memory"
     max_facts: int = 0
+    memory_user_id: bool = False
+    """identity.memoryUserId: an agent's own id is a person's, even if it has had turns with nobody."""
     purge_after_days: int = 0
     purge_policy: str | None = None
     """The policy that purge_after_days comes from."""

@@ -141,7 +141,7 @@ class _Directory:
         key = user_key(self.user)
         try:
             found, is_named_for_them = self._owners(), self.path.name == f"{_PREFIX}_{lossy_name(self.user)}"
-            may_be_theirs = is_named_for_them or not self._name or self.at.is_shared(self._name)
+            may_be_theirs = is_named_for_them or not self._name or self.at.may_be_shared(self._name)
             if is_named_for_them and found <= {key}:
                 yield self
             elif key in found:

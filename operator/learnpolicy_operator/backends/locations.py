@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from learnpolicy import owners
 from learnpolicy.layout import user_key
+from learnpolicy_operator.backends.user_ids import sole_owner
 from learnpolicy_operator.run.orders import Orders
 
 
@@ -34,6 +35,7 @@ class Terms:
     max_age_days: float = 0
     ages_all: bool = False
     purge_after_days: int = 0
+    memory_user_id: bool = False
     ignore: tuple[str, ...] = ()
     directories: frozenset[Path] = frozenset()
     """All the run's data directories. One may lie inside another."""
@@ -58,16 +60,33 @@ class DataDirectory(Directory):
     @cached_property
     def shared_keys(self) -> frozenset[str]:
         """The user keys of the ids that stand for no one person, other than generated ones."""
-        return frozenset(map(user_key, owners.DEFAULT_IDS)) | owners.Index(self.path, owners.SHARED).hashes()
+        indexed = owners.Index(self.path, owners.SHARED).hashes()
+        return frozenset(map(user_key, owners.DEFAULT_IDS)) | indexed | self._unnamed_keys
+
+    @cached_property
+    def _unnamed_keys(self) -> set[str]:
+        """Those of the agents that have had a turn with nobody."""
+        return set() if self.terms.memory_user_id else owners.Index(self.path, owners.UNNAMED).hashes()
 
     def is_shared(self, user: str | None) -> bool:
         return user is not None and (owners.is_generated(user) or user_key(user) in self.shared_keys)
+
+    def may_be_shared(self, lossy_name: str) -> bool:
+        """For the name of a sqlite file or a chroma directory.
+
+        The index has only hashes, so a name that several ids share cannot be told from that of an id in it.
+        """
+        return self.is_shared(lossy_name) or bool(self._unnamed_keys and not sole_owner(lossy_name))
 
 
 class StoreDirectory(Directory):
     """One of `storage.storePaths`, whose learn stores all users share."""
 
     label = "A shared store"
+
+
+def data_directories(orders: Orders) -> tuple[DataDirectory, ...]:
+    return tuple(at for at in locations(orders) if isinstance(at, DataDirectory))
 
 
 def locations(orders: Orders) -> list[Location]:
@@ -77,6 +96,7 @@ def locations(orders: Orders) -> list[Location]:
         max_age_days=task.max_age_days,
         ages_all=orders.ages_all,
         purge_after_days=task.purge_after_days,
+        memory_user_id=task.memory_user_id,
         ignore=tuple(task.ignore),
         directories=frozenset(orders.paths),
         store_paths=frozenset(orders.store_paths),

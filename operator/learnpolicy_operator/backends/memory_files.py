@@ -1,15 +1,17 @@
 """File memory: `<data>/memory/<user>/`, with the sessions and checkpoints that it saves there."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from learnpolicy.layout import user_key
+from learnpolicy import owners
+from learnpolicy.layout import owner, user_key
 from learnpolicy.memory import files
 from learnpolicy.memory.walk import find_memory_files, memory_file_at
 from learnpolicy.retention import NEVER
 from learnpolicy.store.source import is_stock_temporary, stem_of
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.backends.directories import Parts, links, remove_empty, walked
-from learnpolicy_operator.backends.file_stores import ID_NOT_KEPT, WholeFile
+from learnpolicy_operator.backends.file_stores import ID_NOT_KEPT, WholeFile, contents
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store
 from learnpolicy_operator.backends.shared_ids import SharedStore, name_and_user, store_for
@@ -30,6 +32,7 @@ class MemoryFiles(Backend[DataDirectory]):
             yield from links(at.path, _directories(user))
             yield from () if at.is_shared(user) else _memories(at, user)
             yield from _other_files(at, user)
+            yield from _under_derived_names(at, user)
         # Stock PraisonAI strips an id before it names the directory.
         bare = (user or "").strip()
         if user and bare != user and bare in files.directory_names(bare) and volume.entries(at.path, "memory", bare):
@@ -92,6 +95,16 @@ def _is_settings(name: str) -> bool:
 
 def _is_saved(name: str) -> bool:
     return name.endswith((".json", ".tmp"))
+
+
+def _under_derived_names(at: DataDirectory, user: str) -> Iterator[Store]:
+    """Where a directory's name is not an id, the tags of its records say whose they are."""
+    key, own = user_key(user), files.directory_names(user)
+    for entry in volume.entries(at.path, "memory"):
+        if owner(entry.name)[0] != entry.name and entry.name not in own and entry.is_dir(follow_symlinks=False):
+            for source in (files.MemoryFile(Path(entry), name) for name in files.NAMES):
+                if any(owners.key_in(found.record.get("metadata")) == key for found in contents(source)):
+                    yield SharedStore(at, source)
 
 
 def _shared_ids(at: DataDirectory) -> list[str]:

@@ -64,7 +64,7 @@ class SqliteMemory(Backend[DataDirectory]):
 
     def shared_keys(self, at: DataDirectory) -> Iterable[str]:
         names = {SqliteStore(at, database).lossy_name for database in find_databases(at.path)}
-        return [key for name in names if at.is_shared(name) for key in (user_key(name), _unowned_key(name))]
+        return [key for name in names if at.may_be_shared(name) for key in (user_key(name), _unowned_key(name))]
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
         stems = [f"{tier}_term_{lossy_name(user)}" for tier in ("long", "short")]
@@ -247,7 +247,7 @@ class _Search:
     def __init__(self, store: SqliteStore, user: str) -> None:
         self._store, self._user = store, user
         self._named_for_user = store.lossy_name == lossy_name(user)
-        self._may_be_theirs = self._named_for_user or not store.lossy_name or store.at.is_shared(store.lossy_name)
+        self._may_be_theirs = self._named_for_user or not store.lossy_name or store.at.may_be_shared(store.lossy_name)
         self.doubts: list[OutOfReach] = []
         self.archives: list[Path] = []
         self.whole_files: list[Path] = []

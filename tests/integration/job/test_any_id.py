@@ -12,7 +12,7 @@ from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 from tests.support.command import learnpolicy
-from tests.support.records import record, snapshot, store, write
+from tests.support.records import contents, record, snapshot, store, write
 from tests.support.storing import holding
 
 IDS = [
@@ -54,3 +54,12 @@ def test_the_command_line_takes_such_an_id(data, tmp_path, user):
     rows = map(json.loads, learnpolicy("export", *options).stdout.splitlines())
     assert [row["record"]["content"] for row in rows] == ["zebrafinch"] * 2
     assert (learnpolicy("erase", *options, "--yes").returncode, holding(data, "zebrafinch")) == (0, [])
+
+
+def test_tagged_records_are_found_under_any_derived_name(data, erase):
+    entries = [
+        record(text, metadata=owners.tagged({}, user)) for user, text in (("*", "zebrafinch"), ("?", "wolverine"))
+    ]
+    file = write(data / "memory" / layout.hashed_name("derived") / "long_term.json", entries)
+    result = erase("*")
+    assert (result.erased, result.out_of_reach, contents(file)) == (1, [], ["wolverine"])

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from learnpolicy import owners
 from learnpolicy.layout import user_key
 from learnpolicy.retention import Limits, parse_time, to_datetime
 from learnpolicy.store.records import Record, created, marked, unmarked
@@ -201,7 +200,7 @@ class Conversations(RowStore):
         query = f"SELECT COALESCE({db.named}, s.user_id, ''), MIN({db.tag}), MAX({db.tag}) FROM {self._joined}"
         return bool(
             sum(
-                holder != user and (owners.is_anonymous(holder) or bool({*tags} - {None, user_key(holder)}))
+                holder != user and (self.at.is_shared(holder) or bool({*tags} - {None, user_key(holder)}))
                 for holder, *tags in db.stream(f"{query} GROUP BY 1 HAVING COUNT({db.tag}) < COUNT(*)")
             )
         )

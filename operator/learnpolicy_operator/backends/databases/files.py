@@ -47,7 +47,9 @@ class ConversationFiles(Backend[DatabaseFiles]):
         listed = {database.url for database in at.listed}
         for file in _candidates(at.path):
             try:
-                found = [] if os.path.realpath(file) in listed else stores_in(at.path, file, read_only=at.read_only)
+                if os.path.realpath(file) in listed:
+                    continue
+                found = stores_in(at.path, file, read_only=at.read_only, directories=at.directories)
                 if user is not None:
                     yield from [each for store in found for each in store.search(user)]
                 elif at.ages_all:
@@ -91,12 +93,19 @@ def _candidates(data: Path, *parts: str) -> Iterator[Path]:
             yield Path(entry)
 
 
-def stores_in(data: Path, file: Path, *, read_only: bool) -> list[Conversations]:
+def stores_in(
+    data: Path, file: Path, *, read_only: bool, directories: tuple[DataDirectory, ...] = ()
+) -> list[Conversations]:
     """None in a file that is damaged or is not SQLite's, which is left for the inventory to name."""
 
     def opened_as(read_only: bool) -> SqliteDatabase:
         return SqliteDatabase(
-            listed_as="in a SQLite file", url=str(file), reported_as="", home=data, read_only=read_only
+            listed_as="in a SQLite file",
+            url=str(file),
+            reported_as="",
+            home=data,
+            read_only=read_only,
+            directories=directories,
         )
 
     if not sqlite.header_of(file):
@@ -146,14 +155,16 @@ class ArchivedRows:
 
     def search(self, user: str) -> list[Store | OutOfReach]:
         keys, is_damaged = set(), bool(self._files.quarantined())
+        shared = {SHARED}.union(*(directory.shared_keys for directory in self._at.directories)) - {user_key(user)}
+        wanted = {*shared, user_key(user)}
         for file in self._files.sealed():
             try:
-                keys |= {owner_of(record).key for record in self._files.archived(file)} & {SHARED, user_key(user)}
+                keys |= {owner_of(record).key for record in self._files.archived(file)} & wanted
             except DamagedArchive:
                 is_damaged = True
         subject = f"The archive of {self.address.label[0].lower()}{self.address.label[1:]}"
         found: list[Store | OutOfReach] = [self] if user_key(user) in keys or self._files.leftovers() else []
-        if SHARED in keys:
+        if keys & shared:
             found.append(OutOfReach(unowned(subject, "rows", "archive.purgeAfterDays destroys them")))
         if is_damaged:
             found.append(OutOfReach(f"{subject} has a damaged file, which may hold anybody's rows; delete it by hand"))

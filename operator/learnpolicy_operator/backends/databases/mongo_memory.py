@@ -76,7 +76,7 @@ class MongoStore(RowStore):
             return  # BSON cannot hold such an id.
         with connected(self.at) as database:
             collection = database[self.address.name]
-            doubtful, theirs = _has_unowned(collection, user), collection.find_one(_of(user), {"_id": 1})
+            doubtful, theirs = _has_unowned(self.at, collection, user), collection.find_one(_of(user), {"_id": 1})
         if doubtful:
             yield OutOfReach(unowned(self.at.subject, "documents"))
         if theirs is not None:
@@ -112,7 +112,7 @@ def _of(user: str) -> Document:
     return {"$or": [{_TAG: user_key(user)}, *untagged]}
 
 
-def _has_unowned(collection: Collection[Document], user: str) -> bool:
+def _has_unowned(at: MongoDatabase, collection: Collection[Document], user: str) -> bool:
     """Whether documents with no tag are kept under an id that names nobody, or under one that others have used."""
     group = {
         "_id": {"$ifNull": [f"${_NAMED}", "$user_id", ""]},
@@ -124,7 +124,7 @@ def _has_unowned(collection: Collection[Document], user: str) -> bool:
         for holder in holders:
             name = str(holder["_id"]) if isinstance(holder["_id"], str | int) else ""
             is_shared = any(holder[tag] not in (None, user_key(name)) for tag in ("least", "most"))
-            if name != user and (owners.is_anonymous(name) or is_shared):
+            if name != user and (at.is_shared(name) or is_shared):
                 return True
     return False
 

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
+from learnpolicy import owners
 from learnpolicy.databases import kind_of, name_in, reported_as
 from learnpolicy_operator.api.databases import POSTGRESQL_VARIABLES, DatabaseSource, not_listed, points_to_a_database
-from learnpolicy_operator.backends.locations import Location
+from learnpolicy_operator.backends.locations import DataDirectory, Location, data_directories
 from learnpolicy_operator.run.errors import Failure
 from learnpolicy_operator.run.orders import Orders
 
@@ -28,6 +29,11 @@ class Database(Location):
     """The data directory that takes evicted rows when no bucket does."""
     tended: bool = True
     """False where it is another of the workload's Jobs that prunes it and restores into it."""
+    directories: tuple[DataDirectory, ...] = ()
+    """The run's data directories, in which the pods note the ids that stand for no one person."""
+
+    def is_shared(self, user: str) -> bool:
+        return owners.is_anonymous(user) or any(directory.is_shared(user) for directory in self.directories)
 
     @property
     def name(self) -> str:
@@ -84,6 +90,7 @@ class DatabaseFiles(Location):
     path: Path
     ages_all: bool
     listed: tuple[Database, ...]
+    directories: tuple[DataDirectory, ...]
 
     @property
     def name(self) -> str:
@@ -93,17 +100,24 @@ class DatabaseFiles(Location):
 def database_locations(orders: Orders) -> Iterator[Location]:
     """Directories come last, so that rows which a run evicts into one are shipped or counted by the same run."""
     listed: dict[str, Database] = {}
+    directories = data_directories(orders)
     for source in orders.task.databases:
         try:
             if database := _database(source, orders):
-                listed.setdefault(database.url, database)
+                listed.setdefault(database.url, replace(database, directories=directories))
         except Failure as failure:
             yield Unreached(what=f"Database {source.name}", failure=failure, read_only=True)
     yield from listed.values()
     for what in (*map(not_listed, _unlisted(orders)), *orders.task.out_of_reach):
         yield Unreached(what=what, read_only=True)
     for path in orders.paths:
-        yield DatabaseFiles(path=path, ages_all=orders.ages_all, listed=(*listed.values(),), read_only=orders.dry_run)
+        yield DatabaseFiles(
+            path=path,
+            ages_all=orders.ages_all,
+            listed=(*listed.values(),),
+            directories=directories,
+            read_only=orders.dry_run,
+        )
 
 
 def _read(prefix: str, name: str) -> str:
