@@ -101,6 +101,8 @@ def test_each_alert_fires_when_it_should_and_only_then(chart, rules, tmp_path):
         (up | {"learnpolicy_reconcile_errors_total": "0+1x300"}, ["LearnPolicyReconcileErrors"]),
         (up | steady(ready=0, uninjected_pods=1), ["LearnPolicyNotReady", "LearnPolicyPodsUninjected"]),
         (up | steady(unshipped_entries=5) | {flushes: "0+1x300"}, ["LearnPolicyBacklog", "LearnPolicyFlushFailing"]),
+        (up | steady(backlog_overdue=0, waiting_messages=9), []),
+        (up | steady(backlog_overdue=1), ["LearnPolicyFlushOverdue"]),
         (up | steady(prune_overdue=1), ["LearnPolicyRetentionStale"]),
         (up | {'learnpolicy_sweep_overdue{policy="rules"}': "1x300"}, ["LearnPolicyRetentionStale"]),
         (up | steady(oldest_entry_timestamp_seconds=-31 * DAY, max_age_seconds=30 * DAY), []),

@@ -40,6 +40,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over a fifth of the flushes of {{ $labels.workload_namespace }}/{{ $labels.workload }} fail."
+      - alert: LearnPolicyFlushOverdue
+        expr: learnpolicy_backlog_overdue == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of {{ $labels.workload_namespace }}/{{ $labels.workload }} are not being flushed. Run learnpolicy status."
       - alert: LearnPolicyRetentionStale
         expr: learnpolicy_prune_overdue == 1
         for: 5m

@@ -237,3 +237,23 @@ panels:
       - refId: C
         expr: sum(learnpolicy_uninjected_pods{workload_namespace=~"$namespace"})
         legendFormat: "pods without the library"
+  - id: 19
+    title: Messages waiting to be flushed, at the last prune
+    type: timeseries
+    gridPos: {x: 0, "y": 36, w: 12, h: 8}
+    datasource: *source
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: topk(10, learnpolicy_waiting_messages{workload_namespace=~"$namespace"})
+        legendFormat: "{{workload_namespace}}/{{workload}}"
+  - id: 20
+    title: Age of the oldest waiting message, at the last prune
+    type: timeseries
+    gridPos: {x: 12, "y": 36, w: 12, h: 8}
+    datasource: *source
+    fieldConfig: {defaults: {unit: dtdurations}}
+    targets:
+      - refId: A
+        expr: topk(10, learnpolicy_oldest_waiting_message_age_seconds{workload_namespace=~"$namespace"})
+        legendFormat: "{{workload_namespace}}/{{workload}}"

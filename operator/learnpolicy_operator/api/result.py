@@ -11,6 +11,14 @@ from learnpolicy_operator.api.chain import Link
 
 Step = Literal["prune", "ship", "purge", "erase", "restore", "hold"]
 
+MAX_ATTACH_FAILURES = 16
+ATTACH_ADVICE = "use a version of PraisonAI that this library supports"
+POLICY_FILE = "policy file"
+"""Stands among the attach failures in place of a hook's name."""
+# A hook is named for the guarantee that rests on it. Version 0.1.0 named them for parts of PraisonAI, such as memory.
+_FLUSH_HOOKS = ("flush", "privacy", "turns", "memory")
+_HOLD_HOOKS = ("holds", "stores", "memory", "sessions")
+
 
 class Problem(Model):
     """Something that failed. It never holds entry content, a user id or a credential."""
@@ -29,6 +37,7 @@ class PodReports(Model):
 
     processes: int = 0
     attach_failures: list[str] = []
+    """One for each hook that has failed, as `<hook>: <why>`."""
     directories: list[str] = []
     """Where learn stores are kept, as the pods see it."""
     memory_directories: list[str] = []
@@ -43,7 +52,7 @@ class PodReports(Model):
     recalls: dict[str, int] = {}
     """By outcome. Likewise a running total."""
     turns_given_up: int = 0
-    """Messages that left a prompt and were never flushed. Likewise a running total."""
+    """Messages that will never be flushed. Likewise a running total."""
     last_given_up_at: AwareDatetime | None = None
     """In whole seconds. It survives the tidying too."""
     notes: dict[str, int] = {}
@@ -51,7 +60,7 @@ class PodReports(Model):
     recall_failing: bool = False
     """Every recall of a current process has failed."""
     shared_agent: bool = False
-    """An Agent serves several people whom the library cannot keep apart, and so does not flush."""
+    """A turn has had nobody, and so was neither flushed nor given facts."""
     last_flush: str | None = None
     """The outcome of the latest flush that was attempted."""
     last_flush_detail: str | None = None
@@ -63,6 +72,19 @@ class PodReports(Model):
     @property
     def every_directory(self) -> list[str]:
         return list(dict.fromkeys([*self.directories, *self.memory_directories, *self.other_directories]))
+
+    @property
+    def flush_failures(self) -> list[str]:
+        return [failure for failure in self.attach_failures if _hook_of(failure) in _FLUSH_HOOKS]
+
+    @property
+    def erasure_failures(self) -> list[str]:
+        """Those that may leave a person's data where no erasure or export finds it. A hook that we do not know may."""
+        return [failure for failure in self.attach_failures if _hook_of(failure) not in ("holds", POLICY_FILE)]
+
+
+def _hook_of(failure: str) -> str:
+    return failure.partition(":")[0]
 
 
 def only_failed(recalls: Mapping[str, int]) -> bool:
@@ -119,6 +141,15 @@ class Result(Model):
     reports: PodReports = PodReports()
     head: Link | None = None
     """The last receipt that the run stored, for the controller to keep."""
+
+    @property
+    def hold_failure(self) -> str | None:
+        """Why a hold that is in force may not stop the pods from deleting."""
+        failures = [failure for failure in self.reports.attach_failures if _hook_of(failure) in _HOLD_HOOKS]
+        if not (self.held and failures):
+            return None
+        cause = f"PraisonAI may still delete data under the legal hold, as a hook has failed ({'; '.join(failures)})"
+        return f"{cause}; {ATTACH_ADVICE}"
 
     @property
     def changes(self) -> str:

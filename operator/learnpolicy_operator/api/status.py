@@ -62,19 +62,23 @@ class PruneSummary(Model):
     dry_run: bool
     """If so, the counts say what would have been done."""
     stores: int
-    """Stores and memory files visited."""
+    """Stores, memory files and backlogs visited."""
     entries: int
-    """Entries left in them."""
+    """Entries left in the stores and in memory."""
+    waiting_messages: int = 0
+    """Messages in the backlogs on the volumes, which wait to be flushed."""
+    oldest_waiting_seconds: int = 0
+    """How long the oldest of them had waited at the time of its run."""
     evicted: dict[str, int]
     """Entries that these runs evicted, by reason."""
     archived: int
-    """Entries left in archives on the volumes. With a bucket, this is the backlog."""
+    """Entries left in archives on the volumes. With a bucket, these are not shipped yet."""
     shipped: int
     """Entries moved to the bucket."""
     purged: int
     """Archived entries destroyed."""
     oldest_entry: datetime | None = None
-    """When the oldest entry in a store or in memory was created."""
+    """When the oldest entry in a store, in memory or in a backlog was created."""
     evicted_by_pods: dict[str, int]
     """Entries that the pods have evicted so far, by reason."""
     flushes: dict[str, int]
@@ -82,9 +86,9 @@ class PruneSummary(Model):
     recalls: dict[str, int] = {}
     """The pods' recalls so far, by outcome: recalled, empty, withheld or failed."""
     turns_given_up: int = 0
-    """Messages so far that left a prompt and were never flushed."""
+    """Messages so far that will never be flushed."""
     notes: dict[str, int] = {}
-    """What the current pods have noticed, such as damagedFiles or writeErrors, and how often."""
+    """What the current pods have noticed, such as backlogInMemory or writeErrors, and how often."""
 
 
 class EarlierArchive(Model):

@@ -75,8 +75,10 @@ def print_result(result: "Result", action: str, *, as_json: bool) -> int:
             print(plain(line))
         for problem in result.problems:
             error(f"{problem.message} ({problem.reason})")
+    if hold_failure := result.hold_failure if action == "prune" else None:
+        error(f"{hold_failure} (AttachFailed)")
     unfinished = action != "prune" and (result.out_of_reach or result.refused or (result.held and action == "erase"))
-    return FAILED if result.problems or result.outcome != "Succeeded" or unfinished else DONE
+    return FAILED if result.problems or result.outcome != "Succeeded" or unfinished or hold_failure else DONE
 
 
 def describe(result: "Result", action: str) -> Iterator[str]:
@@ -108,12 +110,18 @@ def _rows(result: "Result", action: str) -> Iterator[tuple[str, str]]:
             yield "Displaced", f"{entries(sum(result.evicted.values()))}, now archived"
     else:
         yield "Stores", f"{result.stores:,}, with {entries(result.entries)} left"
+        if result.waiting_messages:
+            yield "Waiting", waiting(result.waiting_messages, result.oldest_waiting_seconds)
         yield "Evicted", evicted
         yield "Shipped", entries(result.shipped)
         yield "Purged", purged(result)
         yield "Archived", f"{entries(result.archived)} on the volume"
         if result.quarantined:
             yield "Quarantined", f"{result.quarantined:,} (*.corrupt)"
+
+
+def waiting(messages: int, oldest_seconds: int) -> str:
+    return f"{messages:,} to be flushed, the oldest for {oldest_seconds // 60:,} min"
 
 
 def purged(result: "Result") -> str:

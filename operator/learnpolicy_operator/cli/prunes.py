@@ -96,7 +96,9 @@ def _by_itself(target: Target, yes: bool) -> tuple[Json, list[str]]:
     summary = summarize(list(done.values()))
     problems = [problem for run in done.values() if run.result for problem in run.result.problems]
     document = {"lastPrune": summary and summary.wire(), "problems": [problem.wire() for problem in problems]}
-    return document, [f"{problem.message} ({problem.reason})" for problem in problems]
+    faults = [f"{problem.message} ({problem.reason})" for problem in problems]
+    unkept = {run.result.hold_failure for run in done.values() if run.result}
+    return document, faults + [f"{failure} (AttachFailed)" for failure in sorted(filter(None, unkept))]
 
 
 def _volumes(view: View, target: Target) -> set[str] | None:

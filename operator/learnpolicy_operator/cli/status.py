@@ -122,6 +122,8 @@ def _remembering(summary: Json) -> Iterator[str]:
     for title, field in (("Flushes", "flushes"), ("Recalls", "recalls"), ("Notes", "notes")):
         if counts := summary.get(field):
             yield f"{title}: {', '.join(f'{count} {outcome}' for outcome, count in counts.items())}"
+    if waiting := summary.get("waitingMessages"):
+        yield f"Waiting messages: {output.waiting(waiting, summary.get('oldestWaitingSeconds', 0))}"
     if given_up := summary.get("turnsGivenUp"):
         yield f"Turns given up: {given_up}"
 

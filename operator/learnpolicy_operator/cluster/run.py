@@ -180,6 +180,8 @@ def summarize(runs: Sequence[LaunchedJob]) -> PruneSummary | None:
         dry_run=any(result.dry_run for result in results),
         stores=sum(result.stores for result in results),
         entries=sum(result.entries for result in results),
+        waiting_messages=sum(result.waiting_messages for result in results),
+        oldest_waiting_seconds=max(result.oldest_waiting_seconds for result in results),
         evicted=add_counts(result.evicted for result in results),
         archived=sum(result.archived for result in results),
         shipped=sum(result.shipped for result in results),

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from learnpolicy_operator.api.applied import AppliedFlush
 from learnpolicy_operator.api.databases import holds_no_memory
+from learnpolicy_operator.api.policy import Identity
 from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
 from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.pod import Pod
@@ -17,12 +19,15 @@ LOSS_SHOWN_FOR = timedelta(hours=24)
 
 _POINTLESS = {
     "NeverCompacts": "The agent never compacts, and the older library in its pods flushes only then; replace the pods",
-    "NoMemory": "The agent has no memory to save facts in; give it MemoryConfig(user_id=...)",
-    "GeneratedUserId": "The agent has a new user id at each start, so nothing is recalled; give MemoryConfig a user_id",
+    "NoMemory": "The agent has no memory to save facts in; set spec.identity, which keeps each person's facts in file"
+    " memory, or give it MemoryConfig(user_id=...)",
+    "GeneratedUserId": "The agent has a new user id at each start, so nothing is recalled; set spec.identity, which"
+    " keeps each person's facts under their own id, or give MemoryConfig a user_id",
 }
-_SHARED_AGENT = (
-    "One Agent serves several people who cannot be told or kept apart, so it saves no facts; name the person in"
-    " PraisonAI's SessionContext and use file or sqlite memory, or give each person an Agent with their own user_id"
+_NO_IDENTITY = (
+    "nothing says who is speaking. Add one of these to spec: `identity: {header: X-Forwarded-User}` behind an"
+    " authenticating proxy, `identity: {jsonField: user.id}` for a trusted caller, or"
+    " `identity: {memoryUserId: true}` if each user has an Agent with their own user_id"
 )
 _RECALL_FAILING = (
     "Every recall has failed, so turns go on without the saved facts; see the agent's log and check that it can read"
@@ -57,6 +62,11 @@ def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
     return Verdict("False", "ContainerNotFound", message)
 
 
+def _attach_failed(failures: Iterable[str]) -> Verdict:
+    named = "; ".join(dict.fromkeys(failures))
+    return Verdict("False", "AttachFailed", f"Part of PraisonAI runs as stock in the pods ({named})")
+
+
 def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
     """Correct the Injected verdict by the pods' reports, since a pod can have the library and not load it."""
     if verdict.status != "True" or not runs or not subject.storage.volumes or subject.storage.has_only_databases:
@@ -66,7 +76,7 @@ def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequ
     # Where pods run to their end, a Job seldom meets one, and the last one to have run speaks for the next.
     telling = _results(since if WORKLOAD_KINDS[subject.key.kind].restarts else runs)
     if failures := [failure for result in telling for failure in result.reports.attach_failures]:
-        return Verdict("False", "AttachFailed", f"Part of PraisonAI runs as stock in the pods ({failures[0]})")
+        return _attach_failed(failures)
     late = [run for run in since if oldest and (run.started - oldest).total_seconds() > REPORT_SECONDS]
     if len(late) == len(subject.storage.volumes) and not any(result.reports.processes for result in _results(late)):
         causes = "the program does not import praisonaiagents, or Python runs with -I, -E or -S, or PYTHONPATH is reset"
@@ -146,6 +156,8 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launch
     current = [run for run in runs if run.purpose.revision == effective.revision]
     if problems := _problems(current, "ship", "purge", "hold"):
         return Verdict("False", problems[0].reason, problems[0].message)
+    if failure := next(filter(None, (result.hold_failure for result in _results(current))), None):
+        return Verdict("False", "AttachFailed", failure)
     if subject.workload is None and effective.kept:
         return Verdict("False", "KeptByClusterPolicy", effective.kept)
     if not subject.storage.volumes:
@@ -182,22 +194,56 @@ def _flush_failure(reports: Sequence[PodReports]) -> str | None:
 
 def _turns_given_up(reports: Sequence[PodReports], loss: datetime) -> Verdict:
     count, failure = sum(report.turns_given_up for report in reports), _flush_failure(reports)
-    happened = f"Messages left the prompt and were never flushed, last at {loss:%Y-%m-%dT%H:%M:%SZ} ({count} in all)"
-    advice = "Check that the model answers within flush.timeoutSeconds, and set flush.onExit for pods that are stopped"
-    return Verdict("False", "TurnsGivenUp", ". ".join(filter(None, (happened, failure, advice))))
+    happened = f"Messages were given up and never flushed, last at {loss:%Y-%m-%dT%H:%M:%SZ} ({count} in all)"
+    causes = (
+        "The model rejected them while it took others, or a person's backlog grew past 4 MiB, or a process died that"
+        " had them only in RAM; see the agent's log, and check that it can write to its data directory"
+    )
+    return Verdict("False", "TurnsGivenUp", ". ".join(filter(None, (happened, failure, causes))))
+
+
+def _nobody(identity: Identity | None) -> Verdict:
+    if identity is None:
+        cause = _NO_IDENTITY
+    elif identity.memory_user_id:
+        cause = "an Agent's id stands for no one person; give each person's Agent a user_id of its own, or set"
+        cause += " identity.header or identity.jsonField"
+    else:
+        place = f"header {identity.header}" if identity.header else f"JSON field {identity.json_field}"
+        cause = f"requests came without one usable id in the {place}, or an agent ran outside a request;"
+        cause += " check that every caller sets it, once"
+    return Verdict("False", "SharedAgent", f"Some turns had no person, and were not remembered: {cause}")
+
+
+def is_backlog_overdue(flush: AppliedFlush, results: Iterable[Result]) -> bool:
+    """By the age that a Job saw. What has happened to the backlog since then is not known."""
+    limit = 10 * flush.idle_seconds + 3600
+    return flush.enabled is not False and any(result.oldest_waiting_seconds > limit for result in results)
+
+
+def _backlog_overdue(results: Sequence[Result]) -> Verdict:
+    count, oldest = sum(r.waiting_messages for r in results), max(r.oldest_waiting_seconds for r in results)
+    happened = f"At the last run {count} messages waited to be flushed, the oldest for {oldest // 60} minutes"
+    advice = "Only a running agent of the same name flushes them; check that one takes turns and that its model answers"
+    failure = _flush_failure([result.reports for result in results])
+    return Verdict("False", "BacklogOverdue", ". ".join(filter(None, (happened, failure, advice))))
 
 
 def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | None = None) -> Verdict:
     """`loss` is the `recent_loss` of these runs."""
-    reports = [result.reports for result in _results(runs)]
-    wanted = subject.effective.settings.flush.enabled
-    if wanted is False:
+    results, settings = _results(runs), subject.effective.settings
+    reports = [result.reports for result in results]
+    if settings.flush.enabled is False:
         return Verdict("False", "Disabled", "The policy turns the flush off")
-    enabled = wanted or any(report.flush_enabled for report in reports)
+    if failures := [failure for report in reports for failure in report.flush_failures]:
+        return _attach_failed(failures)
+    enabled = settings.flush.enabled or any(report.flush_enabled for report in reports)
     if enabled and any(report.shared_agent for report in reports):
-        return Verdict("False", "SharedAgent", _SHARED_AGENT)
+        return _nobody(settings.identity)
     if loss:
         return _turns_given_up(reports, loss)
+    if is_backlog_overdue(settings.flush, results):
+        return _backlog_overdue(results)
     if subject.storage.has_only_databases:
         return Verdict("Unknown", "NoReports", "The pods have no claim, so no Job can read their reports")
     if not any(report.processes or report.flushes or report.pointless for report in reports):
@@ -211,7 +257,7 @@ def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | 
     ]:
         advice = "set the container's workingDir to a directory on a claim"
         return Verdict("False", "MemoryOffVolume", f"Facts go to {lost[0]}, which no known claim holds; {advice}")
-    if subject.effective.settings.flush.on_exit and any(report.notes.get("onExitNeedsRestart") for report in reports):
+    if settings.flush.on_exit and any(report.notes.get("onExitNeedsRestart") for report in reports):
         cause = "A process got flush.onExit too late to watch for SIGTERM, and may lose waiting turns when it stops"
         return Verdict("False", "RestartNeeded", f"{cause}; replace the pods")
     if failure := _flush_failure(reports):
@@ -219,9 +265,12 @@ def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | 
     recalling = subject.effective.values.get("recall.enabled") is not False
     if recalling and any(report.recall_failing or only_failed(report.recalls) for report in reports):
         return Verdict("False", "RecallFailing", _RECALL_FAILING)
+    waiting = f"{sum(result.waiting_messages for result in results)} messages wait on the volume"
+    if any(report.notes.get("backlogInMemory") for report in reports):
+        waiting += ". A pod could not write its backlog, and keeps it in RAM; check that its data directory is writable"
     if completed := sum(report.flushes.get("completed", 0) for report in reports):
-        return Verdict("True", "Working", f"{completed} flushes have completed")
-    return Verdict("Unknown", "NotYetNeeded", "The flush is on, and no turn has had to be saved yet")
+        return Verdict("True", "Working", f"{completed} flushes have completed, and {waiting}")
+    return Verdict("Unknown", "NotYetNeeded", f"The flush is on, none has completed yet, and {waiting}")
 
 
 def ready(subject: Subject, parts: Sequence[Verdict]) -> Verdict:

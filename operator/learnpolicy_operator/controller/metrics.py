@@ -16,6 +16,7 @@ from learnpolicy.flush.result import Reason
 from learnpolicy_operator.api.request import DEFAULT_DEADLINE
 from learnpolicy_operator.cluster.run import add_counts
 from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.controller.conditions import is_backlog_overdue
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation
 from learnpolicy_operator.controller.tally import EVICTION_REASONS, Work, by_known
@@ -33,6 +34,9 @@ _METRICS = {
     "legal_hold": (_WORKLOAD, "1 under a legal hold."),
     "uninjected_pods": (_WORKLOAD, "Pods that lack the library."),
     "entries": (_WORKLOAD, "Entries in stores and memory after the last prune."),
+    "waiting_messages": (_WORKLOAD, "Messages that waited on the volumes to be flushed, at the last prune."),
+    "oldest_waiting_message_age_seconds": (_WORKLOAD, "How long the oldest of them had waited then. 0 with none."),
+    "backlog_overdue": (_WORKLOAD, "1 if that is over ten times flush.idleSeconds and an hour."),
     "unshipped_entries": (_WORKLOAD, "Archived entries that the last prune left on the volume, despite a bucket."),
     "last_success_timestamp_seconds": (_WORKLOAD, "When every volume had last been pruned with no problem."),
     "next_prune_timestamp_seconds": (_WORKLOAD, "When the next prune is due."),
@@ -115,6 +119,9 @@ def _gauges(seen: Observation) -> dict[str, float | None]:
         "legal_hold": int(bool(effective.holds)),
         "uninjected_pods": seen.pods - seen.injected,
         "entries": sum(r.entries for r in results) if results else None,
+        "waiting_messages": sum(r.waiting_messages for r in results) if results else None,
+        "oldest_waiting_message_age_seconds": max((r.oldest_waiting_seconds for r in results), default=None),
+        "backlog_overdue": int(is_backlog_overdue(settings.flush, results)) if results else None,
         "unshipped_entries": sum(r.archived for r in results) if results and effective.s3 else None,
         "last_success_timestamp_seconds": _seconds(seen.last_success),
         "next_prune_timestamp_seconds": _seconds(seen.next_prune),

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.result import MAX_ATTACH_FAILURES, Result
 
 MAX_BYTES = 4096
 _NEVER_CUT = ("oldestEntry", "oldestArchived", "head")
+# Each names a guarantee that is not kept, and one that was dropped would look kept.
+_KEPT_ITEMS = {"attachFailures": MAX_ATTACH_FAILURES}
 
 
 def termination_message(result: Result) -> bytes:
@@ -24,7 +26,10 @@ def termination_message(result: Result) -> bytes:
 
 def _shorten(value: Any, items: int, letters: int) -> Any:
     if isinstance(value, dict):
-        return {key: item if key in _NEVER_CUT else _shorten(item, items, letters) for key, item in value.items()}
+        return {
+            key: item if key in _NEVER_CUT else _shorten(item, _KEPT_ITEMS.get(key, items), letters)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_shorten(item, items, letters) for item in value[:items]]
     if isinstance(value, str):

@@ -13,7 +13,7 @@ from learnpolicy.durable import write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy.report import Report
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.result import PodReports, only_failed
+from learnpolicy_operator.api.result import MAX_ATTACH_FAILURES, POLICY_FILE, PodReports, only_failed
 from learnpolicy_operator.backends.registry import not_reached
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders
@@ -26,6 +26,7 @@ _REACHABLE |= {("memory", "chroma")}  # Chroma does not age, which its backend r
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
 _NOTES = (
+    "backlogInMemory",
     "badRecords",
     "damagedFiles",
     "generatedUserIds",
@@ -129,8 +130,8 @@ def _unreachable(process: Report) -> set[str]:
 
 def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
     places = {place for process in current for place in process.places if (place.kind, place.backend) in _REACHABLE}
-    failures = {f"{name}: {why}" for process in current for name, why in process.failed_hooks.items()}
-    failures |= {f"policy file: {process.policy_problem}" for process in current if process.policy_problem}
+    failures = {name: why for process in current for name, why in process.failed_hooks.items()}
+    failures.update((POLICY_FILE, process.policy_problem) for process in current if process.policy_problem)
     agents = {state for process in current for state, count in process.agents.items() if count}
     # A failure comes first, so that one process's success does not hide another's failure.
     flushed = max(
@@ -141,7 +142,7 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
     notes = {name: sum(process.notes.get(name, 0) for process in current) for name in _NOTES}
     return PodReports(
         processes=alive,
-        attach_failures=sorted(failures),
+        attach_failures=[f"{name}: {why}" for name, why in sorted(failures.items())][:MAX_ATTACH_FAILURES],
         directories=sorted({place.path for place in places if place.path and place.kind not in ("memory", "files")}),
         memory_directories=sorted({place.path for place in places if place.path and place.kind == "memory"}),
         other_directories=sorted({place.path for place in places if place.path and place.kind == "files"}),

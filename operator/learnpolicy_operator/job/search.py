@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from learnpolicy.layout import user_key
-from learnpolicy_operator.api.result import Step
+from learnpolicy_operator.api.result import ATTACH_ADVICE, Step
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import OutOfReach, Store
 from learnpolicy_operator.backends.registry import BACKENDS, visits
@@ -33,6 +33,8 @@ def stores_of(
 
     `unreachable` are the backends out of our reach that the agent's processes have reported.
     """
+    for failure in outcome.result.reports.erasure_failures:
+        outcome.out_of_reach(f"What the agent has kept while a hook has failed ({failure}); {ATTACH_ADVICE}")
     outcome.progress("Searching the volume")
     for found in stores(orders, outcome, "erase", user):
         if isinstance(found, OutOfReach):

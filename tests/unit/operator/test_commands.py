@@ -208,6 +208,12 @@ def test_a_namespaces_admin_can_address_a_workload_under_a_cluster_policy(cluste
     assert (done.code, "Erased 2 entries" in done.out) == (0, True)
 
 
+def test_status_says_how_many_messages_wait(cluster, learnpolicy):
+    cluster.policy(flush={})
+    cluster.run_jobs(Result(waiting_messages=3, oldest_waiting_seconds=130))
+    assert "Waiting messages: 3 to be flushed, the oldest for 2 min" in learnpolicy("status", *SUPPORT).out
+
+
 def test_a_namespaces_admin_exports_every_claim_of_a_workload(cluster, caller, learnpolicy):
     cluster.apply("PersistentVolumeClaim", "new", spec={}, status={"phase": "Bound"})
     cluster.deployment(claim="new")

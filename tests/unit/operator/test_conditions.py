@@ -14,6 +14,7 @@ from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import conditions, metrics
 from learnpolicy_operator.controller.observation import Verdict
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
+from tests.support.metrics import samples
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 INSTALLATION = Installation(namespace="operator", image="ours")
@@ -35,9 +36,10 @@ def subject_of(container=None, **spec):
     return world.subject(key, world.covering(key).enforced)
 
 
-def runs_of(subject, **reports):
+def runs_of(subject, waited=0, **reports):
     purpose = Purpose(action="prune", revision=subject.effective.revision)
-    output = Result(reports=PodReports(**{"processes": 1} | reports)).model_dump_json()
+    backlog = {"waiting_messages": 4 * bool(waited), "oldest_waiting_seconds": waited}
+    output = Result(**backlog, reports=PodReports(**{"processes": 1} | reports)).model_dump_json()
     return [LaunchedJob("ns", "job", "1", frozenset(), purpose, NOW, False, NOW, None, output)]
 
 
@@ -61,6 +63,47 @@ def runs_of(subject, **reports):
 def test_flushing_tells_what_the_pods_reported(reports, expected):
     subject = subject_of(flush={})
     assert conditions.flushing(subject, runs_of(subject, **reports))[:2] == expected
+
+
+@pytest.mark.parametrize(("flush", "limit"), [({}, 6600), ({"idleSeconds": 10}, 3700)])
+@pytest.mark.parametrize("reports", [{"flushes": {"completed": 2}}, {"processes": 0}])
+def test_a_backlog_is_overdue_after_ten_idle_times_and_an_hour(flush, limit, reports):
+    subject = subject_of(flush=flush)
+    on_time, late = (conditions.flushing(subject, runs_of(subject, waited, **reports)) for waited in (limit, limit + 1))
+    assert (on_time.status != "False", late[:2]) == (True, ("False", "BacklogOverdue"))
+
+
+def test_the_backlogs_of_all_volumes_reach_the_status_and_the_metrics(cluster):
+    subject = subject_of()
+    summary = summarize(runs_of(subject, 50) + runs_of(subject, 70)).wire()
+    assert (summary["waitingMessages"], summary["oldestWaitingSeconds"]) == (8, 70)
+    cluster.deployment()
+    cluster.policy(flush={})
+    cluster.run_jobs(Result(waiting_messages=3, oldest_waiting_seconds=40, reports=PodReports(processes=1)))
+    found = {sample.name: sample.value for sample in samples(cluster)}
+    names = ("waiting_messages", "oldest_waiting_message_age_seconds", "backlog_overdue")
+    assert [found[f"learnpolicy_{name}"] for name in names] == [3, 40, 0]
+    assert "3 messages wait" in cluster.condition("Flushing")["message"]
+
+
+@pytest.mark.parametrize(
+    ("identity", "said"),
+    [
+        (None, "identity: {header: X-Forwarded-User}"),
+        ({"header": "X-Who"}, "without one usable id in the header X-Who"),
+        ({"jsonField": "user.id"}, "without one usable id in the JSON field user.id"),
+        ({"memoryUserId": True}, "user_id of its own"),
+    ],
+)
+def test_a_turn_with_nobody_gets_advice_that_fits_the_policys_identity(identity, said):
+    subject = subject_of(flush={}, identity=identity)
+    assert said in conditions.flushing(subject, runs_of(subject, shared_agent=True)).message
+
+
+@pytest.mark.parametrize("reason", ["NoMemory", "GeneratedUserId"])
+def test_an_agent_that_cannot_remember_is_told_of_identity(reason):
+    subject = subject_of(flush={})
+    assert "spec.identity" in conditions.flushing(subject, runs_of(subject, pointless=[reason])).message
 
 
 @pytest.mark.parametrize(("on_exit", "reason"), [(True, "RestartNeeded"), (False, "Working")])

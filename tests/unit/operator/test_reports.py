@@ -93,6 +93,12 @@ def test_the_known_notes_of_current_processes_are_summed(tmp_path):
     assert collected(tmp_path).notes == {"badRecords": 4, "damagedFiles": 3}
 
 
+def test_the_notes_of_old_and_new_libraries_are_read_side_by_side(tmp_path):
+    leave(tmp_path, "old", notes={"sharedHistories": 1})
+    leave(tmp_path, "new", notes={"backlogInMemory": 2})
+    assert collected(tmp_path).notes == {"backlogInMemory": 2, "sharedHistories": 1}
+
+
 def test_a_process_that_flushed_later_does_not_hide_a_running_one_that_is_failing(tmp_path):
     failure = {"lastFlush": "timeout", "lastFlushAt": ago(3).timestamp()}
     leave(tmp_path, "failing", **failure)

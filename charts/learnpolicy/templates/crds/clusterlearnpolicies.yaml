@@ -574,13 +574,13 @@ spec:
                 description: The latest run on each volume, summed.
                 properties:
                   archived:
-                    description: Entries left in archives on the volumes. With a bucket, this is the backlog.
+                    description: Entries left in archives on the volumes. With a bucket, these are not shipped yet.
                     type: integer
                   dryRun:
                     description: If so, the counts say what would have been done.
                     type: boolean
                   entries:
-                    description: Entries left in them.
+                    description: Entries left in the stores and in memory.
                     type: integer
                   evicted:
                     additionalProperties:
@@ -605,12 +605,15 @@ spec:
                   notes:
                     additionalProperties:
                       type: integer
-                    description: What the current pods have noticed, such as damagedFiles or writeErrors, and how often.
+                    description: What the current pods have noticed, such as backlogInMemory or writeErrors, and how often.
                     type: object
                   oldestEntry:
-                    description: When the oldest entry in a store or in memory was created.
+                    description: When the oldest entry in a store, in memory or in a backlog was created.
                     format: date-time
                     type: string
+                  oldestWaitingSeconds:
+                    description: How long the oldest of them had waited at the time of its run.
+                    type: integer
                   outcome:
                     description: PartlyFailed if some of the work was done.
                     enum:
@@ -630,14 +633,17 @@ spec:
                     description: Entries moved to the bucket.
                     type: integer
                   stores:
-                    description: Stores and memory files visited.
+                    description: Stores, memory files and backlogs visited.
                     type: integer
                   time:
                     description: When the last of them finished.
                     format: date-time
                     type: string
                   turnsGivenUp:
-                    description: Messages so far that left a prompt and were never flushed.
+                    description: Messages so far that will never be flushed.
+                    type: integer
+                  waitingMessages:
+                    description: Messages in the backlogs on the volumes, which wait to be flushed.
                     type: integer
                 required:
                 - time

@@ -86,6 +86,7 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
     )
     injected = sum(map(subject.has_library, pods))
     problems = [problem.message for run in runs if run.result for problem in run.result.problems]
+    problems += filter(None, (run.result.hold_failure for run in runs if run.result))
     unknown = []
     for policy in lane.policies:
         failing = policy.status.get("failingWorkloads", ())
