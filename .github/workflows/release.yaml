@@ -1,4 +1,4 @@
-# Pushing a tag such as v0.1.0 publishes a signed image and a signed chart. docs/install.md says how to verify them.
+# Pushing a tag such as v0.2.0 publishes a signed image and a signed chart. docs/install.md says how to verify them.
 name: release
 on:
   push:

@@ -4,7 +4,7 @@ The public API is what this module exports, `learnpolicy.flush`, `learnpolicy.re
 `learnpolicy.praisonai.attach`.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Store", "StoreError", "prune"]
 
 # Every Python process in a pod imports this package, so it imports nothing until asked, not even typing.

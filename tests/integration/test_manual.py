@@ -8,7 +8,7 @@ import pytest
 from hack.paths import ROOT
 from hack.shell import run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", ["stores.md", "flush.md"])

@@ -46,6 +46,10 @@ def test_the_workflows_pass_actionlint():
     assert run(tool("actionlint"), *ROOT.glob(".github/workflows/*"), cwd=ROOT).stdout == ""
 
 
+def test_the_changelog_begins_with_this_version():
+    assert re.findall(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == __version__
+
+
 @pytest.mark.parametrize("name", VERSIONED)
 def test_a_tag_that_is_not_the_version_in_a_file_is_refused(checkout, name):
     (checkout / name).write_text((checkout / name).read_text().replace(__version__, f"{__version__}1"))

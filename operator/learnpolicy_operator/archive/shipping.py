@@ -18,7 +18,7 @@ from learnpolicy_operator.run.outcome import Outcome
 
 IN_FLIGHT = 8
 # Uploads are settled (receipted, and removed from the volume) this often. A run that hits its deadline keeps that
-# progress, so the backlog shrinks even with a slow server.
+# progress, so what is left to ship shrinks even with a slow server.
 SETTLE_OBJECTS = 1000
 SETTLE_SECONDS = 20
 
@@ -45,7 +45,7 @@ class Shipper:
         self._settled_at = time.monotonic()
 
     def take(self, archive: VolumeArchive) -> None:
-        """Start uploading the archive's sealed files. They count as backlog until `settle` has removed them."""
+        """Start uploading the archive's sealed files. They count as archived until `settle` has removed them."""
         for file in archive.sealed():
             self._remember_the_bucket()
             try:

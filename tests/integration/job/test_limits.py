@@ -8,7 +8,7 @@ import pytest
 from learnpolicy.memory.files import directory_name
 from learnpolicy.store import reading
 from learnpolicy.store.learn import LearnFile
-from learnpolicy_operator.cli.arguments import user_id
+from learnpolicy_operator.cli.arguments import user_ids
 from learnpolicy_operator.cli.errors import UsageError
 from learnpolicy_operator.cli.yaml_file import read_documents
 from learnpolicy_operator.job import summaries
