@@ -73,7 +73,7 @@ def test_a_restore_leaves_short_term_memory_room_for_the_next_write(run, data):
 def test_an_id_that_is_no_directory_name_is_erased(run, data, user):
     files = [write(data / "memory" / directory_name(user) / "long_term.json", [{"content": "a"}])]
     files += [write(data / "learn/private" / user / "persona.json", numbered(1))]
-    result = run("erase", request={"user_id": user_id(user)})
+    result = run("erase", request={"user_id": user_ids([user])[0]})
     assert (result.erased, result.out_of_reach, [file.exists() for file in files]) == (2, [], [False, False])
 
 
