@@ -61,7 +61,7 @@ $(DEMO_VENV): requirements/dev.txt pyproject.toml | $(UV)
 	@echo "Installing learnpolicy and PraisonAI into .venv"
 	@$(CREATE_VENV)
 	@sed 's/^cryptography==/cryptography<=/' requirements/dev.txt > .venv/demo-pins.txt
-	@$(UV) pip install --quiet --python $(PY) --constraints .venv/demo-pins.txt --only-binary cryptography -e . praisonaiagents
+	@$(UV) pip install --quiet --python $(PY) --constraints .venv/demo-pins.txt --only-binary cryptography -e . praisonaiagents fastapi uvicorn
 	@touch $@
 
 $(VENV): requirements/dev.txt pyproject.toml | $(UV)

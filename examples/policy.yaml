@@ -9,3 +9,4 @@ spec:
   retentionDays: 90
   ageScope: All  # A maxAgeDays, here or in a cluster policy, then also covers saved sessions and the like.
   flush: {enabled: true}
+  identity: {header: X-Forwarded-User}  # For a server that does not name its users itself: see docs/servers.md.

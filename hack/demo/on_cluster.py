@@ -8,7 +8,7 @@ from hack import images
 from hack.cluster.lifetime import use_cluster
 from hack.paths import STATE
 from hack.progress import say, step
-from tests.stories import compliance
+from tests.stories import compliance, served
 from tests.stories import main as main_story
 from tests.support.command import in_cluster
 from tests.support.namespace import Namespace
@@ -34,6 +34,12 @@ def show(*, keep: bool) -> None:
         say(cluster.kubectl("get", "deployments", f"--namespace={Release.namespace}").strip())
         ns = Namespace(cluster, prefix="agents")
         main_story.tell(ns, s3, say)
+        if not keep:
+            ns.remove()
+
+        say("\n== One Agent behind PraisonAI's own server ==\n")
+        ns = Namespace(cluster, prefix="served")
+        served.tell(ns, say)
         if not keep:
             ns.remove()
 

@@ -2,13 +2,18 @@ import secrets
 
 import pytest
 
-from tests.stories import compliance, main
+from tests.stories import compliance, main, served
 from tests.support.command import in_cluster
 
 
 @pytest.mark.timeout(600)
 def test_a_stock_agent_is_bounded_flushed_and_archived(ns, s3):
     main.tell(ns, s3, print)
+
+
+@pytest.mark.timeout(600)
+def test_a_stock_server_remembers_each_person_after_its_pod_is_killed(ns, s3):
+    served.tell(ns, print)
 
 
 @pytest.mark.timeout(600)

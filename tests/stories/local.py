@@ -3,8 +3,10 @@
 It imports only what the project and PraisonAI install, so that the demo need not wait for the tests' packages.
 """
 
+import functools
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -30,7 +32,8 @@ metadata: {{name: support}}
 spec:
   maxEntries: {CAP}
   retentionDays: 30
-  flush: {{onExit: true, timeoutSeconds: 60}}
+  flush: {{timeoutSeconds: 60}}
+  identity: {{header: {steps.HEADER}}}
 """
 OPTIONS = ("--policy", "policy.yaml", "--data", ".praisonai")
 
@@ -55,15 +58,15 @@ class Directory:
 
 
 @contextmanager
-def running(directory, model):
-    """The example agent under `learnpolicy run`. At the end it is asked to stop, as a pod would be."""
+def running(directory, model, module="support_agent", ending=signal.SIGTERM):
+    """An example agent under `learnpolicy run`. At the end it is stopped, as a pod would be."""
     port, log = free_port(), directory / "agent.log"
-    command = [LEARNPOLICY, "run", *OPTIONS, "--", sys.executable, "-m", "support_agent"]
+    command = [LEARNPOLICY, "run", *OPTIONS, "--", sys.executable, "-m", module]
     command += ["--host=127.0.0.1", f"--port={port}"]
     # Without the caller's proxies, which would be sent the requests for loopback, and without the caller's home.
     env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     env |= {"no_proxy": "*", "HOME": str(directory), "PYTHONPATH": str(ROOT / "examples/agent")}
-    env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "scripted"}
+    env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "scripted", "HOST": "127.0.0.1", "PORT": str(port)}
 
     def listens():
         if process.poll() is not None:
@@ -71,8 +74,8 @@ def running(directory, model):
         with socket.socket() as client:
             return client.connect_ex(("127.0.0.1", port)) == 0
 
-    def post(path, request):
-        response = session.post(f"http://127.0.0.1:{port}{path}", json=request, timeout=180)
+    def post(path, request, headers=None):
+        response = session.post(f"http://127.0.0.1:{port}{path}", json=request, headers=headers, timeout=180)
         assert response.ok, f"The agent failed on {path}:\n{log.read_text()}"
         return response.json()
 
@@ -85,8 +88,8 @@ def running(directory, model):
         try:
             until(listens, "the agent to start")
             yield Agent(post)
-            process.terminate()
-            assert process.wait(90) == 0, log.read_text()
+            process.send_signal(ending)
+            assert process.wait(90) == (0 if ending == signal.SIGTERM else -ending), log.read_text()
         finally:
             process.kill()
 
@@ -110,7 +113,7 @@ def tell(directory, say):
             forgotten = [f"Gone entry {n}" for n in range(3)]
             agent.learn("gone", forgotten)
 
-            say("\n2. Flush: facts are saved from the turns that leave the prompt")
+            say("\n2. Flush: facts are saved from what each person says")
             steps.converse(agent, volume, say)
         hers, his = saved_facts(volume, "alice"), saved_facts(volume, "bob")
         assert (sorted(hers), his) == (sorted(HERS), HIS), (hers, his)
@@ -143,3 +146,12 @@ def tell(directory, say):
             answers = {user: agent.chat(user, "What is my city?") for user in ("alice", "bob")}
         assert answers == {"alice": "I do not know your city.", "bob": "Your city is Tromso."}, answers
         say(f"Asked for their city: {answers}")
+
+        say("\n6. Serve: PraisonAI's own server, with one Agent for everybody, is killed with kill -9")
+        for step in (steps.talk_briefly, steps.remember_after_a_kill):
+            with running(directory, model, "support_agent.served", signal.SIGKILL) as server:
+                step(functools.partial(chat_through, server), volume, say)
+
+
+def chat_through(server, user, message):
+    return server.post("/chat", {"query": message}, {steps.HEADER: user})["response"]

@@ -20,7 +20,7 @@ def tell(ns, s3, say):
     policy = {
         "maxEntries": CAP,
         "retentionDays": 30,
-        "flush": {"timeoutSeconds": 20, "onExit": True},
+        "flush": {"timeoutSeconds": 20},
         "prune": {"schedule": "* * * * *"},
     }
     ns.policy(**policy)

@@ -5,6 +5,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from hack.waiting import until
 from tests.support.agent_program import FILLER
 from tests.support.model_server import REPEAT
 from tests.support.prompts import facts_in
@@ -27,6 +28,8 @@ TOLD = {
 }
 HERS = [f"The user's {name} is {value}" for name, value in [*TOLD.items(), ("city", "Alta")]]
 HIS = ["The user's city is Tromso"]
+HEADER = "X-Forwarded-User"
+BRIEFLY = {"carla": {"town": "Porto", "allergy": "sesame"}, "dev": {"town": "Pune"}}
 LEARNT = [f"Fact {n:02}" for n in range(25)]
 
 
@@ -62,7 +65,7 @@ def converse(agent, volume, say):
     for name, value in TOLD.items():
         agent.chat("alice", f"My {name} is {value}. {FILLER}")
     agent.chat("alice", "I have moved. My city is Alta.")
-    saved = saved_facts(volume, "alice")
+    saved = until(lambda: saved_facts(volume, "alice"), "her first facts")
     assert HERS[0] in saved, saved
     say(f"Her conversation has outgrown the prompt, and {len(saved)} of her facts are saved so far.")
     assert saved_facts(volume, "bob") == []
@@ -78,6 +81,26 @@ def recall(agent, say):
     say(hers.partition("## Recalled memories\n")[2].partition("\n\n")[0])
     assert answers == {"alice": "Your city is Alta.", "bob": "Your city is Tromso."}, answers
     say(f"Neither prompt holds anything of the other person's. Asked for their city: {answers}")
+
+
+def talk_briefly(chat, volume, say):
+    for user, told in BRIEFLY.items():
+        for name, value in told.items():
+            say(f"{HEADER}: {user}   My {name} is {value}.   -> {chat(user, f'My {name} is {value}.')}")
+    assert [saved_facts(volume, user) for user in BRIEFLY] == [[], []]
+    say("No fact is saved yet. The messages wait on the volume.")
+
+
+def remember_after_a_kill(chat, volume, say):
+    strangers = chat("erin", REPEAT)
+    assert not any(value in strangers for told in BRIEFLY.values() for value in told.values()), strangers
+    say("A stranger speaks first, and her prompt has nothing of either. Her turn sets off their flushes.")
+    for user, told in BRIEFLY.items():
+        until(lambda user=user: saved_facts(volume, user), f"the facts of {user}")
+        prompt = chat(user, REPEAT)
+        assert facts_in(prompt) == [f"The user's {name} is {value}" for name, value in told.items()], prompt
+        assert not any(value in prompt for other in BRIEFLY.keys() - {user} for value in BRIEFLY[other].values())
+        say(f"In the prompt of {user}: {' | '.join(facts_in(prompt))}")
 
 
 def age(volume, user, days):

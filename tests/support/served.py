@@ -1,4 +1,4 @@
-"""Starts a server of server_program.py, with the library loaded as it is in a pod, and talks to it as its clients do."""
+"""Starts a server of server_program.py, with the library loaded as in a pod, and talks to it as its clients do."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Serves one PraisonAI Agent: `server_program.py KIND PORT`. Nothing here knows of learnpolicy, or of who is calling."""
+"""Serves one PraisonAI Agent: `server_program.py KIND PORT`. Nothing here knows of the library, or of the caller."""
 
 import asyncio
 import json
