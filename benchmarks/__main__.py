@@ -16,6 +16,7 @@ from benchmarks import (
     real_model,
     remembering,
     scale,
+    serving,
     volumes,
 )
 from hack.environment import isolate
@@ -25,6 +26,7 @@ PARTS = {
     "overhead": library.overhead,
     "locomo": locomo.measure,
     "remembering": remembering.measure,
+    "serving": serving.measure,
     "model": real_model.measure,
     "jobs": jobs.measure,
     "databases": databases.measure,

@@ -93,11 +93,11 @@ def ask_all(directory: Path, conversations: list[Conversation], backend: str, *,
                 model.script, lines = script, list(conversation.said.values())
                 program.run(AGENT, backend=backend, user=f"user{number}")
                 turns = ["\n".join(lines[at : at + 2]) for at in range(0, len(lines), 2)]
-                program.run("converse(agent, *turns, turns=30) and None", turns=turns)
+                program.run("converse(agent, *turns, turns=30) and drain()", turns=turns)
                 for question, evidence in conversation.questions:
-                    program.run("again().chat(question)", question=question)
+                    program.run("agent = again()\nwith agent.ephemeral(): agent.chat(question)", question=question)
                     hits.append(any(squeezed(text) in squeezed(prompts[0]) for text in evidence))
-                    if added := re.search(r"\n\n## Recalled memories\n.*?(?=\n\n|$)", prompts[0], re.DOTALL):
+                    if added := re.search(r"## Recalled memories\n.*?\n\n## Message\n", prompts[0], re.DOTALL):
                         most = max(most, litellm.token_counter(model="gpt-4", text=added[0]))
     return hits, most
 

@@ -87,9 +87,8 @@ def settle():
 
 def drain():
     """Flush every backlog, as at the program's end."""
-    from learnpolicy.turns.schedule import schedule
-
-    schedule.flush_all(120)
+    if module := sys.modules.get("learnpolicy.turns.schedule"):
+        module.schedule.flush_all(120)
 
 
 def forget():

@@ -54,7 +54,7 @@ REQUESTS = {
 
 
 class Server:
-    def __init__(self, kind: str, directory: Path, model_url: str, *, attached: bool = True) -> None:
+    def __init__(self, kind: str, directory: Path, model_url: str, *, attached=True, backend="sqlite") -> None:
         self.kind, self.directory, self.port = kind, directory, free_port()
         self.data = directory / ".praisonai"
         self.data.mkdir(parents=True, exist_ok=True)
@@ -63,6 +63,7 @@ class Server:
             "PRAISONAI_HOME": str(self.data),
             "PYTHONPATH": SITE_DIRECTORY if attached else "",
             "LEARNPOLICY_FILE": str(directory / "policy.json"),
+            "BACKEND": backend,
             "OPENAI_API_KEY": "unused",
             "OPENAI_BASE_URL": model_url,
             **dict.fromkeys(("CALL_SERVER_TOKEN", "GATEWAY_AUTH_TOKEN", "PRAISONAI_API_TOKEN"), TOKEN),

@@ -26,7 +26,7 @@ roles:
 def new_agent(memory=None):
     from praisonaiagents import Agent, MemoryConfig
 
-    memory = memory or MemoryConfig(user_id="support", backend="sqlite")
+    memory = memory or MemoryConfig(user_id="support", backend=os.environ.get("BACKEND", "sqlite"))
     return Agent(name="support", instructions="Help the user.", llm="gpt-4o-mini", output="silent", memory=memory)
 
 
@@ -113,6 +113,10 @@ def fastapi(port):
     @app.post("/chat")
     async def chat(body: dict):
         return await agent.achat(body["message"])
+
+    @app.post("/idle")
+    async def idle(body: dict):
+        return "Nothing was asked."
 
     @app.post("/sync")
     def sync(body: dict):

@@ -108,9 +108,9 @@ def secrets_in(turns: Iterable[str]) -> set[str]:
     return {word for word in words if len(word) >= (8 if word.isalpha() else 4)}
 
 
-def masked(texts: Sequence[str], asked: str = "") -> list[str]:
-    """The messages of one exchange, without the clauses that give a credential. `asked` is what came before them."""
-    secrets = secrets_in([asked, *texts])
+def masked(texts: Sequence[str]) -> list[str]:
+    """The messages of one exchange, without the clauses that give a credential."""
+    secrets = secrets_in(texts)
     return [_masked(_KEY_BLOCK.sub(MASK, text), secrets, (_SENTENCE_BREAK, _CLAUSE_BREAK)) for text in texts]
 
 

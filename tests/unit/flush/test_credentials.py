@@ -1,6 +1,6 @@
 import pytest
 
-from learnpolicy.flush.credentials import holds_credential
+from learnpolicy.flush.credentials import holds_credential, masked
 
 # Keys are put together here, so that no scanner takes this file for a leak.
 BODY = "a1B2c3D4" * 5
@@ -100,3 +100,22 @@ def test_a_credential_is_recognised(fact):
 )
 def test_an_ordinary_fact_passes(fact):
     assert not holds_credential(fact)
+
+
+@pytest.mark.parametrize(
+    ("asked", "said", "kept"),
+    [
+        ("", "I live in Oslo. My password is hunter22. I have a cat.", "I live in Oslo. My [removed] I have a cat."),
+        ("", "My card is 4111 1111 1111 1111 and I live in Oslo.", "[removed] and I live in Oslo."),
+        ("", "i live in oslo my password is hunter22", "i live in oslo my [removed]"),
+        ("", "Hi.\n-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----\nBye.", "Hi.\n[removed]\nBye."),
+        ("What is your PIN?", "7305", "[removed]"),
+        ("", "I live in Nashik, PIN code 422005. Order 12345.", "I live in Nashik, PIN code 422005. Order 12345."),
+    ],
+)
+def test_masking_takes_out_the_credential_and_keeps_the_rest(asked, said, kept):
+    assert masked([asked, said]) == [asked, kept]
+
+
+def test_a_reply_that_repeats_a_secret_is_masked_too():
+    assert "hunter22" not in "".join(masked(["My password is hunter22.", "Got it: hunter22. Anything else?"]))
