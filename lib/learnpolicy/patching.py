@@ -130,8 +130,12 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         except Exception as error:
             _fail(patch, f"{row.shape} in {patch.module}: {type(error).__name__}: {error}")
             return
-    for change in changes:
-        setattr(*change)
+    try:
+        for change in changes:
+            setattr(*change)
+    except TypeError as error:  # A class that is written in C.
+        _fail(patch, f"{patch.module}: {error}")
+        return
     for guarantee in patch.guarantees:
         report.note_hook(guarantee, report.ATTACHED)
 

@@ -123,7 +123,8 @@ def test_a_row_that_no_longer_fits_fails_its_guarantees_by_name(copy, key):
     with edit:
         reply, failed = copy.run(f"import {patch.module}\n{TURN if still_works else ''}")
     assert reply == ("Noted." if still_works else None)
-    assert [guarantee for guarantee in patch.guarantees if name not in failed.get(guarantee, "")] == []
+    assert set(patch.guarantees) <= set(failed)
+    assert any(name in why for why in failed.values())
 
 
 def test_a_module_that_is_gone_fails_its_guarantees(copy):

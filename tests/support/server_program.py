@@ -7,6 +7,7 @@ import runpy
 import sys
 import threading
 from pathlib import Path
+from queue import Queue
 
 AGENTS_FILE = """
 framework: praisonai
@@ -23,11 +24,12 @@ roles:
 """
 
 
-def new_agent(memory=None):
+def new_agent(**options):
     from praisonaiagents import Agent, MemoryConfig
 
-    memory = memory or MemoryConfig(user_id="support", backend=os.environ.get("BACKEND", "sqlite"))
-    return Agent(name="support", instructions="Help the user.", llm="gpt-4o-mini", output="silent", memory=memory)
+    memory = MemoryConfig(user_id="support", backend=os.environ.get("BACKEND", "sqlite"))
+    usual = {"name": "support", "llm": "gpt-4o-mini", "output": "silent", "memory": memory}
+    return Agent(instructions="Help the user.", **usual | options)
 
 
 def run_asgi(app, port):
@@ -105,10 +107,50 @@ def chart(port):
 
 
 def fastapi(port):
+    import anyio
     from fastapi import BackgroundTasks, FastAPI, Request, WebSocket
     from fastapi.responses import StreamingResponse
 
-    app, agent, queue, workers = FastAPI(), new_agent(), asyncio.Queue(), []
+    app, agent, queue, workers, pool = FastAPI(), new_agent(), asyncio.Queue(), [], Queue()
+    by_priority, (sending, receiving) = asyncio.PriorityQueue(), anyio.create_memory_object_stream(9)
+    ends = {
+        "queue": (queue.put_nowait, queue.get),
+        "priority": (by_priority.put_nowait, by_priority.get),
+        "anyio": (sending.send_nowait, receiving.receive),
+    }
+
+    def verifying(inner):
+        async def call(scope, receive, send):
+            if verified := dict(scope.get("headers", ())).get(b"x-verified"):
+                scope["headers"] = [*(each for each in scope["headers"] if each[0] != b"x-user"), (b"x-user", verified)]
+            await inner(scope, receive, send)
+
+        return call
+
+    app.add_middleware(verifying)
+
+    @app.post("/pooled")
+    def pooled(body: dict):
+        taken = new_agent() if pool.empty() else pool.get()
+        taken.chat(body["message"])
+        pool.put(taken)
+
+    @app.post("/own-key")
+    def own_key(body: dict):
+        return new_agent(api_key=f"key-of-{body['caller']['id']}").chat(body["message"])
+
+    @app.post("/routed")
+    def routed(body: dict):
+        new_agent(memory=False, name="router").chat(body["message"])
+        return agent.chat("The router says to answer.")
+
+    @app.websocket("/pairs")
+    async def pairs(connection: WebSocket):
+        """Reads two messages, the second in a task of its own, before it answers either."""
+        await connection.accept()
+        bodies = [await connection.receive_json(), await asyncio.create_task(connection.receive_json())]
+        await connection.send_json([await agent.achat(body["message"]) for body in bodies])
+        await connection.send_json(await agent.achat("Sum up."))
 
     @app.post("/chat")
     async def chat(body: dict):
@@ -154,19 +196,21 @@ def fastapi(port):
         queue.put_nowait(None)
         await workers.pop()
 
-    @app.post("/queued")
-    async def queued(body: dict):
+    @app.post("/queued/{kind}")
+    async def queued(kind: str, body: dict):
         """The worker is started by the first request, which stays open until the second has been answered."""
 
         async def work():
             for _ in range(2):
-                message, answered = await queue.get()
+                message, answered = await ends[kind][1]()
                 answered.set_result(await agent.achat(message))
 
         is_first, answered = not workers, asyncio.Future()
         workers.append(asyncio.create_task(work()) if is_first else None)
-        queue.put_nowait((body["message"], answered))
+        ends[kind][0]((body["message"], answered))
         await (workers[0] if is_first else answered)
+        if is_first:
+            workers.clear()
 
     @app.websocket("/ws")
     async def socket(connection: WebSocket):
@@ -205,7 +249,11 @@ def aiohttp(port):
     app, agent = web.Application(client_max_size=1 << 24), new_agent()
 
     async def chat(request):
-        return web.json_response(await agent.achat((await request.json())["message"]))
+        async def parts():
+            yield (await agent.achat(message)).encode()
+
+        message = (await request.json())["message"]
+        return web.Response(body=parts())
 
     async def socket(request):
         await (connection := web.WebSocketResponse()).prepare(request)

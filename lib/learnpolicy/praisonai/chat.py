@@ -26,20 +26,21 @@ def turn_of(agent: Any) -> AgentTurn | None:
 class _Following:
     """Opens a turn, unless this call is part of one: streaming falls back to `chat` inside its own turn."""
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.reply: Any = None
         self._turn: AgentTurn | None = None
         self._scope = scope.current.get()
         with shielded():
             if (outer := turn_of(agent)) and people.named() in (outer.person, NOBODY):
                 return
-            turn = AgentTurn(agent)
+            turn, outside = AgentTurn(agent), self._scope.saying(arguments[0] if arguments else keywords.get("prompt"))
             # If the person or their memory cannot be found, the turn is still followed, so that others' data is hidden.
-            self._turn, self._scope = turn, self._scope._replace(turn=turn)
-            with shielded():
-                turn.find_person()
-                turn.history = histories.begin_turn(agent, turn.person) if turn.is_on else None
-            turn.find_memory()
+            self._turn, self._scope = turn, outside._replace(turn=turn)
+            with scope.within(outside):
+                with shielded():
+                    turn.find_person()
+                    turn.history = histories.begin_turn(agent, turn.person) if turn.is_on else None
+                turn.find_memory()
 
     def inside(self) -> contextlib.AbstractContextManager[None]:
         return scope.within(self._scope)
@@ -60,13 +61,13 @@ class _Following:
 
 
 def chat(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    with _Following(agent) as following, following.inside():
+    with _Following(agent, arguments, keywords) as following, following.inside():
         following.reply = stock(agent, *arguments, **keywords)
     return following.reply
 
 
 async def achat(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    with _Following(agent) as following, following.inside():
+    with _Following(agent, arguments, keywords) as following, following.inside():
         following.reply = await stock(agent, *arguments, **keywords)
     return following.reply
 
@@ -74,7 +75,7 @@ async def achat(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -
 def stream(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Generator[Any, None, None]:
     """The turn is current only while the stream works: between two chunks, its reader may serve somebody else."""
     chunks, said, done = stock(agent, *arguments, **keywords), [], object()
-    with _Following(agent) as following:
+    with _Following(agent, arguments, keywords) as following:
         try:
             while True:
                 with following.inside():

@@ -42,8 +42,15 @@ class AgentsModel:
             self._complete = functools.partial(_through_openai, client, model)
         endpoint = str(getattr(client, "base_url", "") or os.environ.get("OPENAI_BASE_URL"))
         self.habits = _habits_of(str(model), endpoint)
-        self.key = (type(client), str(model), endpoint, hash(str(getattr(client, "api_key", ""))))
+        self._settings = (endpoint, str(getattr(client, "api_key", "")))
+        self.key = (type(client), str(model), hash(self._settings))
         """Equal for two agents whose requests go to the same place, on the same account."""
+
+    @property
+    def account(self) -> str:
+        """The endpoint and the key, as far as the program has chosen them and the environment has not."""
+        usual = {"None", "", *os.environ.values()}
+        return "\0".join(each for each in self._settings if each not in usual)
 
     def __call__(self, request: ModelRequest) -> dict[str, Any]:
         return _message(self._complete(request))

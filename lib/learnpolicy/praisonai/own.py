@@ -33,7 +33,7 @@ class Own(NamedTuple):
 def own_memory(agent: Any, who: Person) -> Own | None:
     """None if the agent has nowhere to keep facts or, which is reported, nowhere that is this person's alone."""
     memory, seen = getattr(agent, "_memory_instance", None), seen_of(agent)
-    own = None if not who.id else _borrowed(agent, who) if memory is None else _beside(agent, memory, who)
+    own = None if not who.id else _borrowed(agent, who) if memory is None else beside(agent, memory, who)
     if own and seen.obstacle and not owners.is_anonymous(who.id):
         seen.obstacle = ""
         report.note_agent(obstacle="", flush_enabled=False)
@@ -44,7 +44,7 @@ def own_memory(agent: Any, who: Person) -> Own | None:
     return own
 
 
-def _beside(agent: Any, memory: Any, who: Person) -> Own | None:
+def beside(agent: Any, memory: Any, who: Person) -> Own | None:
     shared = backend_of(agent, memory)
     if (who.id == shared.person or not (who.is_named or shared.person)) and shared.is_its_users:
         return Own(memory, shared)
@@ -60,7 +60,7 @@ def _borrowed(agent: Any, who: Person) -> Own | None:
     if caller and caller.own and caller.person == who:
         return caller.own  # type: ignore[no-any-return]
     if run and run.is_open and run.memory is not None:
-        return _beside(None, run.memory, who)
+        return beside(None, run.memory, who)
     is_teams = run and run.is_open and not owners.is_anonymous(given_id(agent))
     return _in_files(who) if policy.current().identity.is_set or is_teams else None
 
@@ -84,8 +84,11 @@ _routes: weakref.WeakValueDictionary[object, Route] = weakref.WeakValueDictionar
 
 def route_of(agent: Any, backend: Backend, config: FlushConfig) -> Route:
     """One for all the agents of a name that have the same memory and endpoint, however many people they serve."""
-    directory = backlog_file.directory_of(data_directory(backend), backend.family, str(agent.name or ""))
-    model = AgentsModel(agent)
+    model, name = AgentsModel(agent), str(agent.name or "")
+    # An agent that is made for one customer may have that customer's key. Only such an agent may send their messages.
+    if (seen_of(agent).is_made_in_request or policy.current().identity.memory_user_id) and model.account:
+        name = f"{name}\0{model.account}"
+    directory = backlog_file.directory_of(data_directory(backend), backend.family, name)
     route = _routes.setdefault((directory, model.key), Route(directory, model, backend.opener(), config))
     route.model, route.config = model, config
     return route

@@ -92,6 +92,12 @@ _MEMORY = (
         Row("FileMemory.get_long_term(limit)", "list_visible"),
         Row("FileMemory.get_short_term(limit)", "list_visible"),
         Row("FileMemory.search()", "find_visible"),
+        Row("FileMemory.add_entity()", "in_own"),
+        Row("FileMemory.get_entity()", "in_own_first"),
+        Row("FileMemory.add_summary()", "in_own"),
+        Row("FileMemory.save_session()", "in_own"),
+        Row("FileMemory.resume_session()", "in_own"),
+        Row("FileMemory.list_sessions()", "in_own"),
     ),
     _patch(
         "memory.file_memory",
@@ -197,6 +203,7 @@ _AGENT = (
         Row("Agent._init_db_session()", "restore_from_database"),
         Row("async Agent._ainit_db_session()", "arestore_from_database", since="1.7.12"),
         Row("Agent._async_db_hook()", since="1.7.12"),
+        Row("Agent._db"),
         Row("Agent._db_initialized"),
         Row("Agent._restore_db_history(history)", since="1.7.12"),
     ),
@@ -215,6 +222,14 @@ _AGENT = (
         "teams",
         Row("AgentTeam.start(content)", "start"),
         Row("async AgentTeam.astart(content)", "astart"),
+    ),
+    _patch(
+        "agent.agent",
+        (FLUSH,),
+        "teams",
+        Row("Agent._start_with_planning(prompt)", "start"),
+        Row("Agent.run_autonomous(prompt)", "start"),
+        Row("async Agent.run_autonomous_async(prompt)", "astart"),
     ),
     _patch("workflows.workflows", (FLUSH,), "teams", Row("AgentFlow.run(input)", "start")),
 )
@@ -317,7 +332,9 @@ _SESSIONS = (
 )
 
 _SERVERS = (
-    _patch("ui.a2a.a2a", (FLUSH,), "servers", Row("async A2A._handle_message_send()", "send_message")),
+    _patch(
+        "ui.a2a.a2a", (FLUSH,), "servers", Row("async A2A._handle_message_send(request_id, params)", "send_message")
+    ),
     _patch(
         "gateway.server",
         (PRIVACY,),

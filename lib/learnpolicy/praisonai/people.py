@@ -27,6 +27,7 @@ class Seen:
 
     obstacle: str = ""
     """What it was reported under when it was made."""
+    is_made_in_request: bool = field(default_factory=lambda: bool(scope.request()))
     has_spoken: bool = False
     serves_named: bool = False
     """It has served somebody other than its memory's user."""
@@ -131,7 +132,8 @@ def report_shared(agent: Any) -> None:
         _has_warned = True
         log.warning(
             "learnpolicy cannot tell who is speaking to an agent, or cannot keep their data apart, so it saves and "
-            "recalls nothing for that turn; see `identity` in the policy"
+            "recalls nothing for that turn; see `identity` in the policy, which must be `memoryUserId` if each "
+            "user has an Agent of their own"
         )
 
 

@@ -17,6 +17,7 @@ from learnpolicy.patching import Stock
 from learnpolicy.praisonai import people
 from learnpolicy.praisonai.backends import user_of
 from learnpolicy.praisonai.backends.base import row_of
+from learnpolicy.praisonai.own import beside
 from learnpolicy.praisonai.standing_in import StandIn
 from learnpolicy.praisonai.turn import AgentTurn, keeps_people_apart, shielded
 from learnpolicy.turns import scope
@@ -93,6 +94,21 @@ def list_visible(stock: Stock, memory: Any, /, limit: int | None = None, *argume
         if (not limit or at < limit or not is_raw_turn(item.content)) and _is_visible(looking, memory, item):
             shown.append(item)
     return shown
+
+
+def _own_beside(memory: Any) -> Any:
+    looking = _reader_of(memory)
+    own = beside(None, memory, looking.person) if looking and looking.person.is_named else None
+    return own.memory if own else memory
+
+
+def in_own(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """For what a file memory keeps with no metadata, which therefore cannot be tied to a person."""
+    return stock(_own_beside(memory), *arguments, **keywords)
+
+
+def in_own_first(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return stock(_own_beside(memory), *arguments, **keywords) or stock(memory, *arguments, **keywords)
 
 
 def _own_turn(agent: Any) -> AgentTurn | None:

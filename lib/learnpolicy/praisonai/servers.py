@@ -12,9 +12,9 @@ from learnpolicy.turns import scope
 from learnpolicy.turns.scope import NOWHERE, HandedOn, Scope
 
 
-def _handed_on() -> Scope:
+def _handed_on(words: str = "") -> Scope:
     request = scope.request()
-    return Scope(HandedOn(request, policy.current().identity)) if request else NOWHERE
+    return Scope(HandedOn(request.saying(words), policy.current().identity)) if request else NOWHERE
 
 
 class _Carried(str):
@@ -27,7 +27,7 @@ class _Carried(str):
 async def queue_message(stock: Stock, session: Any, /, message: Any, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(message, str):
         message = _Carried(message)
-        message.scope = _handed_on()
+        message.scope = _handed_on(message)
     return await stock(session, message, *arguments, **keywords)
 
 
@@ -39,18 +39,17 @@ def next_message(stock: Stock, /, *arguments: Any, **keywords: Any) -> Any:
     return str(message) if isinstance(message, _Carried) else message
 
 
-async def send_message(stock: Stock, server: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """An A2A caller may ask for the reply to be worked out in the background."""
+async def send_message(stock: Stock, server: Any, /, request_id: Any, params: Any, *more: Any, **keywords: Any) -> Any:
+    """An A2A caller may ask for the reply to be worked out in a task. Nothing is awaited before that is started."""
+    settings = params.get("configuration") if isinstance(params, dict) else None
+    if not (isinstance(settings, dict) and settings.get("return_immediately", settings.get("returnImmediately"))):
+        return await stock(server, request_id, params, *more, **keywords)
     handed, before = _handed_on(), asyncio.all_tasks()
-    try:
-        with scope.within(handed):
-            return await stock(server, *arguments, **keywords)
-    finally:
-        if request := handed.request:
-            started = asyncio.all_tasks() - before
-            request.is_open = bool(started)
-            for task in started:
-                task.add_done_callback(lambda _: setattr(request, "is_open", not all(each.done() for each in started)))
+    with scope.within(handed):
+        answer = await stock(server, request_id, params, *more, **keywords)
+    for task in asyncio.all_tasks() - before if handed.request else ():
+        task.add_done_callback(lambda _: setattr(handed.request, "is_open", False))
+    return answer
 
 
 async def run_file(

@@ -15,8 +15,8 @@ from learnpolicy.praisonai import people, recalling
 from learnpolicy.praisonai.backends import backend_of
 from learnpolicy.praisonai.backends.local import LocalBackend
 from learnpolicy.praisonai.flush import config_of
-from learnpolicy.praisonai.own import Own, data_directory, own_memory, route_of
-from learnpolicy.turns import backlog_file, stopping
+from learnpolicy.praisonai.own import Own, own_memory, route_of
+from learnpolicy.turns import backlog_file, scope, stopping
 from learnpolicy.turns.backlog import Backlog
 from learnpolicy.turns.histories import History
 from learnpolicy.turns.turn import Turn
@@ -36,6 +36,10 @@ def user_messages(messages: Iterable[Any] | None) -> list[str]:
     return [turn.text for turn in turns_of(said)]
 
 
+def digest_of(message: Any) -> int:
+    return hash(str(message.get("content")) if isinstance(message, Mapping) else None)
+
+
 def flush_config(agent: Any) -> FlushConfig:
     return config_of(getattr(getattr(agent, "execution", None), "pre_compaction_memory_flush", False))
 
@@ -52,8 +56,9 @@ def note_nameless_swap(agent: Any) -> None:
     was_known, seen.swaps_nameless = seen.swaps_nameless, True
     if not (was_known or memory is None or policy.current().identity.is_set):
         backend = backend_of(agent, memory)
-        directory = backlog_file.directory_of(data_directory(backend), backend.family, str(agent.name or ""))
-        file = backlog_file.BacklogFile.of(directory, backend.person or owners.DEFAULT_IDS[1])
+        file = backlog_file.BacklogFile.of(
+            route_of(agent, backend, flush_config(agent)).directory, backend.person or owners.DEFAULT_IDS[1]
+        )
         Backlog(file).give_up(None, "the agent serves several people and names nobody")
 
 
@@ -68,7 +73,9 @@ class AgentTurn(Turn):
         self.flushes = False
         self.own: Own | None = None
         self.history: History | None = None
-        """The person's own, if they are named."""
+        """Whichever it uses, once people are kept apart."""
+        self.speaker: object = None
+        """The SessionContext in which the person said what this turn works on."""
         self.is_undone = False
         """A guardrail has refused the reply, and PraisonAI has taken the turn out of the history."""
         self.system_prompt = ""
@@ -118,9 +125,11 @@ class AgentTurn(Turn):
             if self.flushes and not patching.has_failed("flush"):
                 stopping.arm(config)
                 self.follow(route_of(self.agent, backend, config), backend.owner)
-        if is_kept and not self.caller:
+        # A turn that another calls has no words of its own, but its memory may not have had its caller's.
+        if occasion := self.caller.occasion if self.caller else is_kept and (scope.occasion() or scope.Occasion()):
             last = turns_of(each for each in (self.agent.chat_history or ())[-1:] if isinstance(each, Mapping))
-            self.hear(people.session_context(), last[0].text if last and last[0].role == "assistant" else "")
+            self.speaker = self.caller.speaker if self.caller else people.session_context()
+            self.hear(occasion, self.speaker, last[0].text if last and last[0].role == "assistant" else "")
         if self.is_on and policy.current().recall_tokens and self.agent.use_system_prompt:
             if self.own and self.person.private:
                 self.recall(lambda message: recalling.ranked(backend, message), backend.note_recalled)
@@ -128,13 +137,17 @@ class AgentTurn(Turn):
                 report.count_recall("withheld")
 
     def _forget_erased(self) -> None:
-        if history := self.history:
-            if history.erasures is not None and self.erasures - history.erasures and not history.is_assigned:
-                self.agent.clear_history()
-            history.erasures, history.is_assigned = self.erasures.union(history.erasures or ()), False
+        if not (history := self.history):
+            return
+        if history.erasures is not None and self.erasures - history.erasures:
+            before = set(history.said)
+            with history.state.lock() as messages:
+                messages[:] = [each for each in messages if digest_of(each) not in before]
+            self.agent._auto_save_last_index = 0
+        history.erasures = self.erasures.union(history.erasures or ())
 
     def end(self, reply: str | None) -> None:
         self._seen.turns_open -= 1
-        if self.is_on and not (self.history or self._seen.swaps_nameless):
+        if self.is_on and not (self.person.is_named or self._seen.swaps_nameless):
             self._seen.said = frozenset(map(hash, user_messages(self.agent.chat_history)))
         super().end(None if self.is_undone else reply)

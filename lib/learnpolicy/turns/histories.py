@@ -19,8 +19,8 @@ class History:
     """Whatever holds the messages."""
     characters: int = 0
     erasures: frozenset[bytes] | None = None
-    is_assigned: bool = False
-    """The program has set its messages since the last turn."""
+    said: tuple[int, ...] = ()
+    """The hashes of its messages when its last turn ended, which is what an erasure takes out."""
     fields: dict[str, Any] = field(default_factory=dict)
     """What else an agent keeps about one conversation."""
 

@@ -173,7 +173,8 @@ class Schedule:
                         min(look_in, self._queue[0][0] - time.monotonic() if self._queue else LAST_RETRY)
                     )
             if taken:
-                self._flush(*taken)
+                with contextlib.suppress(Exception):  # The backlog stays, for the next look.
+                    self._flush(*taken)
             for route in routes:  # For what a replica has left that has since gone.
                 self._look(route, is_idling=True)
 

@@ -17,7 +17,7 @@ from learnpolicy.recall.recaller import attempted
 from learnpolicy.retention import Limits
 from learnpolicy.turns import scope
 from learnpolicy.turns.backlog import Backlog, is_erased, records
-from learnpolicy.turns.backlog_file import BacklogFile
+from learnpolicy.turns.backlog_file import BacklogFile, memory_of
 from learnpolicy.turns.person import NOBODY, Person
 from learnpolicy.turns.route import Route
 from learnpolicy.turns.schedule import schedule
@@ -37,7 +37,8 @@ class Turn:
         self._owner: Mapping[str, Any] = {}
         self._words = self._asked = ""
         self._began = time.time()
-        self._claim: tuple[scope.Occasion, object] | None = None
+        self.occasion: scope.Occasion | None = None
+        self._release: Callable[[], object] = lambda: None
         self._found: tuple[Iterable[Fact], list[Fact]] | None = None
         self._recalled: str | None = None
         self._on_recalled: Callable[[list[Fact]], object] = lambda facts: None
@@ -46,14 +47,13 @@ class Turn:
         self._route, self._owner = route, owner
         schedule.use(route)
 
-    def hear(self, speaker: object, last_reply: str) -> None:
-        """Take the message for the person's words, unless another turn of the same occasion has been."""
-        if occasion := scope.occasion():
-            if not occasion.claim(speaker):
-                return
-            self._claim = (occasion, speaker)
-        self._words = self.own_words((occasion and occasion.words) or self.message or "")
+    def hear(self, occasion: scope.Occasion, speaker: object, last_reply: str) -> None:
+        """Take the person's words, unless another turn of the occasion has them for the same memory."""
+        memory = memory_of(self._route.directory) if self._route else ""
+        self.occasion = occasion
+        self._words = self.own_words(occasion.claim(speaker, self.message or "", self.person.id, memory))
         self._asked = question_in(last_reply) if self.person.private else ""
+        self._release = lambda: occasion.release(speaker, memory)
 
     def own_words(self, message: str) -> str:
         """In a group, a bot puts before the speaker's message what others have said since its last reply.
@@ -74,8 +74,8 @@ class Turn:
         self.is_open = False
         if self._found and self._recalled is None and reply is not None:
             report.count_recall("failed")  # The model was asked in a way that we do not know.
-        if reply is None and self._claim:
-            self._claim[0].release(self._claim[1])
+        if reply is None and self._words:
+            self._release()
         elif reply is not None and self._words:
             said = [transcript.Turn("user", self._words, self._asked, self._began)]
             self.keep(said + [transcript.Turn("assistant", reply, at=self._began)] * bool(reply))

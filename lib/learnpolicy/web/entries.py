@@ -11,17 +11,16 @@ from learnpolicy.patching import Stock
 from learnpolicy.turns import scope as scopes
 from learnpolicy.turns.scope import Scope, current
 from learnpolicy.turns.serving import note_request
-from learnpolicy.web.request import WebRequest
+from learnpolicy.web.request import Socket, WebRequest
 
 
 def _among(headers: Iterable[tuple[bytes, bytes]], name: str) -> list[bytes]:
     return [value for key, value in headers if key.lower() == name.encode()]
 
 
-def _on_message(connection: WebRequest, data: object) -> None:
-    """Tasks that are started from here on keep this message, whatever arrives after it."""
-    connection.begin_again()
-    current.set(Scope(connection.message(data)))
+def _in_scope(scope: Any, name: str) -> list[bytes]:
+    """As they are now: the application's own middleware may have put the verified name in the client's place."""
+    return _among(scope.get("headers", ()), name)
 
 
 def asgi(stock: Stock) -> Stock:
@@ -32,7 +31,7 @@ def asgi(stock: Stock) -> Stock:
         if kind not in ("http", "websocket"):
             return await stock(app, scope, receive, send, *arguments, **keywords)
         note_request()
-        request = WebRequest(functools.partial(_among, scope.get("headers", ())))
+        request = (WebRequest if kind == "http" else Socket)(functools.partial(_in_scope, scope))
         if kind == "websocket" or (policy.current().identity.json_field and request.expect_body()):
             receive = functools.partial(_receive, request, receive)
         token = current.set(Scope(request))
@@ -49,8 +48,8 @@ async def _receive(request: WebRequest, receive: Any) -> Any:
     event = await receive()
     if event.get("type") == "http.request":
         request.saw(bytes(event.get("body", b"")))
-    elif event.get("type") == "websocket.receive":
-        _on_message(request, event.get("text") or event.get("bytes"))
+    elif event.get("type") == "websocket.receive" and isinstance(request, Socket):
+        request.received(event.get("text") or event.get("bytes") or "")
     return event
 
 
@@ -138,11 +137,13 @@ class _AiohttpRequest(WebRequest):
         return (self.expect_body() and getattr(self._request, "_read_bytes", None)) or b""
 
 
-async def aiohttp(stock: Stock, app: Any, /, request: Any, *arguments: Any, **keywords: Any) -> Any:
+async def aiohttp(stock: Stock, handler: Any, /, request: Any, *arguments: Any, **keywords: Any) -> Any:
     note_request()
-    token = current.set(Scope(ours := _AiohttpRequest(request)))
+    is_socket = request.headers.get("Upgrade", "").lower() == "websocket"
+    ours = Socket(functools.partial(_among, request.raw_headers)) if is_socket else _AiohttpRequest(request)
+    token = current.set(Scope(ours))
     try:
-        return await stock(app, request, *arguments, **keywords)
+        return await stock(handler, request, *arguments, **keywords)
     finally:
         ours.is_open = False
         scopes.leave(token)
@@ -150,8 +151,8 @@ async def aiohttp(stock: Stock, app: Any, /, request: Any, *arguments: Any, **ke
 
 async def aiohttp_message(stock: Stock, *arguments: Any, **keywords: Any) -> Any:
     message = await stock(*arguments, **keywords)
-    if isinstance(request := scopes.request(), WebRequest):
-        _on_message(request.origin, message.data)
+    if isinstance(request := scopes.request(), Socket) and isinstance(message.data, str | bytes):
+        request.received(message.data)
     return message
 
 

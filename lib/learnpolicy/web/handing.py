@@ -6,10 +6,9 @@ import functools
 from typing import Any
 
 from learnpolicy.patching import Stock
-from learnpolicy.turns.scope import NOWHERE, Scope, current, within
+from learnpolicy.turns.scope import NOWHERE, Request, Scope, current, within
 
-_POSTERS = "_learnpolicy_posters"
-_MAX_REMEMBERED = 16
+_MAX_TAKEN = 1000
 
 
 def submit(stock: Stock, executor: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -23,20 +22,46 @@ def _call_within(scope: Scope, function: Any, /, *arguments: Any, **keywords: An
         return function(*arguments, **keywords)
 
 
-def put(stock: Stock, queue: Any, item: Any) -> Any:
-    """Note which request posts an item. One that it gives back, as to a pool of agents, is no message."""
+def _notes(queue: Any, name: str) -> dict[int, object]:
+    """For each item, the token of the request that has posted or taken it."""
+    notes: dict[int, object] = getattr(queue, "__dict__", {}).setdefault(f"_learnpolicy_{name}", {})
+    return notes
+
+
+def put(stock: Stock, queue: Any, /, item: Any, *arguments: Any, **keywords: Any) -> Any:
+    _posted(queue, item)
+    return stock(queue, item, *arguments, **keywords)
+
+
+def get(stock: Stock, queue: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return _taken(queue, stock(queue, *arguments, **keywords))
+
+
+def send(stock: Stock, stream: Any, /, item: Any, *arguments: Any, **keywords: Any) -> Any:
+    _posted(stream._state, item)
+    return stock(stream, item, *arguments, **keywords)
+
+
+async def receive(stock: Stock, stream: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return _taken(stream._state, await stock(stream, *arguments, **keywords))
+
+
+def _posted(queue: Any, item: Any) -> None:
+    """An agent is no message, nor is whatever else a request gives back to a pool."""
     request = current.get().request
-    if request and item is not None and id(item) not in request.taken:
-        vars(queue).setdefault(_POSTERS, {})[id(item)] = request
-    return stock(queue, item)
+    if not request or item is None or hasattr(type(item), "achat"):
+        return
+    if _notes(queue, "takers").pop(id(item), None) is not request.token:
+        _notes(queue, "posters")[id(item)] = request.token
 
 
-def get(stock: Stock, queue: Any) -> Any:
+def _taken(queue: Any, item: Any) -> Any:
     """A worker that a request has started has that request's scope, until it takes what another has posted."""
-    item, scope = stock(queue), current.get()
-    poster = vars(queue).get(_POSTERS, {}).pop(id(item), None)
-    if request := scope.request:
-        request.taken = (*request.taken[-_MAX_REMEMBERED:], id(item))
-        if poster and poster is not request:  # A WebSocket's own worker goes on to that connection's next message.
-            current.set(scope._replace(request=poster if poster.origin is request.origin else None, run=None))
+    scope, poster = current.get(), _notes(queue, "posters").pop(id(item), None)
+    if scope.request and poster not in (None, scope.request.token):
+        current.set(scope._replace(request=Request(), run=None))
+    elif scope.request and not isinstance(item, str | bytes | int | tuple | dict):
+        if len(takers := _notes(queue, "takers")) > _MAX_TAKEN:
+            takers.clear()
+        takers[id(item)] = scope.request.token
     return item

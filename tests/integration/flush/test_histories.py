@@ -2,6 +2,7 @@
 
 import pytest
 
+from learnpolicy import erasures
 from tests.support.model_server import Reply, script, text_of
 from tests.support.prompts import recalled
 
@@ -53,6 +54,42 @@ def test_a_history_that_the_program_assigns_before_it_names_the_person_is_theirs
         {user: [each["content"] for each in history[::2]] for user, history in histories.items()}
     """)
     assert histories == {"a": ["One.", "Three."], "b": ["Two."]}
+
+
+@pytest.mark.parametrize("between", ["pass", "agent.chat_history = agent.chat_history[-20:]"])
+def test_examples_that_the_program_assigns_at_the_start_carry_nobodys_words_to_another(program, model, between):
+    program.run(f"""
+        agent = new_agent(user="bot", compaction=False)
+        agent.chat_history = [{{"role": "user", "content": "An example."}}]
+        for user, message in [("a", "One."), ("b", "Two."), ("a", "Three."), ("", "Four.")]:
+            with speaking(user):
+                agent.chat(message)
+            {between}
+    """)
+    shown = [request.text("user").removeprefix("An example.") for request, _ in model.exchanges]
+    assert shown == ["\nOne.", "\nTwo.", "\nOne.\nThree.", "\nFour."]
+
+
+@pytest.mark.parametrize("user", ["", "alice"])
+def test_an_erasure_takes_their_words_out_of_a_history_that_the_program_trims(program, model, tmp_path, user):
+    turn = "with speaking(user): agent.chat(message); agent.chat_history = agent.chat_history[-20:]"
+    program.run("agent = new_agent({'backend': 'sqlite', 'user_id': 'bot' if user else 'alice'})", user=user)
+    program.run(turn, message="My illness is gout.")
+    (notices := tmp_path / ".praisonai/.learnpolicy/erasures").mkdir()
+    erasures.announce(notices, "alice")
+    program.run(turn, message="Hello.")
+    assert "gout" not in model.prompt
+
+
+def test_an_entity_that_is_noted_in_a_persons_turn_is_theirs(program, model):
+    program.run("""
+        agent = new_agent(user="bot", compaction=False)
+        with speaking("a"):
+            agent._memory_instance.add_entity("Lund", "doctor", {"treats": "gout"})
+    """)
+    for user in "ba":
+        program.run("with speaking(user): agent.chat('Hello.')", user=user)
+        assert ("gout" in model.prompt) == (user == "a")
 
 
 def test_past_the_bound_the_history_used_longest_ago_is_forgotten(program, model):

@@ -42,3 +42,12 @@ def test_only_the_persons_words_are_flushed_and_the_last_agent_recalls_them(prog
     for request in turns:
         newest = [message for message in request.messages if message.get("role") == "user"][-1]
         assert CITY in facts_in(text_of(newest))
+
+
+def test_the_steps_that_a_planner_makes_up_are_not_the_persons_words(program, model, under_policy):
+    under_policy(flush={})
+    plan = Reply('{"name": "Plan", "steps": [{"description": "My job is pilot.", "agent": "a"}]}')
+    model.script = lambda request: script(request) if request.is_flush else plan
+    program.run("agent = new_agent(planning=True, compaction=False); agent.start('My city is Oslo.'); drain()")
+    assert any("pilot" in request.text("user") and not request.is_flush for request, _ in model.exchanges)
+    assert "<user>My city is Oslo.</user>" in model.flushes[0].text()

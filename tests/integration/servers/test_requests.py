@@ -1,8 +1,10 @@
 """Which requests name a person, and how long that lasts."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import aiohttp
 import pytest
 
 from tests.support.model_server import ModelServer
@@ -118,10 +120,57 @@ def test_a_task_that_outlives_the_request_has_nobody(server, model):
 
 
 @only_fastapi
-def test_a_worker_that_one_request_has_started_does_not_take_anothers_message_for_that_persons(server, model):
+@pytest.mark.parametrize("kind", ["queue", "priority", "anyio"])
+def test_a_worker_that_one_request_has_started_does_not_take_anothers_message_for_that_persons(server, model, kind):
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(server.say, "erin", "My town is Alta.", "/queued")
+        first = pool.submit(server.say, "erin", "My town is Alta.", f"/queued/{kind}")
         until(lambda: heard(server), "the first turn")
-        server.say("bob", "Where do I live?", "/queued")
+        server.say("bob", "Where do I live?", f"/queued/{kind}")
         first.result()
     assert (heard(server), "Alta" in model.prompt) == ([("erin", "My town is Alta.")], False)
+
+
+def test_requests_that_name_nobody_share_no_history(server, model):
+    for message in ("My town is Vik.", "Hello.", "Hello.", "Hello."):
+        server.post("/chat", {"message": message})
+    assert sum("Vik" in request.text() for request, _ in model.exchanges) == 1
+
+
+@only_fastapi
+def test_a_pool_of_agents_is_no_queue_of_messages(server):
+    for user in "abc":
+        server.say(user, "Hello.", "/pooled")
+    assert heard(server) == [(user, "Hello.") for user in "abc"]
+
+
+@only_fastapi
+def test_the_header_that_the_applications_middleware_sets_wins_over_the_clients(server):
+    server.post("/chat", {"message": "Hello."}, [("X-User", "alice"), ("X-Verified", "bob")])
+    assert heard(server) == [("bob", "Hello.")]
+
+
+@only_fastapi
+def test_the_words_reach_the_memory_of_an_agent_behind_a_router(server, model):
+    server.under_policy(identity=HEADER, flush={"idleSeconds": 0.1, "timeoutSeconds": 120})
+    server.say("rolf", "My town is Mo.", "/routed")
+    until(lambda: not server.waiting(), "the flushes")
+    server.under_policy(identity=HEADER, flush={"idleSeconds": 3600})
+    server.say("rolf", "Hello.")
+    assert "The user's town is Mo" in model.prompt
+
+
+@only_fastapi
+def test_messages_of_two_people_on_one_websocket_are_matched_to_their_turns(server, model):
+    async def talk():
+        async with (
+            aiohttp.ClientSession() as client,
+            client.ws_connect(f"ws://127.0.0.1:{server.port}/pairs") as socket,
+        ):
+            for user in ("ida", "ola"):
+                await socket.send_json({"caller": {"id": user}, "message": f"I am {user}."})
+            for _ in range(2):
+                await socket.receive_json(timeout=120)
+
+    server.under_policy(identity=FIELD, flush={"idleSeconds": 3600})
+    asyncio.run(talk())
+    assert (heard(server), "I am" in model.prompt) == ([("ida", "I am ida."), ("ola", "I am ola.")], False)

@@ -92,10 +92,9 @@ def test_no_write_is_lost_beside_a_prune(program, tmp_path, backend):
         backend=backend,
     )
     data, evicted = tmp_path / ".praisonai", 0
-    while program.run("writer.is_alive()"):
+    while program.run("writer.is_alive()") or not evicted:
         evicted += sum(sum(source.prune(Limits(max_age_days=1e-9)).evicted.values()) for source in find_memory(data))
     found = [each["content"] for source in find_memory(data) for each in (*source.records(), *source.archived())]
-    assert evicted
     assert sorted(found) == sorted(f"fact {number}" for number in range(150))
 
 
