@@ -78,7 +78,7 @@ def test_an_erasure_takes_their_words_out_of_a_history_that_the_program_trims(pr
     (notices := tmp_path / ".praisonai/.learnpolicy/erasures").mkdir()
     erasures.announce(notices, "alice")
     program.run(turn, message="Hello.")
-    assert "gout" not in model.prompt
+    assert model.exchanges[-1][0].text("user") == "Hello."
 
 
 def test_an_entity_that_is_noted_in_a_persons_turn_is_theirs(program, model):

@@ -109,12 +109,11 @@ def test_behind_a_framework_that_we_do_not_know_nothing_is_pooled(tmp_path, mode
 
 
 def test_what_a_customer_said_is_sent_only_with_their_own_key(tmp_path, model):
-    for users in (["alice"], ["bob", "alice"]):
-        with Server("fastapi", tmp_path, model.url) as server:
-            server.under_policy(identity=HEADER)
-            for user in users:
-                server.say(user, f"My name is {user}.", "/own-key")
-            until(
-                lambda users=users: len(users) == 1 or (b"name is alice" in server.facts() and model.flushes), "the flush"
-            )
+    with Server("fastapi", tmp_path, model.url) as server:
+        server.under_policy(identity=HEADER)
+        server.say("alice", "My name is alice.", "/own-key")
+    with Server("fastapi", tmp_path, model.url) as server:
+        for user in ("bob", "alice"):
+            server.say(user, "Hello.", "/own-key")
+        until(lambda: b"The user's name is alice" in server.facts(), "the flush")
     assert {request.key for request in model.flushes if "alice" in request.text()} == {"key-of-alice"}
