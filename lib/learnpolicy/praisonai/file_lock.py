@@ -57,7 +57,7 @@ class MemoryLock:
             self._directory = _directories.setdefault(path, _Directory(path))
         self._memory = weakref.ref(memory)
         self._sources = [MemoryFile(path, name) for name in NAMES]
-        self._loaded: object = None
+        self._loaded: dict[Path, tuple[int, ...]] | None = None
         self._pruned: object = None
         self._oldest = NEVER
         self.hiding = False
@@ -129,11 +129,17 @@ class MemoryLock:
         self.has_others_out = True
         stack.callback(setattr, self, "has_others_out", False)
 
-    def _stamps(self) -> list[tuple[int, ...]]:
-        stamps = []
+    def note_saved(self, path: Path) -> None:
+        """The cache has just been written to this file, and so need not be read from it again."""
+        if self._loaded is not None and self.has_others_out:
+            with contextlib.suppress(OSError):
+                self._loaded = {**self._loaded, path: stamp(os.stat(path))}
+
+    def _stamps(self) -> dict[Path, tuple[int, ...]]:
+        stamps = {}
         for source in self._sources:
             with contextlib.suppress(OSError):
-                stamps.append(stamp(os.stat(source.path)))
+                stamps[source.path] = stamp(os.stat(source.path))
         return stamps
 
     def _expire(self, limits: Limits) -> None:

@@ -91,11 +91,13 @@ def write_json(stock: Stock, memory: Any, /, filepath: Path, data: Any, *more: A
         with contextlib.suppress(OSError):
             durable.make_directories(filepath.parent)  # An erasure may have removed the directory.
         try:
-            if source and _write_and_archive(memory, source, filepath, data):
-                return True
+            is_written = source and _write_and_archive(memory, source, filepath, data)
         except OSError:
             return False
-        return stock(memory, filepath, data, *more, **keywords)
+        result = True if is_written else stock(memory, filepath, data, *more, **keywords)
+        if result and source and isinstance(memory._lock, MemoryLock):
+            memory._lock.note_saved(source.path)
+        return result
 
 
 def _write_and_archive(memory: Any, source: MemoryFile, path: Path, data: Any) -> bool:
