@@ -125,5 +125,7 @@ def within(scope: Scope) -> Iterator[None]:
 
 
 def leave(token: contextvars.Token[Scope]) -> None:
-    with contextlib.suppress(ValueError):  # An abandoned coroutine is closed in another context.
+    try:  # noqa: SIM105  Every request comes here, and `suppress` is slower.
         current.reset(token)
+    except ValueError:  # An abandoned coroutine is closed in another context.
+        pass

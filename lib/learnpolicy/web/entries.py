@@ -32,8 +32,7 @@ def asgi(stock: Stock) -> Stock:
             return await stock(app, scope, receive, send, *arguments, **keywords)
         note_request()
         request = (WebRequest if kind == "http" else Socket)(functools.partial(_in_scope, scope))
-        if kind == "websocket" or (policy.current().identity.json_field and request.expect_body()):
-            receive = functools.partial(_receive, request, receive)
+        receive = functools.partial(_receive, request, receive)  # Cheaper than asking the policy whether to.
         token = current.set(Scope(request))
         try:
             return await stock(app, scope, receive, send, *arguments, **keywords)
@@ -47,7 +46,7 @@ def asgi(stock: Stock) -> Stock:
 async def _receive(request: WebRequest, receive: Any) -> Any:
     event = await receive()
     if event.get("type") == "http.request":
-        request.saw(bytes(event.get("body", b"")))
+        request.saw(event.get("body", b""))
     elif event.get("type") == "websocket.receive" and isinstance(request, Socket):
         request.received(event.get("text") or event.get("bytes") or "")
     return event
@@ -63,7 +62,7 @@ def _in_environ(environ: Any, name: str) -> list[bytes]:
 def wsgi(stock: Stock, app: Any, /, environ: Any, *arguments: Any, **keywords: Any) -> Any:
     note_request()
     request = WebRequest(functools.partial(_in_environ, environ))
-    if policy.current().identity.json_field and request.expect_body():
+    if policy.current().identity.json_field and request.length():
         environ["wsgi.input"] = _Input(environ["wsgi.input"], request)
     token = current.set(scope := Scope(request))
     try:
@@ -134,7 +133,7 @@ class _AiohttpRequest(WebRequest):
 
     def body(self) -> bytes:
         """aiohttp keeps a body that has been read whole."""
-        return (self.expect_body() and getattr(self._request, "_read_bytes", None)) or b""
+        return (self.length() and getattr(self._request, "_read_bytes", None)) or b""
 
 
 async def aiohttp(stock: Stock, handler: Any, /, request: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -25,22 +25,21 @@ class WebRequest(Request):
         super().__init__()
         self._header = header
         self._parts: list[bytes] = []
-        self._size, self._length = 0, -1
+        self._size = 0
 
-    def expect_body(self) -> bool:
-        """False for one that is too large, or is streamed and so has no length."""
-        lengths = list(self._header("content-length"))
-        if len(lengths) == 1 and lengths[0].isdigit() and len(lengths[0]) < 20 and int(lengths[0]) <= MAX_BODY_BYTES:
-            self._length = int(lengths[0])
-        return self._length > 0
+    def length(self) -> int:
+        """The body's. 0 if it is too large, or is streamed and so has none."""
+        (given, *others) = list(self._header("content-length")) or [b""]
+        is_small = given.isdigit() and len(given) < 20 and int(given) <= MAX_BODY_BYTES
+        return int(given) if is_small and not others else 0
 
     def saw(self, part: bytes) -> None:
         self._size += len(part)
-        if self._size <= self._length:
+        if self._size <= MAX_BODY_BYTES:
             self._parts.append(part)
 
     def body(self) -> str | bytes:
-        return b"".join(self._parts) if self._size == self._length else b""
+        return b"".join(self._parts) if self._size == self.length() else b""
 
     def named(self, identity: Identity) -> str:
         if not identity.header:
