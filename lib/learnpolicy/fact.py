@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,8 +10,11 @@ from typing import Any
 from learnpolicy.retention import parse_time
 
 SOURCE = "pre_compaction_flush"
+REPLACED, FORGOTTEN = "replaced", "forgotten"
+"""Why a fact is evicted."""
 
-_RAW_TURN = re.compile(r"User: .*\nAssistant: ", re.DOTALL)
+_RAW_TURN = re.compile(r"User: (.*?)\nAssistant: ", re.DOTALL)
+_NOTES = ("through", "cues", "turn", "hidden")
 
 
 class Fact(str):
@@ -19,16 +23,39 @@ class Fact(str):
     said_at: float
     key: Any
     """Its id in the memory that it was read from."""
-    through: str
+    through = ""
     """The id of the last message in the flush that found it. It tells a later process how far a backlog is saved."""
+    cues = ""
+    """Words for the requests on which it matters. They are ranked, and never shown."""
+    turn = ""
+    """A digest of the user's message that it rests on."""
+    hidden = ""
+    """Why it no longer holds, in a memory that has no archive to evict it to."""
 
-    def __new__(cls, text: str, said_at: float = 0.0, *, key: Any = None, through: str = "") -> Fact:
+    def __new__(cls, text: str, said_at: float = 0.0, *, key: Any = None, **notes: str) -> Fact:
         fact = super().__new__(cls, text)
-        fact.said_at, fact.key, fact.through = said_at, key, through
+        fact.said_at, fact.key = said_at, key
+        for name, note in notes.items():
+            if note:
+                setattr(fact, name, note)
         return fact
 
+    @property
+    def notes(self) -> dict[str, str]:
+        return {name: note for name in _NOTES if (note := getattr(self, name))}
+
     def metadata(self) -> dict[str, Any]:
-        return {"source": SOURCE, "said_at": self.said_at, **({"through": self.through} if self.through else {})}
+        return {"source": SOURCE, "said_at": self.said_at, **self.notes}
+
+
+def digest_of(message: str) -> str:
+    return hashlib.blake2b(" ".join(message.split()).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def turn_in(text: Any) -> str:
+    """The digest of the user's message in a verbatim turn, or "" for anything else."""
+    found = _RAW_TURN.match(text) if isinstance(text, str) else None
+    return digest_of(found[1]) if found else ""
 
 
 def stored_fact(text: str, metadata: Any, *, key: Any = None, created: Any = None) -> Fact:
@@ -40,7 +67,7 @@ def stored_fact(text: str, metadata: Any, *, key: Any = None, created: Any = Non
     fields = metadata if isinstance(metadata, Mapping) else {}
     own, exact = parse_time(created), parse_time(fields.get("said_at"))
     said_at = exact if own is None or (exact is not None and abs(exact - own) < 1) else own
-    return Fact(text, said_at or 0.0, key=key, through=str(fields.get("through", "")))
+    return Fact(text, said_at or 0.0, key=key, **{name: str(fields[name]) for name in _NOTES if name in fields})
 
 
 def is_fact(metadata: Any) -> bool:

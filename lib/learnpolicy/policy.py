@@ -60,6 +60,7 @@ class Policy:
     """True under `ageScope: All`: max_age_days then also covers sessions and the other stores on the volume."""
     idle_seconds: float = DEFAULT_IDLE_SECONDS
     identity: Identity = Identity()
+    flush_instructions: str = ""
 
 
 def parse(data: bytes) -> Policy:
@@ -88,6 +89,7 @@ def parse(data: bytes) -> Policy:
         loaded=True,
         ages_all=_typed(document, "ageScope", str) == "All",
         idle_seconds=_number(block or {}, "idleSeconds", int, float, positive=True) or DEFAULT_IDLE_SECONDS,
+        flush_instructions=_typed(block or {}, "instructions", str) or "",
         identity=_identity(_typed(document, "identity", dict) or {}),
     )
 

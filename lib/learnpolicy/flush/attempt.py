@@ -7,9 +7,11 @@ import contextlib
 import inspect
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 
+from learnpolicy import report
 from learnpolicy.flush.config import FlushConfig
 from learnpolicy.flush.guard import Guard
 from learnpolicy.flush.pending import Waiting
@@ -36,7 +38,9 @@ class Attempt:
         self.outcome: Future[FlushResult] = Future()
         self.asking: tuple[Portion, float] | None = None
         """The portion for which no usable reply has come yet, and the time at which it was sent."""
-        self._stored = self._refused = 0
+        self._stored = 0
+        self._refused: Counter[str] = Counter()
+        self._tokens = [0, 0]
         self._loop = loop
         self._deciding = threading.Lock()
 
@@ -52,8 +56,16 @@ class Attempt:
             return asyncio.run(answer())
         return asyncio.run_coroutine_threadsafe(answer(), self._loop).result(self.deadline - time.monotonic())
 
+    def counted(self, reply: object) -> object:
+        usage = reply.get("usage") if isinstance(reply, Mapping) else None
+        for at, name in enumerate(("prompt_tokens", "completion_tokens")):
+            if isinstance(usage, Mapping) and type(count := usage.get(name)) is int and count > 0:
+                self._tokens[at] += count
+                report.count_flush_tokens("output" if at else "input", count)
+        return reply
+
     @contextlib.contextmanager
-    def keeping(self, stored: int, refused: int) -> Iterator[None]:
+    def keeping(self, stored: int, refused: Counter[str]) -> Iterator[None]:
         """Make the writes so far final. Raises TimeoutError if the caller has already gone on without them."""
         with self._deciding:
             if self.outcome.done():
@@ -69,5 +81,6 @@ class Attempt:
         self.guard.cancel()
         with self._deciding:
             if not self.outcome.done():
-                counts = (len(self.messages), self._stored, self._refused)
-                self.outcome.set_result(FlushResult(reason != "empty", reason == "completed", reason, *counts, detail))
+                counts = (len(self.messages), self._stored, self._refused.total())
+                ending = (reason != "empty", reason == "completed", reason)
+                self.outcome.set_result(FlushResult(*ending, *counts, detail, dict(self._refused), *self._tokens))

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence, Set
 _SHAPES = re.compile(
     r"""
     -----BEGIN[A-Z ]+PRIVATE\ KEY
-    | \b(?: sk-[\w-]{16} | [sr]k_(?:live|test)_\w{8} | whsec_\w{16} | gh[pousr]_\w{20} | github_pat_\w{20}
+    | \b(?: sk-[\w-]{0,60}[A-Za-z0-9]{16} | [sr]k_(?:live|test)_\w{8} | whsec_\w{16} | gh[pousr]_\w{20}
+          | github_pat_\w{20}
           | glpat-[\w-]{16} | xox[a-z]-[\w-]{10} | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{30} | ya29\.[\w-]{20}
           | (?:hf|npm|gsk)_[A-Za-z0-9]{30} | pypi-[\w-]{40} | SG\.[\w-]{16,}\.[\w-]{16} | eyJ[\w-]{8,}\.[\w-]{8,}\. )
     | \b(?:Bearer|Basic)\ (?=[\w.~+/-]*[\d=])[\w.~+/=-]{16}
@@ -20,7 +21,8 @@ _SHAPES = re.compile(
 
 _NAME = r"""
     (?: (?<![^\W_]) (?: pass\ ?(?:word|phrase|code) | passwd | pwd | pin(?:\ (?:code|number))? | otp | cv[vc]2?
-                      | (?<!design\ )token | credential | (?:client|app|api|shared|signing|webhook|jwt|totp)[ _-]?secret
+                      | (?<!design\ )token(?!s?\ (?:is|are|was)\ [a-z]+ed\ ) | credential
+                      | (?:client|app|api|shared|signing|webhook|jwt|totp)[ _-]?secret
                       | (?:api|access|secret|private|ssh|license|licence|encryption|signing|auth|wi-?fi)[ _-]?key
                       | (?:recovery|backup|security|verification|one-time|2fa|mfa|access)\ (?:code|key|answer)
                       | (?:seed|recovery)\ phrase | secret(?=\ ?[=:])

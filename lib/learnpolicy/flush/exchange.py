@@ -9,18 +9,28 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from learnpolicy.flush import prompts
+from learnpolicy.flush import known, prompts
 from learnpolicy.flush.credentials import secrets_in
 from learnpolicy.flush.facts import MAX_FACT_CHARACTERS, NOT_A_FACT, Staging, identity
+from learnpolicy.flush.grounding import Ground
 from learnpolicy.flush.guard import CommitGuard
-from learnpolicy.flush.reply import Reading, read
+from learnpolicy.flush.reply import Offered, Reading, read
 from learnpolicy.flush.result import FlushError, http_status
-from learnpolicy.flush.transcript import encodable, turns_in
+from learnpolicy.flush.transcript import encodable, estimate_tokens, turns_in
 
 MAX_STEPS = 3
 SEARCH_RESULTS = 5
 
 _FACTS = {"type": "array", "items": {"type": "string"}}
+_NUMBERS = {"type": "array", "items": {"type": "integer"}}
+_RICH_FACTS = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "properties": {"text": {"type": "string"}, "quote": {"type": "string"}, "cues": _FACTS, "replaces": _NUMBERS},
+        "required": ["text"],
+    },
+}
 # No status says that a request was too long, or that a server could not handle tools: only the message does.
 _TOO_LONG = re.compile(
     r"context.?(?:length|window|size|limit)|too (?:long|large|many (?:input )?tokens)"
@@ -35,6 +45,7 @@ class ModelRequest:
     """One request, in OpenAI's chat format. So is the assistant message expected back.
 
     Add the choice's `finish_reason` to that message, so that a reply which ran into the output limit is known as one.
+    Add the completion's `usage` too, to have its tokens counted.
     """
 
     messages: list[dict[str, Any]]
@@ -54,6 +65,8 @@ class Habits:
 
     schema: bool = False
     """Ask under a JSON schema first."""
+    known_tokens: float = known.MAX_TOKENS
+    """How much of the stored facts it is shown. It shrinks when a request with them is too long."""
 
 
 class MalformedReply(FlushError):
@@ -89,18 +102,32 @@ def gather_facts(
         # Remembered before the answer comes, so that if this flush times out, the next starts with this way.
         habits.schema = schema
         try:
-            reading = _ask(transcript, schema, model, search, llm, guard)
+            shown = (
+                prompts.under_schema(transcript)
+                if schema
+                else prompts.with_tools(transcript, known.render(staging.known))
+            )
+            reading = _ask(shown, schema, model, search, llm, guard)
         except Exception as error:
+            if _is_too_long(error) and staging.known and not schema:
+                habits.known_tokens, staging.known = sum(map(estimate_tokens, staging.known)) / 4, []
+                return gather_facts(
+                    transcript, staging, model=model, search=search, llm=llm, guard=guard, habits=habits
+                )
             if _is_too_long(error):
                 raise CutOff("is that the request is too long") from None
             if not _is_format_fault(error):
                 raise
             faults.append(error)
             continue
+        if schema:  # It has not been shown what any number would stand for.
+            reading.facts, reading.forget = [Offered(fact) if fact.replaces else fact for fact in reading.facts], []
         gave_facts = _stage(reading.facts, staging, transcript)
+        if reading.understood:
+            staging.offer_to_forget(reading.forget)
         # After a refusal, an empty list under the schema is another refusal, and not "nothing to save".
-        if reading.understood and (gave_facts or not (reading.facts or refused)):
-            return
+        if reading.understood and (gave_facts or reading.forget or not (reading.facts or refused)):
+            return None
         if reading.cut and gave_facts:
             raise CutOff
         refused = reading.refused
@@ -110,7 +137,7 @@ def gather_facts(
 
 
 def _ask(
-    transcript: str,
+    messages: list[dict[str, Any]],
     schema: bool,
     model: Callable[[ModelRequest], object],
     search: Callable[[str, int], Iterable[str]],
@@ -118,7 +145,6 @@ def _ask(
     guard: CommitGuard,
 ) -> Reading:
     """Ask with tools or under the schema. The model is asked again only if it called search_memory."""
-    messages = prompts.under_schema(transcript) if schema else prompts.with_tools(transcript)
     if schema:
         shape = {"name": "facts", "strict": True, "schema": {**_object(facts=_FACTS), "additionalProperties": False}}
         return read(
@@ -130,7 +156,10 @@ def _ask(
         only_searches = reading.searches and len(reading.searches) == len(reply.get("tool_calls") or [])
         if not only_searches or step == MAX_STEPS:
             break
-        messages.append({key: value for key, value in reply.items() if key != "finish_reason"} | {"role": "assistant"})
+        messages.append(
+            {key: value for key, value in reply.items() if key not in ("finish_reason", "usage")}
+            | {"role": "assistant"}
+        )
         for call_id, query in reading.searches:
             guard.check()
             messages.append({"role": "tool", "tool_call_id": call_id, "content": _search(query, search)})
@@ -150,7 +179,8 @@ def _tool(name: str, description: str, **properties: Any) -> dict[str, Any]:
 
 def _tools(*, last_step: bool) -> list[dict[str, Any]]:
     search = _tool("search_memory", "Look up facts saved earlier.", query={"type": "string"})
-    store = _tool("store_memory", "Save facts.", facts=_FACTS)
+    store = _tool("store_memory", "Save facts.", facts=_RICH_FACTS)
+    store["function"]["parameters"]["properties"]["forget"] = _NUMBERS
     # Nothing could be done with a search in the last step.
     return [store] if last_step else [search, store]
 
@@ -161,21 +191,21 @@ def _search(query: str, search: Callable[[str, int], Iterable[str]]) -> str:
     return json.dumps(texts, ensure_ascii=False)
 
 
-def _stage(offered: list[str], staging: Staging, transcript: str) -> bool:
+def _stage(offered: list[Offered], staging: Staging, transcript: str) -> bool:
     """Stage the offered facts, leaving out echoes of our prompt, of questions and of the assistant's answers.
 
-    Returns whether any was a real fact, counting those that are refused as secrets.
+    Returns whether any was a real fact, counting those that are refused as secrets or as not the user's.
     """
     turns = turns_in(transcript)
     told = {identity(turn.text) for turn in turns if turn.role == "user"}
     answers = {identity(turn.text) for turn in turns} - told
     said = identity(" ".join(turn.text for turn in turns))
     secrets = secrets_in(turn.text for turn in turns)
-    gave_facts = False
+    ground, gave_facts = Ground(turns), False
     for fact in offered:
         key = identity(fact)
         if not (key in answers or (key.endswith("?") and key in said) or prompts.is_ours(key, said)):
-            gave_facts |= staging.offer(fact, secrets) != NOT_A_FACT
+            gave_facts |= staging.offer(fact, secrets, ground.check(fact, fact.quote)) != NOT_A_FACT
     return gave_facts
 
 

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Set
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
 
 from learnpolicy.flush.credentials import holds_credential
+from learnpolicy.flush.grounding import Basis
+from learnpolicy.flush.reply import Offered
 from learnpolicy.flush.transcript import DELIMITER, encodable, unescape
 
 MAX_FACTS = 1000
 MAX_FACT_CHARACTERS = 1000
-NOT_A_FACT = "it is not one short fact"
+MAX_CUES, MAX_CUE_CHARACTERS = 12, 40
+NOT_A_FACT = "notAFact"
+MAX_FORGOTTEN = 5
 
 
 def identity(fact: str) -> str:
@@ -19,28 +25,61 @@ def identity(fact: str) -> str:
     return " ".join(text.split()).rstrip(" .!\u3002")
 
 
-class Staging:
-    def __init__(self) -> None:
-        self.facts: dict[str, str] = {}
-        """By identity, in the order said. A fact that is said again moves to the end, so that it counts as newer."""
-        self.refused = 0
+class Staged(NamedTuple):
+    text: str
+    cues: str = ""
+    basis: Basis = Basis()
+    replaces: tuple[str, ...] = ()
 
-    def offer(self, offered: str, secrets: Set[str] = frozenset()) -> str:
+
+class Staging:
+    def __init__(self, known: Sequence[str] = ()) -> None:
+        self.known = list(known)
+        """The stored facts that the model is shown, from number 1."""
+        self.facts: dict[str, Staged] = {}
+        """By identity, in the order said. A fact that is said again moves to the end, so that it counts as newer."""
+        self.forget: list[str] = []
+        self.refused: Counter[str] = Counter()
+        """By reason."""
+
+    def offer(self, offered: Offered, secrets: Set[str], basis: Basis) -> str:
         """Stage a fact. Returns why it was refused, or "". `secrets` are those that the conversation gave away."""
         if len(offered) > MAX_FACT_CHARACTERS or DELIMITER.search(offered):
             return self._refuse(NOT_A_FACT)
-        # One line, so that a fact cannot pose as a heading or a speaker in the prompt that recalls it.
-        fact = " ".join(encodable(unescape(offered)).replace("\0", "").split())
+        fact = _one_line(offered)
         if holds_credential(fact, secrets):
-            return self._refuse("it holds a credential or a card number")
-        key = identity(fact)
+            return self._refuse("credential")
+        if not (key := identity(fact)):
+            return ""
+        if basis.fault:
+            return self._refuse(basis.fault)
         self.facts.pop(key, None)
         if len(self.facts) >= MAX_FACTS:
-            return self._refuse(f"a flush stores at most {MAX_FACTS} facts")
-        if key:
-            self.facts[key] = fact
+            return self._refuse("tooMany")
+        cues = [cue for cue in map(_one_line, ",".join(offered.cues).split(",")) if 0 < len(cue) <= MAX_CUE_CHARACTERS]
+        kept = ", ".join(cue for cue in cues[:MAX_CUES] if not holds_credential(cue, secrets))
+        self.facts[key] = Staged(fact, kept, basis, tuple(self._known_by(offered.replaces)))
         return ""
 
+    def offer_to_forget(self, numbers: Sequence[int]) -> None:
+        for fact in self._known_by(numbers):
+            if len(self.forget) < MAX_FORGOTTEN:
+                self.forget.append(fact)
+            else:
+                self._refuse("tooManyToForget")
+
+    def _known_by(self, numbers: Sequence[int]) -> Iterator[str]:
+        for number in dict.fromkeys(numbers):
+            if 0 < number <= len(self.known):
+                yield self.known[number - 1]
+            else:
+                self._refuse("unknownNumber")
+
     def _refuse(self, why: str) -> str:
-        self.refused += 1
+        self.refused[why] += 1
         return why
+
+
+def _one_line(text: str) -> str:
+    """So that a fact cannot pose as a heading or a speaker in the prompt that recalls it."""
+    return " ".join(encodable(unescape(text)).replace("\0", "").split())

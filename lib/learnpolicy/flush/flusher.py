@@ -14,7 +14,7 @@ from itertools import takewhile
 from typing import Any
 
 from learnpolicy import report
-from learnpolicy.fact import Fact
+from learnpolicy.flush import known
 from learnpolicy.flush.attempt import Attempt
 from learnpolicy.flush.config import FlushConfig, resolve
 from learnpolicy.flush.exchange import CutOff, Habits, MalformedReply, ModelRequest, gather_facts
@@ -23,15 +23,12 @@ from learnpolicy.flush.offers import Offers
 from learnpolicy.flush.pending import Pending
 from learnpolicy.flush.portion import Portion, Portions
 from learnpolicy.flush.result import FlushResult, describe, http_status, publish
-from learnpolicy.flush.saving import Memory, save
+from learnpolicy.flush.saving import Change, Memory, change_of, save
 from learnpolicy.flush.transcript import Transcript, Turn, render
 
 MAX_REJECTIONS = 3
 
 _HARMLESS = [Turn("user", "My favourite colour is green.")]
-# Facts are ordered by their times, so each is dated at least this much later than the one before.
-_TICK = 1e-6
-
 log = logging.getLogger("learnpolicy.flush")
 
 Message = Mapping[str, Any]
@@ -129,7 +126,7 @@ class Flusher:
             self._drop_erased()
         with self._changing() as pending:
             try:
-                new = [turn._replace(at=now) for turn in self._offers.new_among(list(messages))]
+                new = [turn._replace(at=min(turn.at or now, now)) for turn in self._offers.new_among(list(messages))]
             except (AttributeError, TypeError):
                 return FlushResult(True, False, "error", detail="messages must be mappings, with a role and content")
             pending.add(new)
@@ -216,7 +213,11 @@ class Flusher:
     def _send(self, attempt: Attempt, portion: Portion) -> None:
         """Ask the model, and save what it gives. The facts that it gave before a fault are saved too."""
         assert self._memory is not None
-        staging, attempt.asking = Staging(), (portion, time.monotonic())
+        staging, habits = Staging(), getattr(self._model, "habits", self._habits)
+        if hasattr(self._memory, "revise"):
+            tokens = min(habits.known_tokens, attempt.config.max_flush_tokens / 2)
+            staging.known = known.bearing_on(portion.transcript.included, self._memory.search, tokens)
+        attempt.asking = (portion, time.monotonic())
         try:
             self._ask(attempt, portion.transcript.text, staging, self._memory.search)
             attempt.asking = None
@@ -230,7 +231,7 @@ class Flusher:
         gather_facts(
             transcript,
             staging,
-            model=lambda request: attempt.resolve(self._model(request)),
+            model=lambda request: attempt.counted(attempt.resolve(self._model(request))),
             search=search,
             llm=attempt.config.llm,
             guard=attempt.guard,
@@ -244,7 +245,7 @@ class Flusher:
         try:
             if self._is_withdrawn(portion):
                 return
-            stored = save(self._dated(staging, portion, whole=not attempt.asking), self._memory, attempt.guard)
+            stored = save(self._change(staging, portion, whole=not attempt.asking), self._memory, attempt.guard)
             if self._is_withdrawn(portion):
                 return
             with attempt.keeping(stored, staging.refused):
@@ -255,14 +256,12 @@ class Flusher:
             attempt.guard.settle()
             self._committing.release()
 
-    def _dated(self, staging: Staging, portion: Portion, *, whole: bool) -> list[Fact]:
+    def _change(self, staging: Staging, portion: Portion, *, whole: bool) -> Change:
         said = [turn for turn in portion.transcript.included if turn.role == "user"]
         through = portion.messages[-1].turn.id if whole and portion.rest is None else ""
-        facts = []
-        for text in staging.facts.values():
-            self._last_said = max(said[-1].at, self._last_said + _TICK)
-            facts.append(Fact(text, self._last_said, through=through))
-        return facts
+        change = change_of(staging, said, through, self._last_said)
+        self._last_said = max([self._last_said, *(fact.said_at for fact in change.facts)])
+        return change
 
     def _remove(self, portion: Portion) -> None:
         with self._changing() as pending:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from learnpolicy.flush.pending import Waiting
-from learnpolicy.flush.transcript import Transcript, Turn, estimate_tokens, render
-from learnpolicy.retention import DAY
+from learnpolicy.flush.transcript import Transcript, Turn, day_of, estimate_tokens, render
 
 _UNLIMITED = 1 << 30
 _MARKUP_TOKENS = 20
@@ -37,8 +36,8 @@ class Portions:
 
     def next(self, waiting: Sequence[Waiting], max_tokens: int) -> Portion:
         """The oldest messages that fit. All are of one day, which is the date of the facts found in them."""
-        day = waiting[0].turn.at // DAY
-        oldest = list(takewhile(lambda message: message.turn.at // DAY == day, waiting[: self._messages]))
+        day = day_of(waiting[0].turn.at)
+        oldest = list(takewhile(lambda message: day_of(message.turn.at) == day, waiting[: self._messages]))
         transcript = render([message.turn for message in oldest], min(max_tokens, self._tokens))
         count = len(transcript.included)
         is_cut = count + len(transcript.left_out) > len(oldest)

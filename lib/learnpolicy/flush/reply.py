@@ -28,6 +28,8 @@ _NAME_KEYS = {"name", "tool", "tool_name", "function", "action"}
 # These could hold anything, so they are read only inside a call or a list of facts.
 _TEXT_KEYS = {"content", "text", "memory", "statement", "sentence", "items"}
 
+_NOTHING = ("", "null", "none")
+
 _DONE = re.compile(r"\W*done[^\w?]*", re.IGNORECASE)
 _NO_FACT = re.compile(r"(?:done|none|n/a|nothing|no (?:\w+ )?facts)(?: to (?:save|store)| found)?\.?|", re.IGNORECASE)
 _FILLER = re.compile(
@@ -46,7 +48,7 @@ _OUTSIDE = re.compile(
     rf"""
     (?P<reasoning> <{_REASONING}> | \[THINK\] | <\|channel\|?>(?:analysis|thought) )
     | (?P<reasoned> {_END_OF_REASONING.pattern} )
-    | <(?P<repeated> conversation_transcript | user | assistant )>
+    | <(?P<repeated> conversation_transcript | known_facts | user | assistant )>
     | \{{ | \[(?![A-Z_]+\]) | store_memory\(
     """,
     re.VERBOSE,
@@ -71,6 +73,14 @@ _CONTROLS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
 _ENCODED = re.compile(r"""\s*(?:[\[{]\s*["'\[\]{]|"[\[{])""")
 
 
+class Offered(str):
+    """A fact's text, with what the model gave beside it."""
+
+    quote = ""
+    cues: tuple[str, ...] = ()
+    replaces: tuple[int, ...] = ()
+
+
 class Search(NamedTuple):
     call_id: str
     query: str
@@ -78,8 +88,9 @@ class Search(NamedTuple):
 
 @dataclass
 class Reading:
-    facts: list[str] = field(default_factory=list)
+    facts: list[Offered] = field(default_factory=list)
     """Whole facts, in the order given. They can be kept though the rest was not understood."""
+    forget: list[int] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     cut: bool = False
     """The reply ends before the model had finished."""
@@ -94,7 +105,7 @@ class Reading:
         """`facts` is all that the model meant to save. An empty list is believed only if nothing is said beside it."""
         if self.cut or self.refused or self._unread:
             return False
-        return bool(self.facts) or (self._said_none and not self._said_more and not self.searches)
+        return bool(self.facts or self.forget) or (self._said_none and not self._said_more and not self.searches)
 
     def _take_message(self, message: Mapping[str, Any]) -> None:
         calls = message.get("tool_calls") or ([old] if (old := message.get("function_call")) else [])
@@ -108,7 +119,7 @@ class Reading:
             if _STORE.search(function["name"]):
                 before = len(self.facts)
                 self._take_text(text, wanted=True)
-                self._unread |= len(self.facts) == before and not self._said_none
+                self._unread |= len(self.facts) == before and not (self._said_none or self.forget)
             elif "search_memory" in function["name"] and isinstance(query := json.loads(text)["query"], str):
                 self.searches.append(Search(call.get("id", ""), query))
             else:
@@ -147,7 +158,7 @@ class Reading:
         elif _FILLER.match(value.strip()[:200].replace("\u2019", "'")):
             self._said_more = True
         else:
-            self.facts.append(value)
+            self.facts.append(Offered(value))
 
     def _take_group(self, group: _Group, wanted: bool, encodings: int) -> None:
         keys = {key for key, _ in group.members} - {""}
@@ -163,10 +174,15 @@ class Reading:
             if not wanted:
                 self._said_more = True
                 return
+        if "forget" in keys and (wanted or "facts" in keys) and not keys & _TEXT_KEYS:
+            self.forget += _numbers(dict(group.members)["forget"])
+            group, keys = _Group(False, [each for each in group.members if each[0] != "forget"]), keys - {"forget"}
+            self._said_none |= not keys
         texts = keys & _TEXT_KEYS if wanted and "role" not in keys else set()  # With a role, it is a repeated message.
         chosen = keys & _FACT_KEYS or keys & _WRAPPER_KEYS or texts
         self._unread |= wanted and bool(keys) and not chosen and not isinstance(group.members[-1][1], _Cut)
         self._said_none |= wanted and group.is_list and not group.members
+        before = len(self.facts)
         for key, value in group.members:
             if key in chosen or not keys:
                 self._take(value, wanted or key in _FACT_KEYS, encodings)
@@ -174,6 +190,23 @@ class Reading:
                 self.cut |= bool(value.text) or (wanted and not chosen)
             elif key not in _NAME_KEYS | {"type", "id"}:
                 self._said_more = True
+        if len(self.facts) == before + 1 and keys & {"quote", "cues", "replaces"}:
+            given = dict(group.members)
+            self.facts[-1].quote = " ... ".join(_strings(given.get("quote")))
+            self.facts[-1].cues = _strings(given.get("cues"))
+            self.facts[-1].replaces = _numbers(given.get("replaces"))
+
+
+def _numbers(value: object) -> tuple[int, ...]:
+    """0, which names nothing, stands for whatever is not a number."""
+    values = [member for _, member in value.members] if isinstance(value, _Group) else [value]
+    texts = (each.text if isinstance(each, _Word) else each for each in values if isinstance(each, str | _Word))
+    return tuple(int(text) if re.fullmatch("[0-9]{1,6}", text) else 0 for text in texts if text.lower() not in _NOTHING)
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    values = [member for _, member in value.members] if isinstance(value, _Group) else [value]
+    return tuple(each for each in values if isinstance(each, str))
 
 
 def read(message: object) -> Reading:

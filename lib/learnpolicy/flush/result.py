@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from learnpolicy import report
@@ -27,6 +27,10 @@ class FlushResult:
     facts_stored: int = 0
     facts_refused: int = 0
     detail: str = ""
+    refusals: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """`facts_refused`, by reason."""
+    input_tokens: int = field(default=0, compare=False)
+    output_tokens: int = field(default=0, compare=False)
 
 
 class FlushError(Exception):
@@ -66,12 +70,12 @@ def subscribe(callback: Callable[[FlushResult], object]) -> Callable[[], None]:
 
 
 def publish(result: FlushResult) -> FlushResult:
-    report.count_flush(result.reason, attempted=result.attempted, detail=result.detail)
+    report.count_flush(result.reason, attempted=result.attempted, detail=result.detail, refusals=result.refusals)
     if result.completed:
         counts = (result.messages_considered, result.facts_stored, result.facts_refused)
-        log.info("Flush completed: %d messages, %d facts stored, %d refused", *counts)
+        log.info("Flush completed: %d messages, %d facts stored, %d refused %s", *counts, result.refusals or "")
     elif result.attempted:
-        log.warning("Flush ended in %s: %s. Compaction goes on", result.reason, result.detail)
+        log.warning("Flush ended in %s: %s. Its messages wait for the next", result.reason, result.detail)
     else:
         log.debug("Flush skipped: %s", result.reason)
     for callback in list(_subscribers.values()):

@@ -8,8 +8,10 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from learnpolicy.retention import parse_time
+
 TRUNCATED = "[transcript truncated]"
-DELIMITER = re.compile(r"</?(?:conversation_transcript|user|assistant|earlier_question|date)>")
+DELIMITER = re.compile(r"</?(?:conversation_transcript|known_facts|user|assistant|earlier_question|date)>")
 
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002]")
 _AFTER_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n|(?<=\u3002)")
@@ -39,7 +41,8 @@ class Transcript(NamedTuple):
 def turns_of(messages: Iterable[Mapping[str, Any]]) -> list[Turn]:
     """The user's and the assistant's text: no system or tool message, tool call, image or other part."""
     spoken = (message for message in messages if message.get("role") in ("user", "assistant"))
-    return [Turn(message["role"], text) for message in spoken if (text := _text(message.get("content")).strip())]
+    texts = ((message, _text(message.get("content")).strip()) for message in spoken)
+    return [Turn(each["role"], text, at=max(0, parse_time(each.get("timestamp")) or 0)) for each, text in texts if text]
 
 
 def _text(content: object) -> str:
@@ -106,19 +109,27 @@ def turns_in(transcript: str) -> list[Turn]:
     return [Turn("user" if tag == "user" else "assistant", unescape(text)) for tag, text in rows]
 
 
+def questions_in(text: str) -> list[str]:
+    return [sentence for sentence in _AFTER_SENTENCE.split(text) if _QUESTION_MARK.search(sentence)]
+
+
 def without_answers(transcript: str) -> str:
     """Of each of the assistant's turns, keep only the questions, which the user's next words may need."""
 
     def questions(row: re.Match[str]) -> str:
-        asked = [sentence for sentence in _AFTER_SENTENCE.split(row[1]) if _QUESTION_MARK.search(sentence)]
+        asked = questions_in(row[1])
         return f"<assistant>{' '.join(asked)}</assistant>\n" if asked else ""
 
     return re.sub(r"<assistant>([^<]*)</assistant>\n?", questions, transcript).rstrip()
 
 
+def day_of(at: float) -> str:
+    """In the process's own time zone, where "tomorrow" is most likely to mean what the user meant."""
+    return time.strftime("%Y-%m-%d", time.localtime(at))
+
+
 def _date_row(at: float) -> str:
-    day = time.gmtime(at)
-    return _row("date", f"{_WEEKDAYS[day.tm_wday]} {time.strftime('%Y-%m-%d', day)}")
+    return _row("date", f"{_WEEKDAYS[time.localtime(at).tm_wday]} {day_of(at)}")
 
 
 def _row(tag: str, text: str) -> str:

@@ -12,7 +12,7 @@ import os
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -157,21 +157,30 @@ class Database(Source):
     def evict(self, table: str, rows: list[int], reason: str, now: float, cutoff: float | None = None) -> int:
         """Move rows to the archive. With a `cutoff`, only those that are still older than it."""
         batches = (rows[at : at + BATCH] for at in range(0, len(rows), BATCH))
-        return sum(self._evict(table, batch, reason, now, cutoff) for batch in batches)
+        return sum(self.evict_each(table, dict.fromkeys(batch, reason), now, cutoff) for batch in batches)
 
-    def _evict(self, table: str, rows: list[int], reason: str, now: float, cutoff: float | None) -> int:
+    def evict_each(
+        self,
+        table: str,
+        rows: Mapping[int, str],
+        now: float,
+        cutoff: float | None = None,
+        also: Callable[[sqlite3.Connection], object] = bool,
+    ) -> int:
+        """Move rows to the archive, each with its reason, in one transaction with what `also` does."""
         with self.locked():
             try:
                 with self.connected(write=True) as connection:
                     connection.execute("BEGIN IMMEDIATE")
                     found = {row: _select(connection, table, row) for row in rows}
                     old = {row: r for row, r in found.items() if r and (cutoff is None or created(r) < cutoff)}
-                    evicted = [marked(record, reason, now) for record in old.values()]
+                    evicted = [marked(record, rows[row], now) for row, record in old.items()]
                     durable.make_directories(self.archive.parent)
                     listed = {"table": table, "rows": [[row, record["created_at"]] for row, record in old.items()]}
                     self._sidecar.stage(json.dumps(listed).encode(), evicted, like=self.path)
                     durable.sync_directory(self.archive.parent)
                     connection.executemany(f"DELETE FROM {table} WHERE rowid = ?", [(row,) for row in old])
+                    also(connection)
                     connection.execute("COMMIT")
             finally:
                 self.repair()

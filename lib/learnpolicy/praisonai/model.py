@@ -5,6 +5,7 @@ Nothing is retried here: messages that fail go into the next one.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -16,9 +17,12 @@ from learnpolicy.flush import ModelRequest
 from learnpolicy.flush.exchange import Habits
 from learnpolicy.flush.result import FlushError
 
+MAX_OUTPUT_TOKENS = 8192
+
 # The agent's parameters that a flush leaves out. They shape its answers, add tools or fall back to another provider.
 _AGENTS_OWN = (
     *("response_format", "stop", "max_tokens", "max_completion_tokens", "logit_bias", "n", "stream", "stream_options"),
+    *("reasoning_effort", "reasoning", "thinking"),
     *("tools", "tool_choice", "web_search_options", "fallbacks", "context_window_fallback_dict"),
 )
 # Some providers refuse the next step unless their reasoning is handed back.
@@ -71,7 +75,7 @@ def _through_openai(wrapper: Any, own_model: str, request: ModelRequest) -> Any:
         parameters = wrapper._build_responses_input(request.messages, model, None, request.tools)
         if request.response_format:
             parameters["text"] = {"format": {"type": "json_schema", **request.response_format["json_schema"]}}
-        response = client.responses.create(**parameters)
+        response = client.responses.create(**{**parameters, "store": False})  # Or the provider keeps the transcript.
         completion = wrapper._responses_to_chat_completion(response)
         if response.status == "incomplete":  # Older releases of PraisonAI do not pass this on.
             filtered = getattr(response.incomplete_details, "reason", None) == "content_filter"
@@ -112,6 +116,10 @@ def _through_litellm(llm: Any, request: ModelRequest) -> Any:
             parameters.get("custom_llm_provider") or litellm.get_llm_provider(parameters["model"], api_base=endpoint)[1]
         )
         parameters.update(model=f"{provider}/{request.llm.removeprefix(f'{provider}/')}", drop_params=True)
+    # With no limit, litellm asks some providers for the most there is, which a gateway may refuse as too dear.
+    with contextlib.suppress(Exception):  # A model that it does not know.
+        if litellm.get_model_info(parameters["model"])["max_output_tokens"] > MAX_OUTPUT_TOKENS:
+            parameters["max_tokens"] = MAX_OUTPUT_TOKENS
     if not request.tools:
         parameters.pop("parallel_tool_calls", None)  # OpenAI refuses it in a request with no tools.
     parameters.update(_chat_parameters(request), timeout=request.timeout)
@@ -130,4 +138,7 @@ def _message(completion: Any) -> dict[str, Any]:
     except (AttributeError, IndexError, TypeError):
         raise FlushError("the server's reply is not a chat completion") from None
     kept = {name: fields[name] for name in _KEPT if fields.get(name)}
-    return {"role": "assistant", **kept, "finish_reason": choice.finish_reason}
+    usage = {
+        name: getattr(getattr(completion, "usage", None), name, 0) for name in ("prompt_tokens", "completion_tokens")
+    }
+    return {"role": "assistant", **kept, "finish_reason": choice.finish_reason, "usage": usage}

@@ -186,8 +186,8 @@ _AGENT = (
         (PRIVACY, TIES),
         "privacy",
         Row("Agent.get_memory_context()", "with_own_context"),
-        Row("Agent._persist_memory_turn(user_message)", "into_own", since="1.7.10"),
-        Row("Agent._process_auto_memory(user_message)", "into_own"),
+        Row("Agent._persist_memory_turn(user_message, assistant_response)", "into_own", since="1.7.10"),
+        Row("Agent._process_auto_memory(user_message, assistant_response)", "into_own"),
         Row("Agent._auto_memory_instance"),
     ),
     _patch(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from learnpolicy import layout, owners
 from learnpolicy.fact import is_fact, is_raw_turn
+from learnpolicy.flush.credentials import masked
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai import people
 from learnpolicy.praisonai.backends import user_of
@@ -60,7 +61,7 @@ def _is_visible(looking: Reader, memory: Any, hit: Any) -> bool:
         return False
     if not (is_fact(metadata) or is_raw_turn(text)):
         return True
-    if not (who.id and who.private) or (turn and turn.hides_facts and is_fact(metadata)):
+    if not (who.id and who.private) or (is_fact(metadata) and (metadata.get("hidden") or (turn and turn.hides_facts))):
         return False
     # One store can hold several people's turns: a MongoDB collection does, and so does a sqlite file for similar ids.
     named = str(metadata.get("user_id") or "") if isinstance(metadata, dict) else ""
@@ -129,16 +130,23 @@ def with_own_context(stock: Stock, agent: Any, /, *arguments: Any, **keywords: A
     return shared
 
 
-def into_own(stock: Stock, agent: Any, /, user_message: Any, *arguments: Any, **keywords: Any) -> Any:
+def into_own(
+    stock: Stock, agent: Any, /, user_message: Any, assistant_response: Any, *more: Any, **keywords: Any
+) -> Any:
     """With no memory of their own, a person's turn is stored where stock stores it, marked as theirs."""
     memory, instead = getattr(agent, "_memory_instance", None), {}
     if (turn := _own_turn(agent)) and turn.own:
         memory, user_message = turn.own.memory, turn.own_words(str(user_message))
         config = SimpleNamespace(**{"session_id": None, **turn.own.backend.owner})
         instead = {"_memory_config": config, "_auto_memory_instance": None}
+    if memory is not None and (turn := people.under_way()) and turn.flushes and assistant_response:
+        with shielded():
+            _, user_message, assistant_response = masked([turn.asked, str(user_message), str(assistant_response)])
     if memory is not None and people.under_way() and stock.__name__ == "_persist_memory_turn":
         memory = _Outliving(memory)
-    return stock(StandIn(agent, _memory_instance=memory, **instead), user_message, *arguments, **keywords)
+    return stock(
+        StandIn(agent, _memory_instance=memory, **instead), user_message, assistant_response, *more, **keywords
+    )
 
 
 class _Outliving:

@@ -6,7 +6,7 @@ import contextvars
 import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import Future
 
 from learnpolicy.fact import Fact
@@ -24,7 +24,7 @@ _kept: OrderedDict[Hashable, tuple[Recaller, LocalBackend]] = OrderedDict()
 _lock = threading.Lock()
 
 
-def ranked(backend: Backend, message: str) -> Iterable[Fact]:
+def ranked(backend: Backend, message: str, earlier: Sequence[str] = ()) -> Iterable[Fact]:
     if not isinstance(backend, LocalBackend):
         return _within_deadline(Recaller(backend), message)
     with _lock:
@@ -34,7 +34,7 @@ def ranked(backend: Backend, message: str) -> Iterable[Fact]:
             _kept[backend.key] = (Recaller(reader), reader)
         _kept.move_to_end(backend.key)
         recaller = _kept[backend.key][0]
-    facts = recaller._best_first(message)
+    facts = recaller._best_first(message, earlier)
     with _lock:
         total = sum(reader.cached for _, reader in _kept.values())
         while len(_kept) > MAX_PEOPLE or (total > MAX_FACTS and len(_kept) > 1):

@@ -21,6 +21,8 @@ from learnpolicy.turns.backlog import Backlog
 from learnpolicy.turns.histories import History
 from learnpolicy.turns.turn import Turn
 
+_LOOKED_BACK = 20
+
 
 @contextlib.contextmanager
 def shielded() -> Iterator[None]:
@@ -132,7 +134,8 @@ class AgentTurn(Turn):
             self.hear(occasion, self.speaker, last[0].text if last and last[0].role == "assistant" else "")
         if self.is_on and policy.current().recall_tokens and self.agent.use_system_prompt:
             if self.own and self.person.private:
-                self.recall(lambda message: recalling.ranked(backend, message), backend.note_recalled)
+                earlier = user_messages((self.agent.chat_history or ())[-_LOOKED_BACK:])
+                self.recall(lambda message: recalling.ranked(backend, message, earlier), backend.note_recalled)
             elif self.own or getattr(self.agent, "_memory_instance", None) is not None:
                 report.count_recall("withheld")
 

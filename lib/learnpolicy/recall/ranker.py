@@ -9,50 +9,32 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+
+from learnpolicy.words import STEM, words_in
 
 MAX_MESSAGE_CHARACTERS = 4000
 MAX_MESSAGE_TERMS = 96
 
-_STEM, _RUN = 5, 4
+_RUN = 4
 _STEM_WEIGHT = 3.0
 _SATURATION, _LENGTH_MATTERS = 1.2, 0.75
+_EARLIER = (0.5, 0.25)
 _NEXT, _NEXT_BUT_ONE = 0.25, 0.125
-
-# Thai, Lao, Tibetan, Burmese, Khmer, Hangul, kana and Han: a run of these may hold many words.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
-# Python's \w leaves out the vowel signs of the Indic scripts, and would cut their words to pieces.
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
-# Accents, and the vowel marks of Hebrew and Arabic, which people type or leave out as they please.
-_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
-# Stop words. Question words are rare in facts, so BM25 would otherwise give them a high weight.
-_ASKING_WORDS = """
-    a about an and any are as at be been by can could did do does for from had has have he her his how i if in is it me
-    my of on or s she should t that the their them they this to was we were what when where which who whom whose why
-    will with would you your
-"""
-_ASKING = frozenset(_ASKING_WORDS.split())
 
 
 def _terms(text: str) -> set[str]:
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
     terms: set[str] = set()
-    for unspaced, word in _WORD.findall(text.casefold()):
-        if unspaced:
-            terms.update(unspaced, (unspaced[at : at + 2] for at in range(len(unspaced) - 1)))
-        elif word not in _ASKING:
-            terms.update(_word_terms(word[:40]))
+    for word, is_whole in words_in(text):
+        terms.update(_word_terms(word[:40]) if is_whole else (word,))
     return terms
 
 
 @functools.lru_cache(maxsize=2048)
 def _word_terms(word: str) -> tuple[str, ...]:
     padded = f" {word} "
-    return (f"={word[:_STEM]}", *(padded[at : at + _RUN] for at in range(len(padded) - _RUN + 1)))
+    return (f"={word[:STEM]}", *(padded[at : at + _RUN] for at in range(len(padded) - _RUN + 1)))
 
 
 class Ranker:
@@ -65,11 +47,16 @@ class Ranker:
         self._lengths: list[int] = []
         self._holders: defaultdict[str, list[int]] = defaultdict(list)
 
-    def rank(self, texts: Sequence[str], message: str) -> list[int]:
-        """The positions of all `texts`, the best first. They are given oldest first, and the later wins a tie."""
+    def rank(self, texts: Sequence[str], message: str, earlier: Sequence[str] = ()) -> list[int]:
+        """The positions of all `texts`, the best first. They are given oldest first, and the later wins a tie.
+
+        The last two of the `earlier` messages count too, for less.
+        """
         if texts is not self._texts or not isinstance(texts, tuple):
             self._texts, self._scales = texts, self._index(texts)
         matches = self._match(message)
+        for weight, before in zip(_EARLIER, reversed(earlier), strict=False):
+            matches = [now + weight * then for now, then in zip(matches, self._match(before), strict=True)]
         own = [0.0, 0.0, *[matches[slot] * scale for slot, scale in self._scales], 0.0, 0.0]
         around = zip(own, own[1:], own[2:], own[3:], own[4:], strict=False)
         scores = [score + _NEXT * (b + c) + _NEXT_BUT_ONE * (a + d) for a, b, score, c, d in around]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter, is_
 from typing import Any, TypeVar
 
@@ -35,10 +35,11 @@ class Recaller:
         self._ranker = Ranker()
         self._given: list[str] = []
         self._facts: tuple[Fact, ...] = ()
+        self._texts: tuple[str, ...] = ()
         self._ranking = threading.Lock()
 
     def recall(self, message: str, max_tokens: int = policy.DEFAULT_RECALL_TOKENS) -> str:
-        """Text for a system prompt: the facts that best match `message`, dated, oldest first.
+        """Text for a prompt: the facts that best match `message`, dated, oldest first.
 
         It is empty if there are none, or if the memory fails. A failure is logged and counted, and never raised.
         """
@@ -51,22 +52,23 @@ class Recaller:
             report.count_recall("recalled" if facts else "empty")
         return section.render(facts or [])
 
-    def _best_first(self, message: str) -> Iterable[Fact]:
+    def _best_first(self, message: str, earlier: Sequence[str] = ()) -> Iterable[Fact]:
         """Under an age limit a fact with no date is left out too, as it may be past it."""
         cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
         everything = getattr(self._memory, "facts", None)
         if callable(everything):
-            ranked = self._ranked(list(everything()), message)
+            ranked = self._ranked(list(everything()), message, earlier)
         else:
             ranked = _as_facts(self._memory.search(message, CANDIDATES))
         return (fact for fact in ranked if fact.said_at >= cutoff and fact)
 
-    def _ranked(self, texts: list[str], message: str) -> Iterable[Fact]:
+    def _ranked(self, texts: list[str], message: str, earlier: Sequence[str]) -> Iterable[Fact]:
         with self._ranking:
             # Compared by identity, because a fact with a new date still equals the old one as a string.
             if len(texts) != len(self._given) or not all(map(is_, texts, self._given)):
                 self._given, self._facts = texts, tuple(sorted(_as_facts(texts), key=attrgetter("said_at")))
-            return map(self._facts.__getitem__, self._ranker.rank(self._facts, message))
+                self._texts = tuple(f"{fact} {fact.cues}" if fact.cues else fact for fact in self._facts)
+            return map(self._facts.__getitem__, self._ranker.rank(self._texts, message, earlier))
 
 
 def attempted(recall: Callable[[], Found]) -> Found | None:

@@ -4,6 +4,7 @@ from learnpolicy.report.reading import ATTACHED, DIRECTORY, STALE_AFTER, WAITING
 from learnpolicy.report.recording import (
     count_evictions,
     count_flush,
+    count_flush_tokens,
     count_given_up,
     count_overdue,
     count_recall,
@@ -27,6 +28,7 @@ __all__ = [
     "Report",
     "count_evictions",
     "count_flush",
+    "count_flush_tokens",
     "count_given_up",
     "count_overdue",
     "count_recall",

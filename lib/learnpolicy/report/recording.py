@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -43,6 +43,8 @@ class _Process:
     flushes: Counter[str] = field(default_factory=Counter)
     last_flush: tuple[str, float, str] = ("", 0.0, "")
     failing: dict[int, tuple[str, str]] = field(default_factory=dict)
+    flush_tokens: Counter[str] = field(default_factory=Counter)
+    refusals: Counter[str] = field(default_factory=Counter)
     recalls: Counter[str] = field(default_factory=Counter)
     given_up: tuple[int, float] = (0, 0.0)
     overdue: int = 0
@@ -113,12 +115,18 @@ def note_agent(*, obstacle: str, flush_enabled: bool) -> None:
         _flush_in_code |= flush_enabled
 
 
-def count_flush(reason: str, *, attempted: bool, detail: str = "") -> None:
+def count_flush(reason: str, *, attempted: bool, detail: str = "", refusals: Mapping[str, int] | None = None) -> None:
     """Count an outcome. Only an attempt becomes the latest, so that a skipped turn does not hide a failing flush."""
     with _recording() as process:
         process.flushes[reason] += 1
+        process.refusals.update(refusals or {})
         if attempted:
             process.last_flush = (reason, time.time(), detail[:200])
+
+
+def count_flush_tokens(kind: Literal["input", "output"], count: int) -> None:
+    with _recording() as process:
+        process.flush_tokens[kind] += count
 
 
 def note_failing(backlog: int, failure: tuple[str, str] | None) -> None:
@@ -242,6 +250,8 @@ def _document(process: _Process) -> dict[str, Any]:
         "lastFlush": reason,
         "lastFlushAt": round(flushed_at, 3),
         "lastFlushDetail": detail,
+        "flushTokens": process.flush_tokens,
+        "factsRefused": process.refusals,
         "recalls": process.recalls,
         "turnsGivenUp": process.given_up[0],
         "lastGivenUpAt": round(process.given_up[1], 3),

@@ -35,7 +35,9 @@ class Turn:
         """The person's erasure tokens when the turn began."""
         self._route: Route | None = None
         self._owner: Mapping[str, Any] = {}
-        self._words = self._asked = ""
+        self._words = ""
+        self.asked = ""
+        """The question that the agent's last reply ended with."""
         self._began = time.time()
         self.occasion: scope.Occasion | None = None
         self._release: Callable[[], object] = lambda: None
@@ -52,7 +54,7 @@ class Turn:
         memory = memory_of(self._route.directory) if self._route else ""
         self.occasion = occasion
         self._words = self.own_words(occasion.claim(speaker, self.message or "", self.person.id, memory))
-        self._asked = question_in(last_reply) if self.person.private else ""
+        self.asked = question_in(last_reply) if self.person.private else ""
         self._release = lambda: occasion.release(speaker, memory)
 
     def own_words(self, message: str) -> str:
@@ -77,7 +79,7 @@ class Turn:
         if reply is None and self._words:
             self._release()
         elif reply is not None and self._words:
-            said = [transcript.Turn("user", self._words, self._asked, self._began)]
+            said = [transcript.Turn("user", self._words, self.asked, self._began)]
             self.keep(said + [transcript.Turn("assistant", reply, at=self._began)] * bool(reply))
 
     def keep(self, said: Sequence[transcript.Turn]) -> None:

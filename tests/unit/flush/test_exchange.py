@@ -32,7 +32,7 @@ class Exchange:
 
     @property
     def facts(self):
-        return list(self.staging.facts.values())
+        return [staged.text for staged in self.staging.facts.values()]
 
     @property
     def ways(self):
@@ -61,7 +61,7 @@ def test_one_good_reply_ends_the_exchange(exchange, reply, facts):
 
 
 def test_a_fact_that_is_said_again_is_the_later_word(exchange):
-    assert exchange(storing("Lives in Bodo", "Lives in Alta", "Lives in Bodo")) == ["Lives in Alta", "Lives in Bodo"]
+    assert exchange(storing("City: Bodo", "City: Alta", "City: Bodo")) == ["City: Alta", "City: Bodo"]
 
 
 @pytest.mark.parametrize(
@@ -137,8 +137,8 @@ def test_under_a_schema_the_model_is_shown_the_assistants_questions_and_not_its_
     ],
 )
 def test_a_secret_is_refused_though_the_fact_does_not_say_what_it_is(exchange, turns, fact):
-    assert exchange(storing(FACT, fact), transcript=transcript_of(*turns)) == [FACT]
-    assert exchange.staging.refused == 1
+    assert exchange(storing(FACT, fact), transcript=transcript_of("My city is Alta.", "Oh.", *turns)) == [FACT]
+    assert exchange.staging.refused == {"credential": 1}
 
 
 @pytest.mark.parametrize(
@@ -170,9 +170,9 @@ def test_facts_that_were_accepted_survive_a_later_fault(exchange):
 @pytest.mark.parametrize("before", [[], [PROSE]])
 def test_a_cut_reply_gives_its_whole_facts_and_is_not_asked_again(exchange, before):
     with pytest.raises(CutOff):
-        exchange(*before, saying('{"facts": ["Likes tea", "Lives in Al', finish_reason="length"))
+        exchange(*before, saying('{"facts": ["Likes Alta", "Lives in Al', finish_reason="length"))
     assert (exchange.facts, len(exchange.ways), exchange.habits.schema) == (
-        ["Likes tea"],
+        ["Likes Alta"],
         len(before) + 1,
         bool(before),
     )

@@ -2,7 +2,7 @@ import json
 
 from tests.support.flushing import DONE, call, calling, conversation, storing
 
-TOLD = conversation("Hello.")
+TOLD = conversation("A fact: I like tea and teal. The city, Zürich. The customer id, C-99.")
 
 
 def tool_names(request):

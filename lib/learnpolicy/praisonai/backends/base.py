@@ -6,6 +6,7 @@ import functools
 import re
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from learnpolicy import erasures, policy
@@ -118,11 +119,13 @@ class Backend:
         A memory that gives no metadata cannot say who wrote a row, so there only the verbatim turns are left out.
         """
         cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
-        facts = (
+        facts = [
             stored_fact(_CITATION.sub("", text), metadata, key=key, created=created)
             for text, metadata, key, created in rows
             if isinstance(text, str) and (not is_raw_turn(text) if metadata is None else self._owns(metadata))
-        )
+        ]
+        if hidden := {str(fact): fact.said_at for fact in sorted(facts, key=attrgetter("said_at")) if fact.hidden}:
+            facts = [fact for fact in facts if fact.said_at > hidden.get(fact, -1)]
         return [fact for fact in facts if fact.said_at >= cutoff or not fact.said_at]
 
     def _owns(self, metadata: Any) -> bool:
@@ -152,6 +155,15 @@ class Backend:
             self.commit(replaceable, guard)
             for fact in () if is_held(None) else replaceable:
                 guard.after_completion(functools.partial(delete, fact.key))
+
+    def revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
+        """There is no archive here, so a fact is hidden: in its place, or else by a hidden copy of it."""
+        if facts:
+            self.commit(facts, guard)
+        hidden = [Fact(old, old.said_at, key=old.key, **{**old.notes, "hidden": why}) for old, why in evictions]
+        is_replaceable = self._deleter() or type(self).renew is not Backend.renew
+        guard.check()
+        (self.renew if is_replaceable and all(old.key is not None for old in hidden) else self.commit)(hidden, guard)
 
     def _deleter(self) -> Callable[[Any], object] | None:
         return getattr(self.memory, "delete_long_term", None)

@@ -12,6 +12,7 @@ from learnpolicy.fact import Fact, is_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.memory import recalls
 from learnpolicy.memory.files import Document, MemoryFile, directory_name, directory_names
+from learnpolicy.memory.forgetting import forget_file_turns, turns_to_forget
 from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.praisonai.backends.base import Row
 from learnpolicy.praisonai.backends.local import LocalBackend
@@ -63,6 +64,12 @@ class FileBackend(LocalBackend):
         return {"metadata": self.metadata(fact), "created_at": fact.said_at, "updated_at": fact.said_at}
 
     def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
+        self.revise(facts, (), guard)
+
+    def revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
+        reasons = {old.key: reason for old, reason in evictions}
+        # The copies go first, so that after a kill the fact is still there to be forgotten again.
+        forget_file_turns(self.path.parent, turns_to_forget(evictions), guard.remaining())
         fixed = {"access_count": 0, "importance": IMPORTANCE}
         added = {os.urandom(8).hex(): fact for fact in facts}
 
@@ -74,10 +81,14 @@ class FileBackend(LocalBackend):
         source, limit = self._source, tighter(policy.current().max_facts, self._own_limit)
         with source.editing(guard.remaining()) as document:
             items = document.items
+            leaving = {
+                at: reasons.get(item.get("id")) for at, item in items.items() if reasons and isinstance(item, dict)
+            }
+            evicted = [(items.pop(at), reason) for at, reason in leaving.items() if reason]
             for key, fact in added.items():
                 items[key] = {"id": key, "content": str(fact), **self._fields(fact), **fixed}
             excess = over_max_facts(items, limit, recalls.unsaved.of(self.path))
-            source.save(document, [(items.pop(key), "cap") for key in excess], guard=last_check)
+            source.save(document, evicted + [(items.pop(key), "cap") for key in excess], guard=last_check)
 
     def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
         source, by_id = self._source, {fact.key: fact for fact in facts}

@@ -17,6 +17,7 @@ from learnpolicy import policy
 from learnpolicy.fact import Fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.memory import recalls
+from learnpolicy.memory.forgetting import forget_sqlite_turns, turns_to_forget
 from learnpolicy.praisonai.backends.base import Row, file_name_part, like
 from learnpolicy.praisonai.backends.local import LocalBackend
 from learnpolicy.retention import Limits
@@ -82,17 +83,43 @@ class SqliteBackend(LocalBackend):
         return json.dumps(self.metadata(fact)), time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(fact.said_at))
 
     def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
-        from learnpolicy.memory.sqlite import LONG_TERM, Database, facts_over
+        with self._writing(guard) as connection:
+            rows, excess = self._insert(connection, facts)
+        self._after_inserting(rows, excess, guard)
+
+    def revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
+        from learnpolicy.memory.sqlite import LONG_TERM, Database
+
+        # The copies go first, so that after a kill the fact is still there to be forgotten again.
+        files = (self.path.with_name(self.path.name.replace("long_term", "short_term", 1)), self.path)
+        forget_sqlite_turns(
+            set(files), turns_to_forget(evictions), lambda user: user is None or str(user) == self.person
+        )
+        inserted: list[Any] = []
+
+        def insert(connection: Any) -> None:
+            inserted.extend(self._insert(connection, facts))
+            guard.check()
+
+        Database(self.path).evict_each(LONG_TERM, {old.key: why for old, why in evictions}, time.time(), also=insert)
+        self._after_inserting(inserted[0], inserted[1], guard)
+
+    def _insert(self, connection: Any, facts: Sequence[Fact]) -> tuple[list[tuple[int]], list[int]]:
+        """Returns the new rows, and those that are then over the limit."""
+        from learnpolicy.memory.sqlite import facts_over
 
         insert = "INSERT INTO long_term_memory (content, metadata, timestamp) VALUES (?, ?, ?)"
-        limits, now = Limits(max_facts=policy.current().max_facts), time.time()
-        with self._writing(guard) as connection:
-            connection.execute(_TABLE)
-            rows = [(connection.execute(insert, (str(fact), *self._columns(fact))).lastrowid,) for fact in facts]
-            excess = facts_over(connection, limits, now, recalls.unsaved.of(self.path))
+        connection.execute(_TABLE)
+        rows = [(connection.execute(insert, (str(fact), *self._columns(fact))).lastrowid,) for fact in facts]
+        limits = Limits(max_facts=policy.current().max_facts)
+        return rows, facts_over(connection, limits, time.time(), recalls.unsaved.of(self.path))
+
+    def _after_inserting(self, rows: list[tuple[int]], excess: list[int], guard: CommitGuard) -> None:
+        from learnpolicy.memory.sqlite import LONG_TERM, Database
+
         guard.undo_with(lambda: self._change("DELETE FROM long_term_memory WHERE id = ?", rows, _PATIENCE))
         with contextlib.suppress(OSError):  # The facts are saved. The next flush or Job evicts, and a Job reports.
-            Database(self.path).evict(LONG_TERM, excess, "cap", now)
+            Database(self.path).evict(LONG_TERM, excess, "cap", time.time())
 
     def renew(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
         with self._writing(guard) as connection:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from learnpolicy.fact import FORGOTTEN
 from learnpolicy.layout import user_key
 from learnpolicy.retention import parse_time
 from learnpolicy.store.errors import DamagedArchive
@@ -145,6 +146,8 @@ def _selected_in(request: Request, shipped: _Object) -> Iterator[Record]:
 def _is_selected(request: Request, record: Record) -> bool:
     if request.entry_ids is not None and str(record.get("id")) not in request.entry_ids:
         return False
+    if request.entry_ids is None and record.get("reason") == FORGOTTEN:
+        return False  # Its person has asked for it to go, so it comes back only by its id.
     return not request.evicted_after or (evicted_at(record) or 0) > request.evicted_after.timestamp()
 
 

@@ -1,0 +1,83 @@
+"""Whether a fact rests on what the user said. It cannot tell whether what they said is true."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from learnpolicy.flush.transcript import Turn, questions_in, unescape
+from learnpolicy.words import STEM, words_in
+
+MAX_CHARACTERS = 1000
+
+_TOKEN = re.compile(r"[^\W_]+")
+_NAME = re.compile(r"(?<=[^\s.!?:*-] )[^\W\d_a-z][^\W_]+|[^\W_]*\d[^\W_]*")
+_GAP = re.compile(r"\.\.\.|\u2026")
+# The model is told to turn a relative day into a date, which the assistant may have done too.
+_MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
+_DATE = re.compile(
+    rf"\d{{4}}-\d\d(?:-\d\d)?|(?:\d\d?\w* (?:of )?)?{_MONTH}(?: \d\d?\w*\b)?(?:,? \d{{4}})?|\b[A-Z]\w+day\b"
+)
+_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
+_DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
+
+
+class Basis(NamedTuple):
+    turn: int = -1
+    """Which of the user's turns has its quote or, with none, the most of its words."""
+    is_quoted: bool = False
+    is_said: bool = True
+    """The user's words have all that sets it apart, so it may give a stored fact a new date."""
+    fault: str = ""
+    """Why it is refused."""
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _tokens(text: str) -> list[str]:
+    return [_DIGITS.get(token, token) for token in _TOKEN.findall(_folded(text))]
+
+
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[: STEM - 1] for word, _ in words_in(text)} - {"user"}
+
+
+def _names(text: str) -> set[str]:
+    """Words with a digit, or with a capital that does not begin a sentence."""
+    return {_folded(name) for name in _NAME.findall(text) if not name.islower() or not name.isalpha()}
+
+
+class Ground:
+    """The user's words include the questions that they answered, since "Yes." means nothing alone."""
+
+    def __init__(self, turns: Sequence[Turn]) -> None:
+        said = [turn.text for turn in turns if turn.role == "user"]
+        answered = (asked for asked, answer in pairwise(turns) if answer.role == "user")
+        own = " ".join([*said, *(each for turn in answered if turn.role != "user" for each in questions_in(turn.text))])
+        replies = "\n".join(turn.text for turn in turns if turn.role != "user")
+        self._said = ["".join(_tokens(text)) for text in said]
+        self._stems_said = list(map(_stems, said))
+        self._stems, self._tokens = _stems(own), set(_tokens(own))
+        self._assistants = set(_tokens(replies)) - self._tokens
+        self._assistants_names = _names(replies)
+
+    def check(self, fact: str, quote: str) -> Basis:
+        fact, quote = unescape(fact[:MAX_CHARACTERS]), unescape(quote[:MAX_CHARACTERS])
+        parts, stems = [part for each in _GAP.split(quote) if (part := "".join(_tokens(each)))], _stems(fact)
+        if not all(any(part in text for text in self._said) for part in parts):
+            return Basis(fault="inventedQuote")
+        if not parts and self._stems.isdisjoint(stems):
+            return Basis(fault="noWordShared")
+        undated = _DATE.sub("", fact)
+        names = _names(undated) | (self._assistants_names & set(_tokens(undated)))
+        if names & self._assistants:
+            return Basis(fault="assistantsWords")
+        fits = [parts[-1] in text for text in self._said] if parts else [len(stems & own) for own in self._stems_said]
+        turn = max(range(len(fits)), key=lambda at: (fits[at], at), default=-1)
+        is_said = names <= self._tokens and bool(parts or 2 * len(stems & self._stems) > len(stems))
+        return Basis(turn, bool(parts), is_said)

@@ -1,0 +1,35 @@
+"""The words of a text, in any script and with no dictionary."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+STEM = 5
+"""So many of a word's first letters stand in for its stem."""
+
+# Thai, Lao, Tibetan, Burmese, Khmer, Hangul, kana and Han: a run of these may hold many words.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+# Python's \w leaves out the vowel signs of the Indic scripts, and would cut their words to pieces.
+_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
+# Accents, and the vowel marks of Hebrew and Arabic, which people type or leave out as they please.
+_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+# Stop words. Question words are rare in facts, so BM25 would otherwise give them a high weight.
+_ASKING_WORDS = """
+    a about an and any are as at be been by can could did do does for from had has have he her his how i if in is it me
+    my of on or s she should t that the their them they this to was we were what when where which who whom whose why
+    will with would you your
+"""
+_ASKING = frozenset(_ASKING_WORDS.split())
+
+
+def words_in(text: str) -> Iterator[tuple[str, bool]]:
+    """Each but the stop words, in lower case, and whether it is a whole word or characters of an unspaced script."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
+    for unspaced, word in _WORD.findall(text.casefold()):
+        if unspaced:
+            yield from ((each, False) for each in (*unspaced, *map(str.__add__, unspaced, unspaced[1:])))
+        elif word not in _ASKING:
+            yield word, True
