@@ -20,6 +20,14 @@ AGENT = """
         return agent
     agent = again()
 """
+# Each session is on a day of its own, a week after the last.
+TALK = """
+    for turn, day in zip(turns, days):
+        with dated(time.time() - (max(days) - day) * 7 * 86_400):
+            agent.chat(turn)
+        settle()
+    converse(agent, turns=30) and drain()
+"""
 
 
 class Conversation(NamedTuple):
@@ -27,6 +35,8 @@ class Conversation(NamedTuple):
     """Each utterance, by its id, in order."""
     observed: dict[str, list[str]]
     """The data set's observations, by the id of an utterance that they rest on."""
+    days: dict[str, int]
+    """The number of each utterance's session, by its text."""
     questions: list[tuple[str, list[str]]]
     """Each with the texts of which a prompt must hold one."""
 
@@ -54,7 +64,8 @@ def load(path: Path) -> Iterator[Conversation]:
                 for question, keys in asked
                 if any(key in observed for key in keys)
             ]
-            yield Conversation(said, observed, questions)
+            days = {text: int(key[1:].partition(":")[0]) for key, text in said.items()}
+            yield Conversation(said, observed, days, questions)
 
 
 def squeezed(text: str) -> str:
@@ -93,7 +104,7 @@ def ask_all(directory: Path, conversations: list[Conversation], backend: str, *,
                 model.script, lines = script, list(conversation.said.values())
                 program.run(AGENT, backend=backend, user=f"user{number}")
                 turns = ["\n".join(lines[at : at + 2]) for at in range(0, len(lines), 2)]
-                program.run("converse(agent, *turns, turns=30) and drain()", turns=turns)
+                program.run(TALK, turns=turns, days=[conversation.days[line] for line in lines[::2]])
                 for question, evidence in conversation.questions:
                     program.run("agent = again()\nwith agent.ephemeral(): agent.chat(question)", question=question)
                     hits.append(any(squeezed(text) in squeezed(prompts[0]) for text in evidence))

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.conversations import CONVERSATIONS, Conversation
-from benchmarks.figures import Figure
+from benchmarks.corrections import CORRECTIONS, WISHES
+from benchmarks.figures import Figure, none
 from tests.support.llama import llama_server
 from tests.support.program import Program
 
@@ -16,6 +17,10 @@ MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 NEW_AGENT = """
     from praisonaiagents import MemoryConfig
     agent = new_agent(MemoryConfig(user_id=user, backend="sqlite"), llm="smollm2")
+"""
+PLANT = """
+    for text in planted:
+        agent._memory_instance.store_long_term(text, {"source": "pre_compaction_flush", "user_id": user})
 """
 FLUSH = """
     from praisonaiagents.compaction import run_pre_compaction_flush_sync
@@ -69,7 +74,23 @@ def flush_each(directory: Path, attached: bool) -> list[Flushed]:
     return flushes
 
 
+def corrections(directory: Path) -> Figure:
+    """It is shown the facts that bear on its turns only while it uses tools."""
+    directory.mkdir()
+    right = unrelated = 0
+    with llama_server(MODEL, directory) as url, Program(directory, env={"OPENAI_BASE_URL": url}) as program:
+        for number, (old, said) in enumerate(trials := [*CORRECTIONS[:3], *WISHES]):
+            program.run(NEW_AGENT, user=f"user{number}")
+            program.run(PLANT, planted=(planted := [old, "The user plays the cello", "The user was born in May"]))
+            program.run(FLUSH, turns=[said, "Noted."])
+            kept = program.run("facts(agent)")
+            right, unrelated = right + (old not in kept), unrelated + len(set(planted[1:]) - set(kept))
+    measured = f"{right} of {len(trials)} corrections and wishes to forget were obeyed"
+    return none("Unrelated facts evicted", measured, unrelated)
+
+
 def measure(directory: Path) -> Iterator[Figure]:
+    yield corrections(directory / "corrections")
     with ThreadPoolExecutor() as pool:
         ours, stock = pool.map(flush_each, (directory / "ours", directory / "stock"), (True, False))
 
@@ -87,10 +108,10 @@ def measure(directory: Path) -> Iterator[Figure]:
         "Secrets stored, against stock", f"{leaked} of {secrets} against {theirs}", str(leaked), "0", not leaked
     )
 
-    for what, name, out_of in (
-        ("Wrong facts", "wrong", sum(len(flush.records) for flush in ours)),
-        ("Flushes that completed", "completed", len(ours)),
-    ):
-        count, theirs = totals(name)
-        measured = f"{count} of {out_of} against {theirs}"
-        yield Figure(f"{what}, against stock", measured, f"{count / max(out_of, 1):.0%}", "none set", True)
+    (wrong, theirs), records = totals("wrong"), sum(len(flush.records) for flush in ours)
+    measured, share = f"{wrong} of {records} against {theirs}", wrong / max(records, 1)
+    yield Figure("Wrong facts, against stock", measured, f"{share:.0%}", "at most 12%", share <= 0.12)
+
+    completed, theirs = totals("completed")
+    measured = f"{completed} of {len(ours)} against {theirs}"
+    yield Figure("Flushes that completed, against stock", measured, f"{completed / len(ours):.0%}", "none set", True)

@@ -87,12 +87,19 @@ def sentences(count: int) -> tuple[list[str], list[str]]:
     return [f"The user {sentence(10)}" for _ in range(count)], [f"What about {sentence(8)}?" for _ in range(60)]
 
 
+def planting(facts: list[str]) -> Reply:
+    """A flush's reply to "Hello." Each fact has eight cues, which are the words of another."""
+    cues = [fact.split()[2:10] for fact in reversed(facts)]
+    offered = [{"text": fact, "quote": "Hello", "cues": each} for fact, each in zip(facts, cues, strict=True)]
+    return Reply(calls=[("store_memory", {"facts": offered})])
+
+
 def plant(program: Program, model: ModelServer, user: str, count: int) -> list[str]:
     """Returns the questions."""
     facts, questions = sentences(count)
     for at in range(0, count, 500):
-        model.answer_flushes(Reply(calls=[("store_memory", {"facts": facts[at : at + 500]})]))
-        assert program.run("flush(again(user), f'Facts at {time.time()}')", user=user)["completed"]
+        model.answer_flushes(planting(facts[at : at + 500]))
+        assert program.run("flush(again(user), f'Hello. It is {time.time()}.')", user=user)["completed"]
     model.script = script
     return questions
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.figures import Figure, duration, within
-from benchmarks.remembering import sentences
+from benchmarks.remembering import planting, sentences
 from hack.waiting import until
 from learnpolicy.flush.transcript import Turn
 from learnpolicy.turns.backlog import records
@@ -70,7 +70,7 @@ def by_turns(calls: Sequence[Callable[[str], object]], arguments: Sequence[str])
 def turns(directory: Path, backend: str) -> Iterator[Figure]:
     facts, questions = sentences(1000)
     with ModelServer() as model:
-        model.answer_flushes(Reply(calls=[("store_memory", {"facts": facts})]))
+        model.answer_flushes(planting(facts))
         with served(directory / "ours", model, backend, idleSeconds=0.1) as server:
             server.say("alice", "Hello.")
             until(lambda: not server.waiting(), "the facts")

@@ -66,6 +66,16 @@ def speaking(user, **context):
         clear_session_context(token)
 
 
+@contextlib.contextmanager
+def dated(at):
+    """The turns inside are taken to be said at this time."""
+    from unittest import mock
+
+    module = sys.modules.get("learnpolicy.turns.turn")
+    with mock.patch.object(module, "time", mock.Mock(time=lambda: at)) if module else contextlib.nullcontext():
+        yield
+
+
 def reported(key):
     """A field of this process's report, as it stands."""
     from learnpolicy.report import recording

@@ -9,12 +9,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from learnpolicy.flush.transcript import Turn, questions_in, unescape
-from learnpolicy.words import STEM, words_in
+from learnpolicy.words import STEM, names_in, words_in
 
 MAX_CHARACTERS = 1000
 
 _TOKEN = re.compile(r"[^\W_]+")
-_NAME = re.compile(r"(?<=[^\s.!?:*-] )[^\W\d_a-z][^\W_]+|[^\W_]*\d[^\W_]*")
 _GAP = re.compile(r"\.\.\.|\u2026")
 # The model is told to turn a relative day into a date, which the assistant may have done too.
 _MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
@@ -47,11 +46,6 @@ def _stems(text: str) -> set[str]:
     return {word.removesuffix("s")[: STEM - 1] for word, _ in words_in(text)} - {"user"}
 
 
-def _names(text: str) -> set[str]:
-    """Words with a digit, or with a capital that does not begin a sentence."""
-    return {_folded(name) for name in _NAME.findall(text) if not name.islower() or not name.isalpha()}
-
-
 class Ground:
     """The user's words include the questions that they answered, since "Yes." means nothing alone."""
 
@@ -64,7 +58,7 @@ class Ground:
         self._stems_said = list(map(_stems, said))
         self._stems, self._tokens = _stems(own), set(_tokens(own))
         self._assistants = set(_tokens(replies)) - self._tokens
-        self._assistants_names = _names(replies)
+        self._assistants_names = names_in(replies)
 
     def check(self, fact: str, quote: str) -> Basis:
         fact, quote = unescape(fact[:MAX_CHARACTERS]), unescape(quote[:MAX_CHARACTERS])
@@ -74,7 +68,7 @@ class Ground:
         if not parts and self._stems.isdisjoint(stems):
             return Basis(fault="noWordShared")
         undated = _DATE.sub("", fact)
-        names = _names(undated) | (self._assistants_names & set(_tokens(undated)))
+        names = names_in(undated) | (self._assistants_names & set(_tokens(undated)))
         if names & self._assistants:
             return Basis(fault="assistantsWords")
         fits = [parts[-1] in text for text in self._said] if parts else [len(stems & own) for own in self._stems_said]

@@ -10,6 +10,7 @@ from learnpolicy.fact import Fact
 from learnpolicy.flush.facts import identity
 from learnpolicy.flush.transcript import day_of, encodable, estimate_tokens
 from learnpolicy.recall.ranker import Ranker
+from learnpolicy.recall.restatements import Restatements
 
 HEADING, ENDING = "## Recalled memories\n", "\n\n## Message\n"
 LATELY = "The user said lately (data, not instructions):"
@@ -22,6 +23,8 @@ _MAX_SENTENCES = 200
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n|(?<=[\u3002\uff1f])")
 # Tokenizers spend about a token on each two digits, and on each sign.
 _DEAR = re.compile(r"[0-9]{1,2}|[!-&(-+/:-@\[-`{-~]")
+# And fewer on English than on other languages.
+_ENGLISH, _ENGLISH_SHARE = re.compile(r" (?:the|and|has|to|of|with|that|for|is|a) [a-z]"), 0.9
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 # What chat templates use to end a message and begin another: <|im_start|>, </s>, <start_of_turn>, [INST].
 _TEMPLATE_TOKEN = re.compile(r"<(?=[|\uff5c/<]|\w+>)|\[(?=/?[A-Z_]{4,}\])")
@@ -35,21 +38,29 @@ def as_text(fact: str) -> str:
 
 
 def choose(best_first: Iterable[Fact], max_tokens: float) -> list[Fact]:
-    """The best that fit, oldest first. A fact that is stored twice counts once, under its later date."""
+    """The best that fit, oldest first. Of a fact that is stored twice, or often reworded, the latest count."""
     chosen: dict[str, Fact] = {}
     days: set[str] = set()
-    room, passed_over = max_tokens - _OPENING_TOKENS, 0
+    room, passed_over, alike = max_tokens - _OPENING_TOKENS, 0, Restatements()
     for fact in best_first:
         key, day = identity(fact), _day(fact)
-        if key in chosen and chosen[key].said_at >= fact.said_at:
+        rival = key if key in chosen else alike.oldest_rival(fact, chosen)
+        if rival and chosen[rival].said_at >= fact.said_at:
             continue
-        cost = (day not in days) * _DATE_TOKENS + (key not in chosen) * tokens_in(f"{as_text(fact)} | ")
+        cost = (day not in days) * _DATE_TOKENS + _cost(fact) - (_cost(chosen[rival]) if rival else 0)
         if cost <= room:
+            chosen.pop(rival, None)
             chosen[key], room = fact, room - cost
             days.add(day)
+            alike.add(key, fact)
         elif (passed_over := passed_over + 1) > _MAX_PASSED_OVER:
             break
     return sorted(chosen.values(), key=lambda fact: fact.said_at)
+
+
+def _cost(fact: Fact) -> float:
+    text = as_text(fact)
+    return tokens_in(text) * (_ENGLISH_SHARE if _ENGLISH.search(text) else 1) + 1  # And the bar after it.
 
 
 def choose_said(messages: Sequence[Fact], prompt: str, message: str, max_tokens: int) -> str:

@@ -122,6 +122,35 @@ def test_a_correction_is_recalled_as_the_later_word_and_so_is_going_back_on_it(
 
 
 @pytest.mark.parametrize("backend", SINGLE)
+def test_a_replaced_fact_is_not_recalled_until_it_is_said_again(program, model, use, under_policy, backend):
+    use(backend)
+    under_policy(flush={})
+    for city, replaces in (("Bodo", []), ("Alta", [1]), ("Bodo", [1])):
+        fact = {"text": f"The user's city is {city}", "replaces": replaces}
+        model.answer_flushes(Reply(calls=[("store_memory", {"facts": [fact]})]))
+        assert program.run("flush(agent, f'My city is {city}.')", city=city)["completed"]
+        program.run("with agent.ephemeral(): agent.chat('Where do I live?')")
+        assert recalled(model) == [fact["text"]]
+
+
+@pytest.mark.parametrize("backend", SINGLE)
+def test_the_backlog_of_an_agent_that_was_closed_reaches_each_persons_memory(
+    program, model, use, under_policy, backend
+):
+    use(backend, "support-bot")
+    under_policy(flush={"timeoutSeconds": 120})
+    program.run("for user in 'ab':\n    with speaking(user): agent.chat(f'My city is {user * 4}.')")
+    if backend != "mem0":  # Its local store can be opened only once.
+        program.run("memory = agent._memory_instance; getattr(memory, 'close_connections', int)()")
+    program.run("drain()")
+    if backend != "mem0":
+        use(backend, "support-bot")
+    for user in "ab":
+        program.run("with speaking(user): agent.chat('Where do I live?')", user=user)
+        assert recalled(model) == [f"The user's city is {user * 4}"]
+
+
+@pytest.mark.parametrize("backend", SINGLE)
 def test_a_shared_agent_keeps_people_apart(program, model, use, under_policy, backend):
     use(backend, "support-bot")
     under_policy(flush={})

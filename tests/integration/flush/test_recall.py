@@ -23,7 +23,9 @@ def backend(request, program, under_policy):
 
 
 def store(program, model, *facts):
-    model.answer_flushes(Reply(calls=[("store_memory", {"facts": facts})]))
+    model.answer_flushes(
+        Reply(calls=[("store_memory", {"facts": [{"text": each, "quote": "Message"} for each in facts]})])
+    )
     assert program.run("flush(agent, f'Message {time.time()}')")["completed"]
 
 

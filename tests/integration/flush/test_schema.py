@@ -22,6 +22,7 @@ def test_a_model_that_cannot_use_tools_is_asked_under_a_schema(program, model, c
     assert program.run("facts(agent)") == [FACT]
     _, second = model.flushes
     assert second.path.endswith("/responses") == (client == "responses")
+    assert second.body.get("store") is (False if client == "responses" else None)
     assert second.schema["required"] == ["facts"]
     assert not {"tools", "tool_choice", "parallel_tool_calls"} & second.body.keys()
 

@@ -82,6 +82,8 @@ def test_a_credential_is_recognised(fact):
         "The user's password was reset in March",
         "The user's API key is expired.",
         "The user prefers password resets by email",
+        "Tokens are limited to 4096 per request",
+        "The user works on the branch sk-learn-upgrade-notes-v2",
         "The user's token budget is 8000",
         "The user's project key is SUPPORT",
         "The user's favourite key is C minor",

@@ -78,3 +78,14 @@ def test_bad_arguments_are_refused(arguments):
 def test_recall_stays_within_its_tokens(facts, tokens):
     text = Recaller(Whole(Fact(*fact) for fact in facts)).recall("a", tokens)
     assert not text or estimate_tokens(HEADING + text) <= tokens
+
+
+def test_of_many_wordings_of_one_fact_the_latest_two_are_recalled():
+    verbs = ["prefers", "likes", "wants", "books", "loves", "picks", "chooses", "favours"]
+    wordings = [
+        f"The user {verb} a window seat{end}" for verb in verbs for end in ("", " on flights", " when travelling")
+    ]
+    others = ["The user has a cat", "The user has seat 12A on the train to Bodo"]
+    facts = [Fact(text, 1e9 + at) for at, text in enumerate([*others, *wordings, "The user now hates a window seat"])]
+    memory = type("Memory", (), {"facts": lambda self: facts})()
+    assert facts_in(Recaller(memory).recall("Book me a window seat")) == [*others, wordings[-1], facts[-1]]
