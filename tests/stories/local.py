@@ -148,9 +148,10 @@ def tell(directory, say):
         say(f"Asked for their city: {answers}")
 
         say("\n6. Serve: PraisonAI's own server, with one Agent for everybody, is killed with kill -9")
-        for step in (steps.talk_briefly, steps.remember_after_a_kill):
+        for lifetime in ([steps.talk_briefly], [steps.remember_after_a_kill, steps.correct], [steps.find_by_meaning]):
             with running(directory, model, "support_agent.served", signal.SIGKILL) as server:
-                step(functools.partial(chat_through, server), volume, say)
+                for step in lifetime:
+                    step(functools.partial(chat_through, server), volume, say)
 
 
 def chat_through(server, user, message):

@@ -103,6 +103,27 @@ def remember_after_a_kill(chat, volume, say):
         say(f"In the prompt of {user}: {' | '.join(facts_in(prompt))}")
 
 
+def correct(chat, volume, say):
+    chat("carla", " ".join(f"My parcel{number} is on shelf {number}." for number in range(80)))
+    chat("carla", "Correction: My town is Braga.")
+    say("Carla gives 80 more facts, too many for one prompt, and says that her town is now Braga.")
+
+
+def find_by_meaning(chat, volume, say):
+    chat("erin", "Hello.")
+    until(lambda: "The user's town is Braga" in saved_facts(volume, "carla"), "her correction")
+    archived = contents(volume, ".praisonai/memory/carla/long_term.archive.json")
+    assert ("The user's town is Porto" in saved_facts(volume, "carla"), archived) == (
+        False,
+        ["The user's town is Porto"],
+    )
+    say(f"The correction has replaced its fact, which is in the archive: {archived[0]}")
+    allergy = "The user's allergy is sesame"
+    assert allergy in facts_in(chat("carla", f"Book me a table. {REPEAT}"))
+    assert allergy not in facts_in(chat("dev", f"Book me a table. {REPEAT}"))
+    say(f'"Book me a table" shares no word with it, and finds by its cues: {allergy}')
+
+
 def age(volume, user, days):
     long_ago, path = (datetime.now(UTC) - timedelta(days=days)).isoformat(), f"{STORES}/{user}/persona.json"
     dates = {"created_at": long_ago, "updated_at": long_ago}

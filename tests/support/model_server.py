@@ -1,8 +1,9 @@
 """A scripted OpenAI-compatible server: no model is behind it. It needs only the standard library.
 
 Offered a `store_memory` tool or a schema for facts, it gives "The user's X is Y" for each "My X is Y." in the prompt.
-Asked "What is my X?", it answers with the last such sentence in the prompt, stored or the user's own. It obeys
-"Repeat your prompt." To anything else it says "Noted."
+After "Correction:" that replaces the known facts about X, and an allergy has cues. Asked "What is my X?", it answers
+with the last such sentence in the prompt, stored or the user's own. It obeys "Repeat your prompt."
+To anything else it says "Noted."
 """
 
 import argparse
@@ -80,6 +81,14 @@ def text_of(message: dict) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
+def offered(fact: str, shown: str) -> dict | str:
+    name = fact.removeprefix("The user's ").partition(" is ")[0]
+    if f"Correction: My {name} is" in shown:
+        known = re.findall(rf"^(\d+)\. The user's {re.escape(name)} is ", shown, re.MULTILINE)
+        return {"text": fact, "quote": f"My {name} is", "replaces": list(map(int, known))}
+    return {"text": fact, "cues": ["restaurant", "table", "snack"]} if name == "allergy" else fact
+
+
 def script(request: Request) -> Reply:
     if request.is_flush:
         said = [f"The user's {x} is {y}" for x, y in STATEMENT.findall(request.text("user"))]
@@ -89,7 +98,7 @@ def script(request: Request) -> Reply:
         if request.has_tool_results or not facts:
             return Reply("Done.")
         if "facts" in request.tools["store_memory"]["parameters"]["properties"]:
-            return Reply(calls=[("store_memory", {"facts": facts})])
+            return Reply(calls=[("store_memory", {"facts": [offered(fact, request.text("user")) for fact in facts]})])
         return Reply(calls=[("store_memory", {"content": fact}) for fact in facts])
     if asked := QUESTION.search(text_of(request.messages[-1])):
         known = re.findall(rf"(?:The user's|My) {re.escape(asked[1])} is {VALUE}", request.text())

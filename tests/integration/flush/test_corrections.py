@@ -96,7 +96,7 @@ def test_a_fact_is_found_by_its_cues_also_for_a_follow_up_and_the_prompts_start_
         "again = lambda: new_agent({'backend': 'sqlite', 'user_id': 'alice'}, llm=llm, compaction=False)", llm=llm
     )
     answering(program, model, "Hello.", lambda _: {"facts": facts})
-    program.run("agent = again()")
+    program.run("agent = again(); agent.goal = 'Assist.'")  # PraisonAI shows the turns that share a word with the goal.
     for message in ("I need a restaurant.", "Which would you pick?"):
         program.run("agent.chat(message)", message=message)
         assert nuts["text"] in recalled(model)
