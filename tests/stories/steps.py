@@ -113,10 +113,8 @@ def find_by_meaning(chat, volume, say):
     chat("erin", "Hello.")
     until(lambda: "The user's town is Braga" in saved_facts(volume, "carla"), "her correction")
     archived = contents(volume, ".praisonai/memory/carla/long_term.archive.json")
-    assert ("The user's town is Porto" in saved_facts(volume, "carla"), archived) == (
-        False,
-        ["The user's town is Porto"],
-    )
+    assert archived == ["The user's town is Porto"], archived
+    assert archived[0] not in saved_facts(volume, "carla")
     say(f"The correction has replaced its fact, which is in the archive: {archived[0]}")
     allergy = "The user's allergy is sesame"
     assert allergy in facts_in(chat("carla", f"Book me a table. {REPEAT}"))

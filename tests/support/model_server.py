@@ -91,7 +91,8 @@ def offered(fact: str, shown: str) -> dict | str:
 
 def script(request: Request) -> Reply:
     if request.is_flush:
-        said = [f"The user's {x} is {y}" for x, y in STATEMENT.findall(request.text("user"))]
+        told = re.sub(r"<assistant>.*?</assistant>", "", request.text("user"), flags=re.DOTALL)
+        said = [f"The user's {x} is {y}" for x, y in STATEMENT.findall(told)]
         facts = list(dict.fromkeys(reversed(said)))[::-1]
         if request.schema:
             return Reply(json.dumps({"facts": facts}))

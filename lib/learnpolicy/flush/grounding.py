@@ -68,7 +68,9 @@ class Ground:
         if not parts and self._stems.isdisjoint(stems):
             return Basis(fault="noWordShared")
         undated = _DATE.sub("", fact)
-        names = names_in(undated) | (self._assistants_names & set(_tokens(undated)))
+        # A first word has a capital anyway, so it is a name only if the assistant has used it as one.
+        capitalised = names_in(undated) | (self._assistants_names & set(_tokens(undated)[:1]))
+        names = {name for name in capitalised if _stems(name)}
         if names & self._assistants:
             return Basis(fault="assistantsWords")
         fits = [parts[-1] in text for text in self._said] if parts else [len(stems & own) for own in self._stems_said]

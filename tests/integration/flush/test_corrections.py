@@ -85,7 +85,8 @@ def test_a_model_whose_window_is_too_small_for_the_known_facts_is_asked_without(
     assert "The user's pet is a cat" in program.run("facts(agent)")
 
 
-@pytest.mark.parametrize("llm", ["gpt-4o-mini", "openai/gpt-4o-mini"])
+# For a model that it knows to have a prompt cache, PraisonAI itself puts the latest turns in the system prompt.
+@pytest.mark.parametrize("llm", ["local-model", "openai/local-model"])
 def test_a_fact_is_found_by_its_cues_also_for_a_follow_up_and_the_prompts_start_stays(
     program, model, under_policy, llm
 ):
@@ -96,7 +97,7 @@ def test_a_fact_is_found_by_its_cues_also_for_a_follow_up_and_the_prompts_start_
         "again = lambda: new_agent({'backend': 'sqlite', 'user_id': 'alice'}, llm=llm, compaction=False)", llm=llm
     )
     answering(program, model, "Hello.", lambda _: {"facts": facts})
-    program.run("agent = again(); agent.goal = 'Assist.'")  # PraisonAI shows the turns that share a word with the goal.
+    program.run("agent = again()")
     for message in ("I need a restaurant.", "Which would you pick?"):
         program.run("agent.chat(message)", message=message)
         assert nuts["text"] in recalled(model)

@@ -27,6 +27,7 @@ JOB = ("I work at Pellam now.", "Last time it was Norvik, with 40 staff.")
         (JOB, "The user works with 40 people", "assistantsWords"),
         (JOB, {"text": "The user works at Pellam", "quote": "i WORK at ... now"}, None),
         (ASKED, {"text": "The user lives in Alta", "quote": "Yes"}, None),
+        (("I like tea.", "Try The Tea User Guide."), "The user likes tea", None),
         (ASKED, "The user lives in Alta", None),
         (("Ich habe Höhenangst.", "Gut."), {"text": "The user fears heights", "quote": "habe Höhenangst"}, None),
         (("我住在东京。", "好。"), "用户住在东京", None),
