@@ -157,6 +157,12 @@ spec:
                     maximum: 86400
                     minimum: 0
                     type: number
+                  instructions:
+                    description: What to keep or leave out, in at most 2,000 characters. Every policy's text is added to the
+                      flush's prompt.
+                    maxLength: 2000
+                    minLength: 1
+                    type: string
                   llm:
                     description: Another model at the agent's own endpoint.
                     maxLength: 256
@@ -590,6 +596,16 @@ spec:
                     additionalProperties:
                       type: integer
                     description: Entries that the pods have evicted so far, by reason.
+                    type: object
+                  factsRefused:
+                    additionalProperties:
+                      type: integer
+                    description: What the pods' flushes have refused of their model's replies so far, by reason.
+                    type: object
+                  flushTokens:
+                    additionalProperties:
+                      type: integer
+                    description: 'The tokens that the pods'' flushes have used so far: input and output.'
                     type: object
                   flushes:
                     additionalProperties:

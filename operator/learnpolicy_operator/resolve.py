@@ -156,7 +156,10 @@ class Effective:
 
     @property
     def flush(self) -> Flush:
-        return Flush.model_validate(self._block("flush"))
+        block = self._block("flush")
+        # Joined, the policies' instructions may be longer than one policy's can be.
+        joined = {"instructions": block.pop("instructions")} if "instructions" in block else {}
+        return Flush.model_validate(block).model_copy(update=joined)
 
     def _block(self, name: str) -> dict[str, Any]:
         """What the policies set under this field, with no defaults."""
@@ -329,6 +332,7 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
     for path in ("containers", "storage.paths", "storage.storePaths"):
         _merge_list(effective, path, cluster)
     _merge_databases(effective)
+    _merge_instructions(effective)
     _merge_purge(effective, cluster)
     return effective
 
@@ -353,6 +357,13 @@ def _merge_databases(effective: Effective) -> None:
         items = [item for policy in listing for item in policy.get(path)]
         effective.values[path] = [item for position, item in enumerate(items) if item not in items[:position]]
         effective.sources[path] = ", ".join(policy.key for policy in listing)
+
+
+def _merge_instructions(effective: Effective) -> None:
+    path = "flush.instructions"
+    if giving := [policy for policy in effective.policies if policy.get(path)]:
+        effective.values[path] = "\n".join(policy.get(path) for policy in giving)
+        effective.sources[path] = ", ".join(policy.key for policy in giving)
 
 
 def _merge_purge(effective: Effective, cluster: list[Policy]) -> None:

@@ -47,7 +47,9 @@ def busy():
     cluster.deployment()
     cluster.deployment("stray", labels={}, claim=None, image="praisonai")
     cluster.cluster_policy(maxAgeDays=30, archive={"purgeAfterDays": 90, "s3": {"bucket": "archive"}})
-    reports = PodReports(flushes={"completed": 1}, recalls={"empty": 1})
+    reports = PodReports(
+        flushes={"completed": 1}, recalls={"empty": 1}, flush_tokens={"input": 9}, facts_refused={"tooMany": 1}
+    )
     cluster.run_jobs(Result(oldest_entry=then, oldest_archived=then, reports=reports))
     cluster.deployment("pruning", claim="other")
     cluster.apply("PersistentVolumeClaim", "other", spec={}, status={"phase": "Bound"})

@@ -257,3 +257,23 @@ panels:
       - refId: A
         expr: topk(10, learnpolicy_oldest_waiting_message_age_seconds{workload_namespace=~"$namespace"})
         legendFormat: "{{workload_namespace}}/{{workload}}"
+  - id: 21
+    title: Tokens used by flushes in the last hour
+    type: timeseries
+    gridPos: {x: 0, "y": 44, w: 12, h: 8}
+    datasource: *source
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: sum by (direction) (increase(learnpolicy_flush_tokens_total{workload_namespace=~"$namespace"}[1h]))
+        legendFormat: "{{direction}}"
+  - id: 22
+    title: Facts refused in the last hour
+    type: timeseries
+    gridPos: {x: 12, "y": 44, w: 12, h: 8}
+    datasource: *source
+    fieldConfig: {defaults: {unit: short}}
+    targets:
+      - refId: A
+        expr: sum by (reason) (increase(learnpolicy_facts_refused_total{workload_namespace=~"$namespace"}[1h]))
+        legendFormat: "{{reason}}"

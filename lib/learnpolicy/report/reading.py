@@ -53,6 +53,10 @@ class Report:
     last_flush: str
     last_flush_at: float
     last_flush_detail: str
+    flush_tokens: dict[str, int]
+    """By direction: input or output."""
+    facts_refused: dict[str, int]
+    """By reason."""
     recalls: dict[str, int]
     """By outcome: recalled, empty, withheld or failed."""
     turns_given_up: int
@@ -91,7 +95,17 @@ _FIELDS = (
     ("lastGivenUpAt", "last_given_up_at", float),
     ("turnsOverdue", "turns_overdue", int),
 )
-_TABLES = {"versions": str, "hooks": str} | dict.fromkeys(("evictions", "notes", "agents", "flushes", "recalls"), int)
+_TABLES = (
+    ("versions", "versions", str),
+    ("hooks", "hooks", str),
+    ("evictions", "evictions", int),
+    ("notes", "notes", int),
+    ("agents", "agents", int),
+    ("flushes", "flushes", int),
+    ("flushTokens", "flush_tokens", int),
+    ("factsRefused", "facts_refused", int),
+    ("recalls", "recalls", int),
+)
 
 
 def read(data_directory: str | os.PathLike[str]) -> list[Report]:
@@ -119,7 +133,7 @@ def _load(file: Path) -> Report:
     if document.get("format") != FORMAT:
         raise ValueError("unknown report format")
     values: dict[str, Any] = {name: kind(document.get(key) or kind()) for key, name, kind in _FIELDS}
-    for key, kind in _TABLES.items():
-        values[key] = {name: kind(value) for name, value in document.get(key, {}).items()}
+    for key, name, kind in _TABLES:
+        values[name] = {word: kind(value) for word, value in document.get(key, {}).items()}
     places = [Place(*(str(row.get(key, "")) for key in ("kind", "backend", "path"))) for row in document.get("places")]
     return Report(file=file, places=places, **values)

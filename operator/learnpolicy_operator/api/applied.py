@@ -19,6 +19,7 @@ class AppliedFlush(Model):
     idle_seconds: float = DEFAULT_IDLE_SECONDS
     max_facts: int = 0
     on_exit: bool = False
+    instructions: str | None = None
 
 
 class AppliedRecall(Model):

@@ -64,6 +64,8 @@ class Flush(Spec):
     """The most facts for each person, on file and sqlite memory. 0 (default) is as many as the backend keeps."""
     on_exit: bool | None = None
     """Also flush what is waiting when the process is asked to stop, within timeoutSeconds. Default: false."""
+    instructions: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
+    """What to keep or leave out, in at most 2,000 characters. Every policy's text is added to the flush's prompt."""
 
 
 class Recall(Spec):

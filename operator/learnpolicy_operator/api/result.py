@@ -11,6 +11,18 @@ from learnpolicy_operator.api.chain import Link
 
 Step = Literal["prune", "ship", "purge", "erase", "restore", "hold"]
 
+TOKEN_DIRECTIONS = ("input", "output")
+REFUSAL_REASONS = (
+    "notAFact",
+    "credential",
+    "inventedQuote",
+    "noWordShared",
+    "assistantsWords",
+    "tooMany",
+    "tooManyToForget",
+    "unknownNumber",
+    "newerFact",
+)
 MAX_ATTACH_FAILURES = 16
 ATTACH_ADVICE = "use a version of PraisonAI that this library supports"
 POLICY_FILE = "policy file"
@@ -49,6 +61,10 @@ class PodReports(Model):
     """By reason. A running total, which survives the tidying of old reports."""
     flushes: dict[str, int] = {}
     """By outcome. Likewise a running total."""
+    flush_tokens: dict[str, int] = {}
+    """By direction. Likewise a running total."""
+    facts_refused: dict[str, int] = {}
+    """By reason. Likewise a running total."""
     recalls: dict[str, int] = {}
     """By outcome. Likewise a running total."""
     turns_given_up: int = 0

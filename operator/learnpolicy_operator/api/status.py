@@ -83,6 +83,10 @@ class PruneSummary(Model):
     """Entries that the pods have evicted so far, by reason."""
     flushes: dict[str, int]
     """The pods' flushes so far, by outcome."""
+    flush_tokens: dict[str, int] = {}
+    """The tokens that the pods' flushes have used so far: input and output."""
+    facts_refused: dict[str, int] = {}
+    """What the pods' flushes have refused of their model's replies so far, by reason."""
     recalls: dict[str, int] = {}
     """The pods' recalls so far, by outcome: recalled, empty, withheld or failed."""
     turns_given_up: int = 0

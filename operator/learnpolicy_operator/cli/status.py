@@ -119,7 +119,13 @@ def _explained(policy: Json, *, in_full: bool) -> Iterator[str]:
 
 
 def _remembering(summary: Json) -> Iterator[str]:
-    for title, field in (("Flushes", "flushes"), ("Recalls", "recalls"), ("Notes", "notes")):
+    for title, field in (
+        ("Flushes", "flushes"),
+        ("Flush tokens", "flushTokens"),
+        ("Facts refused", "factsRefused"),
+        ("Recalls", "recalls"),
+        ("Notes", "notes"),
+    ):
         if counts := summary.get(field):
             yield f"{title}: {', '.join(f'{count} {outcome}' for outcome, count in counts.items())}"
     if waiting := summary.get("waitingMessages"):

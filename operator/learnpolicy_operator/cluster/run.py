@@ -189,6 +189,8 @@ def summarize(runs: Sequence[LaunchedJob]) -> PruneSummary | None:
         oldest_entry=min((result.oldest_entry for result in results if result.oldest_entry), default=None),
         evicted_by_pods=add_counts(result.reports.evicted for result in results),
         flushes=add_counts(result.reports.flushes for result in results),
+        flush_tokens=add_counts(result.reports.flush_tokens for result in results),
+        facts_refused=add_counts(result.reports.facts_refused for result in results),
         recalls=add_counts(result.reports.recalls for result in results),
         notes=add_counts(result.reports.notes for result in results),
         turns_given_up=sum(result.reports.turns_given_up for result in results),

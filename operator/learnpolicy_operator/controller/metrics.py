@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from learnpolicy.flush.result import Reason
 from learnpolicy_operator.api.request import DEFAULT_DEADLINE
+from learnpolicy_operator.api.result import REFUSAL_REASONS, TOKEN_DIRECTIONS
 from learnpolicy_operator.cluster.run import add_counts
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller.conditions import is_backlog_overdue
@@ -50,6 +51,8 @@ _METRICS = {
     "shipped_total": (_WORKLOAD, "Entries moved to the bucket."),
     "purged_total": (_WORKLOAD, "Archived entries destroyed."),
     "flushes_total": ((*_WORKLOAD, "outcome"), "The pods' flushes."),
+    "flush_tokens_total": ((*_WORKLOAD, "direction"), "Tokens that the pods' flushes have used."),
+    "facts_refused_total": ((*_WORKLOAD, "reason"), "What the pods' flushes have refused of their model's replies."),
     "recalls_total": ((*_WORKLOAD, "outcome"), "The pods' recalls."),
     "turns_given_up_total": (_WORKLOAD, "Messages never flushed."),
     "swept_total": (("policy",), "Archived entries destroyed by a cluster policy's sweeps of the bucket."),
@@ -146,6 +149,8 @@ def _counters(labels: tuple[str, ...], seen: Observation, work: Work) -> Iterato
     for name, more, counts, known in (
         ("evictions_total", ("pod",), [each.evicted for each in totals], EVICTION_REASONS),
         ("flushes_total", (), [each.flushes for each in totals], get_args(Reason)),
+        ("flush_tokens_total", (), [each.flush_tokens for each in totals], TOKEN_DIRECTIONS),
+        ("facts_refused_total", (), [each.facts_refused for each in totals], REFUSAL_REASONS),
         ("recalls_total", (), [each.recalls for each in totals], _RECALLS),
     ):
         for word, count in by_known(add_counts(counts), known).items():

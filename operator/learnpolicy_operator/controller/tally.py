@@ -45,4 +45,8 @@ def pod_totals(history: Sequence[LaunchedJob], volumes: Collection[str]) -> list
     results = [(run.purpose.volume, run.result.reports) for run in history if run.result]
     if not results or set(volumes) - {volume for volume, _ in results}:
         return None
-    return list({v: r for v, r in results if r.evicted or r.flushes or r.recalls or r.turns_given_up}.values())
+    return list({volume: reports for volume, reports in results if _has_totals(reports)}.values())
+
+
+def _has_totals(of: PodReports) -> bool:
+    return any((of.evicted, of.flushes, of.flush_tokens, of.facts_refused, of.recalls, of.turns_given_up))

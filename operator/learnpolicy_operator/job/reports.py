@@ -13,7 +13,14 @@ from learnpolicy.durable import write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy.report import Report
 from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.api.result import MAX_ATTACH_FAILURES, POLICY_FILE, PodReports, only_failed
+from learnpolicy_operator.api.result import (
+    MAX_ATTACH_FAILURES,
+    POLICY_FILE,
+    REFUSAL_REASONS,
+    TOKEN_DIRECTIONS,
+    PodReports,
+    only_failed,
+)
 from learnpolicy_operator.backends.registry import not_reached
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders
@@ -45,6 +52,8 @@ _POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] =
 class Counts(Model):
     evictions: dict[str, int] = {}
     flushes: dict[str, int] = {}
+    flush_tokens: dict[str, int] = {}
+    facts_refused: dict[str, int] = {}
     recalls: dict[str, int] = {}
     turns_given_up: int = 0
 
@@ -69,12 +78,16 @@ class Totals(Counts):
         counts = Counts(
             evictions=process.evictions,
             flushes=process.flushes,
-            recalls={outcome: count for outcome, count in process.recalls.items() if outcome in _RECALL_OUTCOMES},
+            flush_tokens=_only(TOKEN_DIRECTIONS, process.flush_tokens),
+            facts_refused=_only(REFUSAL_REASONS, process.facts_refused),
+            recalls=_only(_RECALL_OUTCOMES, process.recalls),
             # The count must not fall. A process that seemed dead may report again, and then give up the same turns.
             turns_given_up=max(before.turns_given_up, process.turns_given_up + died_with),
         )
         self.evictions = _grown(self.evictions, before.evictions, counts.evictions)
         self.flushes = _grown(self.flushes, before.flushes, counts.flushes)
+        self.flush_tokens = _grown(self.flush_tokens, before.flush_tokens, counts.flush_tokens)
+        self.facts_refused = _grown(self.facts_refused, before.facts_refused, counts.facts_refused)
         self.recalls = _grown(self.recalls, before.recalls, counts.recalls)
         if lost := counts.turns_given_up - before.turns_given_up:
             self.turns_given_up += lost
@@ -84,6 +97,10 @@ class Totals(Counts):
         if counts != Counts():
             self.counted[process.id] = counts
         self.backends = sorted({*self.backends, *_unreachable(process)})[:MAX_LISTED]
+
+
+def _only(known: tuple[str, ...], counts: dict[str, int]) -> dict[str, int]:
+    return {name: count for name, count in counts.items() if name in known}
 
 
 def _grown(total: dict[str, int], before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
@@ -149,6 +166,8 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
         unreachable_backends=sorted(set().union(*map(_unreachable, current))),
         evicted=totals.evictions,
         flushes=totals.flushes,
+        flush_tokens=totals.flush_tokens,
+        facts_refused=totals.facts_refused,
         recalls=totals.recalls,
         turns_given_up=totals.turns_given_up,
         last_given_up_at=datetime.fromtimestamp(totals.last_given_up_at, UTC) if totals.last_given_up_at else None,

@@ -208,3 +208,17 @@ def test_any_result_fits_a_termination_message():
 def test_the_notes_of_all_volumes_are_summed_in_the_status():
     runs = runs_of(subject_of(), notes={"damagedFiles": 2})
     assert summarize(runs * 2).wire()["notes"] == {"damagedFiles": 4}
+
+
+def test_the_flushs_tokens_and_refusals_reach_status_and_metrics(cluster):
+    cluster.deployment()
+    cluster.policy(flush={})
+    cluster.run_jobs(Result(reports=PodReports(flush_tokens={"input": 70}, facts_refused={"credential": 2, "odd": 1})))
+    summary = cluster.api.objects["LearnPolicy", "ns", "support"]["status"]["lastPrune"]
+    assert (summary["flushTokens"], summary["factsRefused"]["credential"]) == ({"input": 70}, 2)
+    families = metrics.Workloads(cluster.worker.context, lambda: True).collect()
+    found = {
+        each.name: {[*one.labels.values()][-1]: one.value for one in each.samples if one.labels} for each in families
+    }
+    assert found["learnpolicy_flush_tokens"] == {"input": 70}
+    assert found["learnpolicy_facts_refused"] == {"credential": 2, "other": 1}

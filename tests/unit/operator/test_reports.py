@@ -106,3 +106,13 @@ def test_a_process_that_flushed_later_does_not_hide_a_running_one_that_is_failin
     assert collected(tmp_path).last_flush == "timeout"
     leave(tmp_path, "failing", **failure, exited=True)
     assert collected(tmp_path).last_flush == "completed"
+
+
+def test_tokens_and_refusals_are_counted_once_beside_reports_that_lack_them(tmp_path):
+    leave(tmp_path, "ended", 60, flushTokens={"input": 900, "output": 40}, factsRefused={"credential": 1})
+    leave(tmp_path, "old-library", flushes={"completed": 1})
+    for spent in (100, 300):
+        leave(tmp_path, "new", flushTokens={"input": spent, "alice": 9}, factsRefused={"tooMany": 2, "alice": 9})
+        reports = collected(tmp_path)
+    assert reports.flush_tokens == {"input": 1200, "output": 40}
+    assert reports.facts_refused == {"credential": 1, "tooMany": 2}

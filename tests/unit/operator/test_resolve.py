@@ -190,3 +190,19 @@ def test_the_pods_and_the_status_agree_on_idle_seconds(flush, seconds):
 
 def test_a_policy_with_no_identity_or_idle_seconds_has_the_revision_that_it_had_in_0_1_0():
     assert resolve([team(maxEntries=5, flush={"timeoutSeconds": 9})]).revision == "b5548ae3ac"
+
+
+def test_every_policys_instructions_reach_the_pods_with_the_cluster_policies_first():
+    texts = ["a" * 2000, "b" * 2000, "Keep $(HOME) and\nsizes."]
+    older, newer = cluster("z", flush={"instructions": texts[0]}), cluster("a", flush={"instructions": texts[1]})
+    effective = resolve([team(flush={"instructions": texts[2]}), cluster("silent", flush={}), newer, older])
+    assert policy_file.parse(effective.policy_file().encode()).flush_instructions == "\n".join(texts)
+    assert effective.sources["flush.instructions"] == "ClusterLearnPolicy/z, ClusterLearnPolicy/a, LearnPolicy/ns/t"
+    assert effective.settings.flush.instructions == "\n".join(texts)
+    with pytest.raises(ValueError, match="at most 2000 characters"):
+        team(flush={"instructions": "a" * 2001})
+
+
+def test_instructions_change_the_revision_only_of_a_policy_that_has_them():
+    assert resolve([team(flush={})]).revision == "e17e4c5778"
+    assert resolve([team(flush={"instructions": "Keep sizes."})]).revision != "e17e4c5778"
