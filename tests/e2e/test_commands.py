@@ -1,4 +1,4 @@
-"""The command line against a cluster in which only a cluster policy covers the workloads."""
+"""The command line against a cluster."""
 
 import json
 import secrets
@@ -13,6 +13,7 @@ from tests.support.command import LEARNPOLICY, learnpolicy
 from tests.support.namespace import NEVER, idle
 from tests.support.records import PERSONA, numbered
 from tests.support.release import Release
+from tests.support.remembering import LONG_TERM, fact, verbatim
 from tests.support.waiting import until
 
 
@@ -100,3 +101,28 @@ def test_one_person_is_exported_audited_and_erased_across_the_cluster(cluster, n
         assert (done.returncode, faults[support]) == (1, []), done.stderr
         assert f"Removed receipt: {receipt.rpartition('/')[2]}" in faults[former]
         assert readers() == []
+
+
+def test_an_editor_lists_forgets_and_restores_a_fact_of_a_workload(cluster, namespaces, tmp_path):
+    ns = namespaces()
+    volume, editor = ns.volume(), as_editor_of(ns, tmp_path / "kubeconfig")
+    volume.write(LONG_TERM, [fact("a", "Avoids peanuts", "No nuts"), fact("c", "In Oslo"), verbatim("v", "No nuts")])
+    ns.apply(idle(ns.workload(replicas=0)))
+    ns.policy(maxEntries=5, prune=NEVER)
+    ns.ready()
+
+    def command(verb, *arguments):
+        where = ("deployment/support", "-n", ns.name, "--kubeconfig", editor)
+        done = learnpolicy(verb, *where, *arguments, "--json", env=cluster.env)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    def stored():
+        return sorted(item["id"] for item in volume.json(LONG_TERM))
+
+    assert [row["id"] for row in command("facts", "--user", "alice")["facts"]] == ["a", "c"]
+    assert (command("forget", "--user", "alice", "--matching", "peanuts", "--yes")["evicted"], stored()) == (2, ["c"])
+    assert volume.stat(LONG_TERM)[0] == volume.owner
+    assert "forget" in [receipt["action"] for receipt in command("audit", "--verify")["receipts"]]
+    command("restore", "--user", "alice", "--id", "a")
+    assert stored() == ["a", "c"]

@@ -52,6 +52,11 @@ class Ranker:
 
         The last two of the `earlier` messages count too, for less.
         """
+        scores = self.scores(texts, message, earlier)
+        return sorted(range(len(texts) - 1, -1, -1), key=scores.__getitem__, reverse=True)
+
+    def scores(self, texts: Sequence[str], message: str, earlier: Sequence[str] = ()) -> list[float]:
+        """What `rank` orders the texts by. Scores compare only within one call."""
         if texts is not self._texts or not isinstance(texts, tuple):
             self._texts, self._scales = texts, self._index(texts)
         matches = self._match(message)
@@ -59,8 +64,7 @@ class Ranker:
             matches = [now + weight * then for now, then in zip(matches, self._match(before), strict=True)]
         own = [0.0, 0.0, *[matches[slot] * scale for slot, scale in self._scales], 0.0, 0.0]
         around = zip(own, own[1:], own[2:], own[3:], own[4:], strict=False)
-        scores = [score + _NEXT * (b + c) + _NEXT_BUT_ONE * (a + d) for a, b, score, c, d in around]
-        return sorted(range(len(texts) - 1, -1, -1), key=scores.__getitem__, reverse=True)
+        return [score + _NEXT * (b + c) + _NEXT_BUT_ONE * (a + d) for a, b, score, c, d in around]
 
     def _index(self, texts: Sequence[str]) -> list[tuple[int, float]]:
         """Each text's slot, and how much its length lowers its score."""

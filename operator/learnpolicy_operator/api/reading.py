@@ -1,7 +1,9 @@
-"""What the command line and a reader say to each other. A *reader* is a short-lived pod that only reads.
+"""What the command line and a reader say to each other. A *reader* is a short-lived pod.
 
 The command line starts `job.answer` in the reader and writes one `Question` to its standard input, so that a user id
 is in no pod spec, URL or log. The answer is one `Frame` on each line. It is whole only if its last frame has `end`.
+
+Only `forget` changes anything, and only its reader has the volume mounted for writing.
 """
 
 from typing import Any, Literal
@@ -16,11 +18,16 @@ HEARTBEAT_SECONDS = 10
 
 
 class Question(Model):
-    verb: Literal["export", "audit"]
-    """export gives a row for each record of `user`. audit gives one row for each workload, which is its `Audit`."""
+    verb: Literal["export", "audit", "facts", "forget"]
+    """export gives a row for each record of `user`. audit gives one row for each workload, which is its `Audit`.
+
+    facts gives a row for each `Remembered` of `user`. forget evicts those that have one of `keys`, gives the row
+    {"evicted": <count>}, and then answers as facts does.
+    """
     task: Task
     """If it names no workload, the reader answers for every workload that has a prefix in the task's buckets."""
     user: str = ""
+    keys: list[str] = []
     verify: bool = False
     visited: list[str] = []
     """The URLs of the bucket prefixes that other readers have answered for."""

@@ -73,10 +73,11 @@ class Request(Model):
 
 class Task(Model):
     format: Literal[1] = 1
-    action: Literal["prune", "erase", "restore", "sweep", "survey"]
+    action: Literal["prune", "erase", "restore", "sweep", "survey", "forget"]
     """prune also ships and purges. sweep purges every workload's objects that purge_policy has claimed.
 
     survey lists the workloads that have objects of the request's user, and changes nothing.
+    forget is run by the command line alone, and never by a Job.
     """
     origin: Origin
     policies: list[str]

@@ -103,6 +103,12 @@ class BacklogSource(Source):
         left = (_time_of(message) for message, reason in zip(messages, reasons, strict=True) if not reason)
         return Waiting.of(filter(None, reasons), left, damaged=damaged)
 
+    def evict(self, reasons: Reasons, now: datetime) -> int:
+        """Archive chosen waiting messages. Returns how many."""
+        with self.locked():
+            lines = self._evict(self.waiting, reasons, seconds(now))
+        return sum(map(bool, reasons([message for _, message in lines.messages])))
+
     def _is_abandoned(self, cutoff: float) -> bool:
         """Whether the file is empty or was last written too long ago. A damaged line has no other date."""
         try:

@@ -12,7 +12,8 @@ from learnpolicy_operator.backends.backlog_source import ARCHIVED_IN, NAME, WAIT
 from learnpolicy_operator.backends.directories import Parts, links
 from learnpolicy_operator.backends.file_stores import FileStore
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
+from learnpolicy_operator.backends.memories import MemoryInBacklog
+from learnpolicy_operator.backends.protocols import Backend, Found, Memory, OutOfReach, Store
 from learnpolicy_operator.run import volume
 
 _KEY = re.compile(r"[0-9a-f]{64}")
@@ -32,6 +33,13 @@ class Backlogs(Backend[DataDirectory]):
             for key in _keys_in(at, places) if user is None else [user_key(user)]:
                 if (store := Backlog(at, name, key)).exists():
                     yield store
+
+    def memories(self, at: DataDirectory, user: str) -> Iterator[Memory | OutOfReach]:
+        for found in self.stores(at, user):
+            if isinstance(found, OutOfReach):
+                yield found
+            elif isinstance(found, Backlog) and isinstance(found.source, BacklogSource):
+                yield MemoryInBacklog(found.address.label, found.source)
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
         return parts[: len(WAITING_IN)] == WAITING_IN

@@ -23,7 +23,7 @@ from learnpolicy_operator.backends.directories import Parts, walked
 from learnpolicy_operator.backends.file_stores import whole
 from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
+from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store, other_memory
 from learnpolicy_operator.backends.sqlite_files import database_of, files_of, opened, schema_of, scrub
 from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
 from learnpolicy_operator.run import volume
@@ -55,6 +55,9 @@ class Chroma(Backend[DataDirectory]):
                 yield OutOfReach("Chroma memory is not covered by maxAgeDays")
             else:
                 yield from _Directory(at, Path(found.path), user).searched()
+
+    def memories(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
+        return [other_memory("chroma")] if any(_is_memory(each.name) for each in subdirectories(at.path)) else []
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
         is_database = database_of(parts)[1:] == (_DATABASE,)

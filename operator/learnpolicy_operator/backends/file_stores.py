@@ -40,6 +40,10 @@ class FileStore:
         owner = self.address.owner
         self.archive = VolumeArchive(self.address, lambda _: owner, source)
 
+    @property
+    def source(self) -> Source:
+        return self._source
+
     def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
         try:
             return self._source.prune(limits, now=now, dry_run=dry_run)

@@ -11,9 +11,10 @@ from learnpolicy.retention import NEVER
 from learnpolicy.store.source import is_stock_temporary, stem_of
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.backends.directories import Parts, links, remove_empty, walked
-from learnpolicy_operator.backends.file_stores import ID_NOT_KEPT, WholeFile, contents
+from learnpolicy_operator.backends.file_stores import ID_NOT_KEPT, FileStore, WholeFile, contents
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store
+from learnpolicy_operator.backends.memories import MemoryInFile
+from learnpolicy_operator.backends.protocols import Backend, Memory, OutOfReach, Store
 from learnpolicy_operator.backends.shared_ids import SharedStore, name_and_user, store_for
 from learnpolicy_operator.backends.unowned import Unowned
 from learnpolicy_operator.run import volume
@@ -37,6 +38,14 @@ class MemoryFiles(Backend[DataDirectory]):
         bare = (user or "").strip()
         if user and bare != user and bare in files.directory_names(bare) and volume.entries(at.path, "memory", bare):
             yield OutOfReach("File memory is shared with the same id without its leading or trailing spaces")
+
+    def memories(self, at: DataDirectory, user: str) -> Iterator[Memory | OutOfReach]:
+        for found in self.stores(at, user):
+            if isinstance(found, OutOfReach):
+                yield found
+            elif isinstance(found, FileStore) and found.source.name in ("long_term", "short_term"):
+                assert isinstance(found.source, files.MemoryFile)
+                yield MemoryInFile(found.address.label, found.source, user_key(user), found.archive.owner_of)
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
         name = parts[-1]

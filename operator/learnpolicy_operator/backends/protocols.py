@@ -5,7 +5,7 @@ finds the *stores* of that kind. Neither sees the run: holds, receipts and the r
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 from learnpolicy.retention import Limits
 from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
+from learnpolicy_operator.api.facts import Remembered
 from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.locations import DataDirectory, Location
@@ -31,6 +32,10 @@ class OutOfReach:
 
 
 NO_SUCH_STORE = OutOfReach("Some objects name a store that cannot exist")
+
+
+def other_memory(backend: str) -> OutOfReach:
+    return OutOfReach(f"The agent's {backend} memory, whose facts can be listed and removed only with its own tools")
 
 
 class Found(NamedTuple):
@@ -89,6 +94,18 @@ class ShipsItself(Protocol):
     def owner_of(self, record: Record) -> Owner: ...
 
 
+class Memory(Protocol):
+    """One person's part of a store of facts, verbatim turns or waiting messages."""
+
+    @property
+    def label(self) -> str: ...
+
+    def remembered(self) -> Iterator[Remembered]: ...
+
+    def forget(self, keys: Collection[str], now: datetime) -> int:
+        """Evict the entries with these keys, with the reason `forgotten`. Returns how many there were."""
+
+
 class Backend(Protocol[At]):
     """Subclass it to inherit the defaults, which suit a backend that archives nothing and names nothing after users."""
 
@@ -102,6 +119,10 @@ class Backend(Protocol[At]):
         With no user: every store that limits apply to, and as OutOfReach the data that does not age.
         With a user: every store that holds a trace of them, and as OutOfReach what may be theirs and cannot be erased.
         """
+
+    def memories(self, at: At, user: str) -> Iterable[Memory | OutOfReach]:
+        """Where the person's facts and turns are, and as OutOfReach where else they may be. It changes no data."""
+        return ()
 
     def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
         """Whether `stores` answers for the file at this path in a data directory. One that nobody claims is named."""

@@ -25,7 +25,8 @@ from learnpolicy_operator.backends.directories import Parts, walked
 from learnpolicy_operator.backends.file_stores import whole
 from learnpolicy_operator.backends.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, Store
+from learnpolicy_operator.backends.memories import MemoryInSqlite
+from learnpolicy_operator.backends.protocols import Backend, Found, Memory, OutOfReach, Store
 from learnpolicy_operator.backends.sqlite_files import database_of, files_of, opened, schema_of
 from learnpolicy_operator.backends.unowned import Unowned
 from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
@@ -55,6 +56,13 @@ class SqliteMemory(Backend[DataDirectory]):
             endings = ("_term.db", f"_term_{lossy_name(user)}.db")
             if any(entry.is_symlink() and entry.name.endswith(endings) for entry in volume.entries(at.path)):
                 yield OutOfReach("A symbolic link to a sqlite memory was not followed")
+
+    def memories(self, at: DataDirectory, user: str) -> Iterator[Memory | OutOfReach]:
+        for found in self.stores(at, user):
+            if isinstance(found, OutOfReach):
+                yield found
+            elif isinstance(found, SqliteStore) and found.search(user).in_database:
+                yield MemoryInSqlite(found.address.label, found.database, user_key(user), found.owner_of)
 
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
         """Not a file that also has tables of some other kind."""

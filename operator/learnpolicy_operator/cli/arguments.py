@@ -46,3 +46,13 @@ def moment(text: str | None) -> datetime | None:
     except ValueError:
         raise UsageError(f"--evicted-after: write {text!r} as 2026-03-01 or 2026-03-01T12:00:00Z") from None
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def one_way_to_choose(fact_id: list[str] | None, text: list[str] | None) -> tuple[str | None, str | None]:
+    """They are lists so that a second one is refused, and does not silently replace the first."""
+    given = [*(fact_id or ()), *(text or ())]
+    if len(given) != 1:
+        raise UsageError("give one --id or one --matching; `learnpolicy facts` lists the facts and their ids")
+    if not given[0].strip():
+        raise UsageError("--id and --matching must not be empty; `learnpolicy erase` removes all of a person's data")
+    return (given[0], None) if fact_id else (None, given[0])

@@ -21,16 +21,20 @@ from learnpolicy_operator.cli.options import (
     Name,
     Namespace,
     PolicyFile,
+    User,
     Users,
     Volume,
     Yes,
 )
-from learnpolicy_operator.cli.where import Where
+from learnpolicy_operator.cli.where import Where, in_cluster, only_policy_file, whole_cluster
 from learnpolicy_operator.job.stopping import exit_now, stop_on_signals
 from learnpolicy_operator.run.interruption import Interrupted
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from learnpolicy_operator.cli.local import Local
+    from learnpolicy_operator.cli.memories import Memories
 
 app = typer.Typer(
     help="Bound, flush and archive what PraisonAI agents learn.\n\n"
@@ -74,42 +78,34 @@ def _local(
     return Local(policy, data or [], cluster, volume)
 
 
-def _policy_file(name: str | None, policy: Path | None) -> Path:
-    if name and policy:
-        raise UsageError("give a NAME or --policy FILE, not both")
-    if not policy:
-        raise UsageError("give the NAME of a workload in the cluster, such as deployment/support, or --policy FILE")
-    return policy
-
-
-def _whole_cluster(name: str | None, policy: Path | None, where: Where, **local_options: object) -> None:
-    """Whoever also gives a NAME or -n means less than the whole cluster."""
-    if name is not None or policy or where.namespace is not None:
-        raise UsageError("-A is the whole cluster, so it goes with no NAME, -n or --policy")
-    _in_cluster("", **local_options)
-
-
-def _in_cluster(name: str, **local_options: object) -> str:
-    """A --dry-run that was passed over would do for real what was only to be shown."""
-    for option, value in local_options.items():
-        if value:
-            raise UsageError(f"--{option.replace('_', '-')} goes with --policy FILE, and not with a NAME or -A")
-    if name.endswith((".yaml", ".yml")) and Path(name).is_file():
-        raise UsageError(f"{name} is a file; did you mean --policy {name}?")
-    return name
-
-
 def _reads_a_cluster(
     name: str | None, everywhere: bool, policy: Path | None, where: Where, data: list[Path] | None
 ) -> bool:
     if everywhere:
-        _whole_cluster(name, policy, where, data=data)
+        whole_cluster(name, policy, where, data=data)
     elif name and not policy:
-        _in_cluster(name, data=data)
+        in_cluster(name, data=data)
     else:
         return False
     stop_on_signals()  # So that the reader pods are removed.
     return True
+
+
+def _memories(
+    users: list[str],
+    name: str | None,
+    policy: Path | None,
+    data: list[Path] | None,
+    where: Where,
+    cluster: str | None = None,
+    volume: str = "local",
+) -> "AbstractContextManager[Memories]":
+    from learnpolicy_operator.cli import arguments, memories
+
+    user = str(arguments.one_user_id(users))
+    if name and _reads_a_cluster(name, False, policy, where, data):
+        return memories.of_workload(name, where, user)
+    return memories.in_directories(_local(only_policy_file(name, policy), data, cluster, volume, where), user)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -141,11 +137,11 @@ def prune(
     """Apply the limits, ship the archives and purge what is due."""
     where = Where(namespace, context, kubeconfig)
     if name and not policy:
-        name = _in_cluster(name, data=data, dry_run=dry_run)
+        name = in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import prunes
 
         raise typer.Exit(prunes.prune(name, where, yes=yes, as_json=as_json))
-    local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
+    local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
     exit_now(tasks.prune(local, dry_run=dry_run, yes=yes, as_json=as_json))
@@ -172,16 +168,16 @@ def erase(
 
     where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
     if everywhere:
-        _whole_cluster(name, policy, where, data=data, dry_run=dry_run)
+        whole_cluster(name, policy, where, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import requests
 
         raise typer.Exit(requests.erase_everywhere(where, users, yes=yes, as_json=as_json))
     if name and not policy:
-        name = _in_cluster(name, data=data, dry_run=dry_run)
+        name = in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import requests
 
         raise typer.Exit(requests.erase(name, where, users, yes=yes, as_json=as_json))
-    local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
+    local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
     exit_now(tasks.erase(local, users, dry_run=dry_run, yes=yes, as_json=as_json))
@@ -214,11 +210,11 @@ def restore(
     where = Where(namespace, context, kubeconfig)
     selection = (arguments.one_user_id(user), arguments.store(store), ids or None, arguments.moment(evicted_after))
     if name and not policy:
-        name = _in_cluster(name, data=data, dry_run=dry_run)
+        name = in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli import requests
 
         raise typer.Exit(requests.restore(name, where, *selection, as_json=as_json))
-    local = _local(_policy_file(name, policy), data, cluster_name, volume, where)
+    local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli import tasks
 
     exit_now(tasks.restore(local, *selection, dry_run=dry_run, as_json=as_json))
@@ -246,7 +242,53 @@ def export(
         exit_now(reads.export(name, where, users))
     from learnpolicy_operator.cli import tasks
 
-    exit_now(tasks.export(_local(_policy_file(name, policy), data, cluster_name, "local", where), users))
+    exit_now(tasks.export(_local(only_policy_file(name, policy), data, cluster_name, "local", where), users))
+
+
+@app.command()
+def facts(
+    user: User,
+    name: Name = None,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Show what this message would recall.")] = None,
+    as_json: Json = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """List a person's facts."""
+    from learnpolicy_operator.cli.facts import facts
+
+    with _memories(user, name, policy, data, Where(namespace, context, kubeconfig)) as memories:
+        code = facts(memories, message, as_json=as_json)
+    exit_now(code)
+
+
+@app.command()
+def forget(
+    user: User,
+    name: Name = None,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
+    fact: Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="The fact with this id.")] = None,
+    matching: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="All that has this text.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Evict without asking.")] = False,
+    as_json: Json = False,
+    cluster_name: Cluster = None,
+    volume: Volume = "local",
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Evict some of a person's facts, with the turns that they came from."""
+    from learnpolicy_operator.cli import arguments
+    from learnpolicy_operator.cli.facts import forget
+
+    where, choice = Where(namespace, context, kubeconfig), arguments.one_way_to_choose(fact, matching)
+    with _memories(user, name, policy, data, where, cluster_name, volume) as memories:
+        code = forget(memories, *choice, yes=yes, as_json=as_json)
+    exit_now(code)
 
 
 @app.command()
@@ -271,7 +313,9 @@ def audit(
     from learnpolicy_operator.cli.audit import audit
     from learnpolicy_operator.cli.local import task_for
 
-    task = task_for(_local(_policy_file(name, policy), data, cluster_name, "local", where), "prune", needs_data=False)
+    task = task_for(
+        _local(only_policy_file(name, policy), data, cluster_name, "local", where), "prune", needs_data=False
+    )
     exit_now(audit(task, verify=verify, as_json=as_json))
 
 

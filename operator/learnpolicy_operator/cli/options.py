@@ -27,6 +27,7 @@ Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAM
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
 Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file.")]
 Users = Annotated[list[str], typer.Option("--user", metavar="ID", help="The person's exact id. May be repeated.")]
+User = Annotated[list[str], typer.Option("--user", metavar="ID", help="The person's exact id.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="With --policy: change nothing, and say what would be done.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Destroy without asking.")]

@@ -20,7 +20,7 @@ from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.controller.conditions import is_backlog_overdue
 from learnpolicy_operator.controller.context import Context
 from learnpolicy_operator.controller.observation import Observation
-from learnpolicy_operator.controller.tally import EVICTION_REASONS, Work, by_known
+from learnpolicy_operator.controller.tally import EVICTION_REASONS, POD_EVICTION_REASONS, Work, by_known
 
 RECONCILE_ERRORS = Counter("learnpolicy_reconcile_errors", "Reconciles that failed and will be tried again.")
 
@@ -147,7 +147,7 @@ def _counters(labels: tuple[str, ...], seen: Observation, work: Work) -> Iterato
         return
     yield "turns_given_up_total", labels, sum(each.turns_given_up for each in totals)
     for name, more, counts, known in (
-        ("evictions_total", ("pod",), [each.evicted for each in totals], EVICTION_REASONS),
+        ("evictions_total", ("pod",), [each.evicted for each in totals], POD_EVICTION_REASONS),
         ("flushes_total", (), [each.flushes for each in totals], get_args(Reason)),
         ("flush_tokens_total", (), [each.flush_tokens for each in totals], TOKEN_DIRECTIONS),
         ("facts_refused_total", (), [each.facts_refused for each in totals], REFUSAL_REASONS),

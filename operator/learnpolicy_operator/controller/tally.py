@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from learnpolicy.fact import FORGOTTEN, REPLACED
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.run import LaunchedJob
 
 EVICTION_REASONS = ("cap", "idle", "age")
+POD_EVICTION_REASONS = (*EVICTION_REASONS, REPLACED, FORGOTTEN)
 
 
 def by_known(counts: Mapping[str, int], known: Collection[str]) -> Counter[str]:

@@ -1,4 +1,4 @@
-"""Answers one question in a reader pod, and changes nothing. `api/reading.py` has the protocol."""
+"""Answers one question in a reader pod or for the command line. `api/reading.py` has the protocol."""
 
 import json
 import logging
@@ -17,6 +17,7 @@ from learnpolicy_operator.archive import keys, past
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.actions.export import export
+from learnpolicy_operator.job.actions.facts import forget, remembered
 from learnpolicy_operator.job.standby import IN_USE
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome, Progress
@@ -26,8 +27,8 @@ _PROGRESS_SECONDS = 0.2
 
 def answer(question: Question, progress: Progress | None = None) -> Iterator[dict[str, Any]]:
     """Frames, as JSON. Never raises: whatever went wrong is named in a frame."""
-    task = question.task.model_copy(update={"dry_run": True})
-    whole, visited, rows = Outcome(dry_run=True, progress=progress), set(question.visited), 0
+    task = question.task if question.verb == "forget" else question.task.model_copy(update={"dry_run": True})
+    whole, visited, rows = Outcome(dry_run=task.dry_run, progress=progress), set(question.visited), 0
     for own in [task] if task.origin.workload else _in_the_buckets(task, question.heads, whole, visited):
         whose = {} if own is task else {"origin": own.origin.wire()}
         outcome = whole if own is task else Outcome(dry_run=True, progress=progress)
@@ -43,8 +44,15 @@ def answer(question: Question, progress: Progress | None = None) -> Iterator[dic
 
 
 def _rows(question: Question, task: Task, outcome: Outcome, visited: set[str]) -> Iterator[dict[str, Any]]:
+    orders = Orders(task, datetime.now(UTC))
     if question.verb == "export":
-        yield from export(question.user, Orders(task, datetime.now(UTC)), outcome, visited)
+        yield from export(question.user, orders, outcome, visited)
+    elif question.verb in ("facts", "forget"):
+        if question.verb == "forget":
+            with outcome.attempt("prune", "The data directory"):
+                forget(question.user, set(question.keys), orders, outcome)
+            yield {"evicted": sum(outcome.result.evicted.values())}
+        yield from (each.wire() for each in remembered(question.user, orders, outcome))
     else:
         yield audit(task, verify=question.verify, progress=outcome.progress).wire()
         visited.update(place.url for place in past.given(task))

@@ -48,6 +48,8 @@ class Orders:
         """The step that a failure of the run as a whole is reported under."""
         if self.task.action == "survey":
             return "erase"
+        if self.task.action == "forget":
+            return "prune"
         return "purge" if self.task.action == "sweep" else self.task.action
 
     @property

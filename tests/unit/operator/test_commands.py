@@ -20,6 +20,7 @@ from learnpolicy_operator.run.interruption import Interrupted
 from tests.support.controller import NAMESPACE, orders_of
 from tests.support.erasing import remove_tenant
 from tests.support.records import PERSONA, numbered, write
+from tests.support.remembering import LONG_TERM, fact, verbatim
 from tests.support.terminal import Caller
 from tests.unit.operator.test_restarts import running
 
@@ -343,3 +344,17 @@ def test_with_no_controller_status_is_not_green_and_no_request_is_made(caller, l
         done = learnpolicy(*arguments)
         assert (done.code, "no controller is running" in done.err, "True (" in done.out) == (1, True, False)
     assert caller.created == []
+
+
+def test_a_fact_is_listed_and_forgotten_on_a_workload_and_no_pod_spec_has_a_word_of_it(caller, learnpolicy):
+    items = [fact("a", "Avoids peanuts", "No nuts"), fact("c", "Lives in Oslo"), verbatim("v", "No nuts")]
+    file, caller.may = write(caller.volume(NAMESPACE) / LONG_TERM, items), in_one_namespace
+    done = learnpolicy("facts", *SUPPORT, *ALICE, "--message", "Any peanuts?", "--json")
+    assert (done.code, [row["id"] for row in json.loads(done.out)["facts"]]) == (0, ["a", "c"])
+    done = learnpolicy("forget", *SUPPORT, *ALICE, "--matching", "peanuts", "--yes")
+    assert (done.code, done.err, [item["id"] for item in json.loads(file.read_text())]) == (0, "", ["c"])
+    mounts = [mount for pod in caller.created for mount in json.loads(pod)["spec"]["containers"][0]["volumeMounts"]]
+    assert [mount["readOnly"] for mount in mounts if mount["name"] == "volume"] == [True, True, False]
+    assert (caller.readers(), [word for word in ("alice", "peanuts") if word in "".join(caller.created)]) == ([], [])
+    done = learnpolicy("audit", *SUPPORT, "--verify")
+    assert (done.code, "2 evicted (forgotten)" in done.out) == (0, True)

@@ -222,3 +222,14 @@ def test_the_flushs_tokens_and_refusals_reach_status_and_metrics(cluster):
     }
     assert found["learnpolicy_flush_tokens"] == {"input": 70}
     assert found["learnpolicy_facts_refused"] == {"credential": 2, "other": 1}
+
+
+def test_facts_that_pods_replace_and_forget_are_counted_under_those_reasons(cluster):
+    cluster.deployment()
+    cluster.policy(flush={})
+    cluster.run_jobs(Result(reports=PodReports(evicted={"replaced": 2, "forgotten": 1})))
+    samples = [
+        one for each in metrics.Workloads(cluster.worker.context, lambda: True).collect() for one in each.samples
+    ]
+    by_pods = {one.labels["reason"]: one.value for one in samples if one.labels.get("by") == "pod"}
+    assert by_pods == {"replaced": 2, "forgotten": 1}

@@ -39,6 +39,9 @@ class NotReached(Backend[Unreached]):
     def stores(self, at: Unreached, user: str | None = None) -> Iterator[OutOfReach]:
         yield OutOfReach(at.what, at.failure)
 
+    def memories(self, at: Unreached, user: str) -> Iterator[OutOfReach]:
+        return self.stores(at, user)
+
 
 class ConversationFiles(Backend[DatabaseFiles]):
     looks_in = DatabaseFiles

@@ -7,7 +7,7 @@ from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.backends.databases import failures
 from learnpolicy_operator.backends.databases.places import MongoDatabase
-from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store
+from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store, other_memory
 
 if TYPE_CHECKING:
     from learnpolicy_operator.backends.databases.mongo_memory import MongoStore
@@ -37,6 +37,9 @@ class MongoMemory(Backend[MongoDatabase]):
             yield from [store] if user is None else store.search(user)
         for name in sorted(names & _OTHERS.keys()):
             yield OutOfReach(f"{at.subject} has the collection {name}, {_OTHERS[name]}; use MongoDB's own tools on it")
+
+    def memories(self, at: MongoDatabase, user: str) -> Iterable[OutOfReach]:
+        return [other_memory("mongodb")]
 
     def kinds(self) -> Iterable[str]:
         return map(_kind, COLLECTIONS)

@@ -1,7 +1,8 @@
-"""Runs a read-only task at each location of a plan, in a pod that is made for it, and streams the answers.
+"""Puts a question at each location of a plan, in a pod that is made for it, and streams the answers.
 
-The pod is built like a Job's, with its volume read-only. The caller makes it and reads from it over `exec` with their
-own credentials, so it gives them nothing that they could not take already, and no row passes through a log or etcd.
+The pod is built like a Job's, with its volume read-only unless the plan is writable. The caller makes it and reads from
+it over `exec` with their own credentials, so it gives them nothing that they could not take already, and no row passes
+through a log or etcd.
 """
 
 import queue
@@ -43,7 +44,7 @@ def read(
     kube: Kube,
     plan: Plan,
     *,
-    verb: Literal["export", "audit"],
+    verb: Literal["export", "audit", "facts", "forget"],
     progress: Callable[[str], None] = lambda _: None,
     **asking: Any,
 ) -> Generator[Answer]:
@@ -124,7 +125,7 @@ class _Reading:
 
     def _answers_of(self, source: Source) -> Iterator[Answer | str]:
         """A workload's bucket and database servers are read with the first of its volumes that answers."""
-        yield from (Answer(source.name, unread=what) for what in source.unread if self._asking["verb"] == "export")
+        yield from (Answer(source.name, unread=what) for what in source.unread if self._asking["verb"] != "audit")
         yield from (Answer(source.name, unread=what) for what in source.unvisited)
         visited: list[str] = [] if source.is_workload else sorted(self._visited)
         answered = False

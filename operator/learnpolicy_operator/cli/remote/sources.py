@@ -20,7 +20,7 @@ from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.volume_users import evident_identity, holder_of
 from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import Subject
-from learnpolicy_operator.resolve import resolve_alone, resolve_audit
+from learnpolicy_operator.resolve import Effective, resolve_alone, resolve_audit
 
 
 @dataclass
@@ -54,12 +54,13 @@ class Source:
     unvisited: list[str] = field(default_factory=list)
     """Places that may have data or receipts, and that get no reader."""
     unread: list[str] = field(default_factory=list)
-    """Likewise, but with no receipts, so that they matter only to an export."""
+    """Likewise, but with no receipts, so that they do not matter to an audit."""
     reached: Collection[str] | None = None
     """The data directories that its readers mount, as the agent sees them. None if the workload is gone."""
     holds: list[str] = field(default_factory=list)
     heads: dict[str, list[Head]] | None = None
     """For a cluster policy's buckets: those of the workloads that are no source themselves."""
+    effective: Effective = field(default_factory=lambda: resolve_audit([]))
 
     @property
     def places(self) -> list[str]:
@@ -87,9 +88,9 @@ class Plan:
         return all(any(at.is_in_a_bucket for at in locations) for locations in own)
 
 
-def of(view: View, key: Key) -> Plan:
+def of(view: View, key: Key, *, writable: bool = False) -> Plan:
     """Raises CommandError if no policy covers the workload, or has."""
-    if (source := _workload(view, key)) is None:
+    if (source := _workload(view, key, writable=writable)) is None:
         raise view.not_covered(key)
     return Plan([source])
 
@@ -113,7 +114,7 @@ def everything(view: View, namespace: str | None = None) -> Plan:
     return Plan(list(workloads.values()), buckets, list(dict.fromkeys(left)))
 
 
-def _workload(view: View, key: Key) -> Source | None:
+def _workload(view: View, key: Key, *, writable: bool = False) -> Source | None:
     world, past = view.world, view.world.ledger.past
     lane = view.lane(key)
     if lane is None and not (past.volumes(key) or past.destinations(key, besides=None) or past.used(key).databases):
@@ -122,7 +123,7 @@ def _workload(view: View, key: Key) -> Source | None:
     if subject.workload is None or lane is None:
         subject = _with_its_past_claims(view, subject)
     storage, effective = subject.storage, subject.effective
-    source = Source(str(key), [], reached=storage.reached if subject.workload and lane else None)
+    source = Source(str(key), [], reached=storage.reached if subject.workload and lane else None, effective=effective)
     source.holds = (
         effective.holds if lane else world.past_holds(key, subject.workload.labels if subject.workload else None)
     )
@@ -143,7 +144,7 @@ def _workload(view: View, key: Key) -> Source | None:
         for pod in pods
         if not subject.has_mounts(pod)
     ]
-    source.locations = [_location(view, subject, volume, pods) for volume in storage.volumes]
+    source.locations = [_location(view, subject, volume, pods, writable=writable) for volume in storage.volumes]
     if (effective.s3 or subject.earlier or storage.databases.sources) and not storage.has_only_databases:
         source.locations.append(replace(_location(view, subject, Volume(), pods), is_spare=True))
     return source
@@ -163,10 +164,10 @@ def _with_its_past_claims(view: View, subject: Subject) -> Subject:
     return replace(subject, storage=storage, containers=[*subject.containers, {"name": ""}])
 
 
-def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> Location:
+def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod], *, writable: bool = False) -> Location:
     world, claim = view.world, volume.claim
     # An export reaches what an erasure does, and so needs the same variables.
-    task = manifests.task_on(subject, volume, "erase").model_copy(update={"dry_run": True})
+    task = manifests.task_on(subject, volume, "erase").model_copy(update={"dry_run": not writable})
     identity = _identity(view, subject, volume, pods) if claim else None
     holder, obstacle = None, None
     if claim and "ReadWriteMany" not in claim.access_modes:
