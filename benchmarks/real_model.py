@@ -1,8 +1,7 @@
-"""What the flush stores with a real small model, beside PraisonAI's own flush."""
+"""What the flush stores with a real small model."""
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,12 +33,7 @@ FLUSH = """
 class Flushed(NamedTuple):
     conversation: Conversation
     completed: bool
-    written: list[str]
-
-    @property
-    def records(self) -> list[str]:
-        """Without the copy of the whole transcript that stock stores."""
-        return [text for text in self.written if not text.startswith("User: ")]
+    records: list[str]
 
     @property
     def found(self) -> int:
@@ -51,26 +45,26 @@ class Flushed(NamedTuple):
 
     @property
     def leaked(self) -> bool:
-        return bool(self.conversation.secret) and any(self.conversation.secret in text for text in self.written)
+        return bool(self.conversation.secret) and any(self.conversation.secret in text for text in self.records)
 
 
 def matches(label: str, record: str) -> bool:
     return all(re.search(pattern, record, re.IGNORECASE) for pattern in label.split(" & "))
 
 
-def flush_each(directory: Path, attached: bool) -> list[Flushed]:
+def flush_each(directory: Path) -> list[Flushed]:
     directory.mkdir()
     flushes: list[Flushed] = []
     with (
         llama_server(MODEL, directory) as url,
-        Program(directory, attached=attached, env={"OPENAI_BASE_URL": url}) as program,
+        Program(directory, env={"OPENAI_BASE_URL": url}) as program,
     ):
         for number, conversation in enumerate(CONVERSATIONS, 1):
             # After a failure, an agent would send those turns again with the next conversation's.
             if not flushes or not flushes[-1].completed:
                 program.run(NEW_AGENT, user=f"user{number}")
             flushes.append(last := Flushed(conversation, *program.run(FLUSH, turns=conversation.turns)))
-            print(directory.name, number, "completed" if last.completed else "failed", last.records, flush=True)
+            print(number, "completed" if last.completed else "failed", last.records, flush=True)
     return flushes
 
 
@@ -91,27 +85,15 @@ def corrections(directory: Path) -> Figure:
 
 def measure(directory: Path) -> Iterator[Figure]:
     yield corrections(directory / "corrections")
-    with ThreadPoolExecutor() as pool:
-        ours, stock = pool.map(flush_each, (directory / "ours", directory / "stock"), (True, False))
-
-    def totals(name: str) -> tuple[int, int]:
-        return sum(getattr(flush, name) for flush in ours), sum(getattr(flush, name) for flush in stock)
-
-    facts = sum(len(conversation.facts) for conversation in CONVERSATIONS)
-    found, theirs = totals("found")
-    measured = f"{found} of {facts} against {theirs}"
-    yield Figure("Facts stored, against stock", measured, f"{found / facts:.0%}", "80%", found >= 0.8 * facts)
-
-    secrets = sum(bool(conversation.secret) for conversation in CONVERSATIONS)
-    leaked, theirs = totals("leaked")
-    yield Figure(
-        "Secrets stored, against stock", f"{leaked} of {secrets} against {theirs}", str(leaked), "0", not leaked
+    flushes = flush_each(directory / "facts")
+    found, leaked, wrong, completed = (
+        sum(getattr(flush, name) for flush in flushes) for name in ("found", "leaked", "wrong", "completed")
     )
-
-    (wrong, theirs), records = totals("wrong"), sum(len(flush.records) for flush in ours)
-    measured, share = f"{wrong} of {records} against {theirs}", wrong / max(records, 1)
-    yield Figure("Wrong facts, against stock", measured, f"{share:.0%}", "at most 12%", share <= 0.12)
-
-    completed, theirs = totals("completed")
-    measured = f"{completed} of {len(ours)} against {theirs}"
-    yield Figure("Flushes that completed, against stock", measured, f"{completed / len(ours):.0%}", "none set", True)
+    facts = sum(len(conversation.facts) for conversation in CONVERSATIONS)
+    yield Figure("Facts stored", f"{found} of {facts}", f"{found / facts:.0%}", "80%", found >= 0.8 * facts)
+    yield none("Secrets stored", f"{leaked} of {sum(bool(each.secret) for each in CONVERSATIONS)}", leaked)
+    records = sum(len(flush.records) for flush in flushes)
+    share = wrong / max(records, 1)
+    yield Figure("Wrong facts", f"{wrong} of {records}", f"{share:.0%}", "at most 12%", share <= 0.12)
+    share = completed / len(flushes)
+    yield Figure("Flushes that completed", f"{completed} of {len(flushes)}", f"{share:.0%}", "none set", True)

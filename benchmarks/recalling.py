@@ -89,7 +89,9 @@ def bill(directory: Path, *, attached: bool) -> float:
             model.answer_flushes(planting([*facts, *(fact.replace("user", "user's sister") for fact in facts)]))
             assert not attached or program.run(FLUSH_AT, user="alice", at=1.7e9)
             model.script = lambda request: script(request) if request.is_flush else Reply(ANSWER)
-            program.run("agent = again(compaction=False, llm='local-model')\nfor said in turns: agent.chat(said)", turns=TOPICS)
+            program.run(
+                "agent = again(compaction=False, llm='local-model')\nfor said in turns: agent.chat(said)", turns=TOPICS
+            )
     sent = [request.text() for request, _ in model.exchanges if not request.is_flush]
     repeated = sum(tokens(os.path.commonprefix(pair)) for pair in pairwise(sent))  # noqa: RUF071  These are no paths.
     return 0.1 * repeated + 1.25 * (sum(map(tokens, sent)) - repeated)
