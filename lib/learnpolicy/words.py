@@ -15,7 +15,7 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
 # Accents, and the vowel marks of Hebrew and Arabic, which people type or leave out as they please.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
-_NAME = re.compile(r"(?<=[^\s.!?:*-] )[^\W\d_a-z][^\W_]+|[^\W_]*\d[^\W_]*")
+_NAME = re.compile(r"(?<=[^\s.!?:*-] )[^\W\d_a-z][^\W_]+|(?<![^\W_])[^\W_]*\d[^\W_]*")
 # Stop words. Question words are rare in facts, so BM25 would otherwise give them a high weight.
 _ASKING_WORDS = """
     a about an and any are as at be been by can could did do does for from had has have he her his how i if in is it me

@@ -148,13 +148,16 @@ def _called_an_id(text: str, position: int) -> bool:
 
 
 def _holds_card(text: str) -> bool:
-    for match in _DIGITS.finditer(text):
+    matches = [match for match in _DIGITS.finditer(text) if len(match[0]) >= 13]
+    names_card = bool(matches and _CALLED_A_CARD.search(text))
+    says_card = names_card or bool(matches and _CARD_WORD.search(text))
+    for match in matches:
         groups = ["".join(str(int(digit)) for digit in group) for group in re.findall(r"\d+", match[0])]
         # One order number in ten passes the check digit, so what the fact calls the number decides.
         is_id = _called_an_id(text, match.start())
-        if not is_id and _CALLED_A_CARD.search(text) and 13 <= sum(map(len, groups)) <= 19:
+        if not is_id and names_card and 13 <= sum(map(len, groups)) <= 19:
             return True
-        if is_id and not _CARD_WORD.search(text) and not _CALLED_A_CARD.search(text):
+        if is_id and not says_card:
             continue
         # The number may run on into an expiry date or a code.
         numbers = ("".join(groups[:count]) for count in range(1, min(len(groups), 19) + 1))

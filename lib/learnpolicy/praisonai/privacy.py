@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from learnpolicy import layout, owners
 from learnpolicy.fact import is_fact, is_raw_turn
-from learnpolicy.flush.credentials import masked
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai import people
 from learnpolicy.praisonai.backends import user_of
@@ -141,7 +140,7 @@ def into_own(
         instead = {"_memory_config": config, "_auto_memory_instance": None}
     if memory is not None and (turn := people.under_way()) and turn.flushes and assistant_response:
         with shielded():
-            _, user_message, assistant_response = masked([turn.asked, str(user_message), str(assistant_response)])
+            _, user_message, assistant_response = turn.masked(turn.asked, str(user_message), str(assistant_response))
     if memory is not None and people.under_way() and stock.__name__ == "_persist_memory_turn":
         memory = _Outliving(memory)
     return stock(

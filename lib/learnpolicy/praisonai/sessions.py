@@ -5,6 +5,7 @@ A pod only hides what is too old. A Job evicts it.
 
 from __future__ import annotations
 
+import contextvars
 import copy
 import functools
 import heapq
@@ -29,6 +30,8 @@ from learnpolicy.turns.ages import turn_times
 HEARD = "learnpolicy_heard"
 """In a message's metadata: it was said while the flush was on, or has since been put in a backlog."""
 
+_loading = contextvars.ContextVar("learnpolicy_loading", default=False)
+
 
 def open_store(stock: Stock, store: Any, /, *arguments: Any, **keywords: Any) -> None:
     stock(store, *arguments, **keywords)
@@ -38,6 +41,8 @@ def open_store(stock: Stock, store: Any, /, *arguments: Any, **keywords: Any) ->
 
 def new_message(stock: Stock, message: Any, /, *arguments: Any, **keywords: Any) -> None:
     stock(message, *arguments, **keywords)
+    if _loading.get():
+        return
     with untied_on_failure():
         message.metadata = owners.tagged(message.metadata, owner())
         turn = under_way()
@@ -46,18 +51,19 @@ def new_message(stock: Stock, message: Any, /, *arguments: Any, **keywords: Any)
 
 
 def _after_loading(after: Callable[[Any, Any], None], stock: Any) -> Any:
+    """A message that is loaded keeps its metadata, and is not tied to whoever loads it."""
+
     def from_dict(cls: type, data: Any, *arguments: Any, **keywords: Any) -> Any:
-        loaded = stock.__func__(cls, data, *arguments, **keywords)
+        token = _loading.set(True)
+        try:
+            loaded = stock.__func__(cls, data, *arguments, **keywords)
+        finally:
+            _loading.reset(token)
         with untied_on_failure():
             after(loaded, data)
         return loaded
 
     return classmethod(functools.wraps(stock.__func__)(from_dict))
-
-
-def _loaded_message(message: Any, data: Any) -> None:
-    """Put back the stored metadata, because the constructor has tagged the message with whoever is loading it."""
-    message.metadata = data.get("metadata", {})
 
 
 def _loaded_session(session: Any, data: Any) -> None:
@@ -77,7 +83,7 @@ def _loaded_session(session: Any, data: Any) -> None:
             session.metadata[field] = sorted(_keys_of(messages) or {NOBODY})
 
 
-message_from_dict = functools.partial(_after_loading, _loaded_message)
+message_from_dict = functools.partial(_after_loading, lambda message, data: None)
 session_from_dict = functools.partial(_after_loading, _loaded_session)
 
 

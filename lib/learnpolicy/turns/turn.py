@@ -38,6 +38,7 @@ class Turn:
         self._words = ""
         self.asked = ""
         """The question that the agent's last reply ended with."""
+        self._masked: tuple[tuple[str, ...], list[str]] = ((), [])
         self._began = time.time()
         self.occasion: scope.Occasion | None = None
         self._release: Callable[[], object] = lambda: None
@@ -84,12 +85,18 @@ class Turn:
 
     def keep(self, said: Sequence[transcript.Turn]) -> None:
         if self._route and said:
-            asked, *texts = masked([said[0].question, *(each.text for each in said)])
+            asked, *texts = self.masked(said[0].question, *(each.text for each in said))
             said = [each._replace(text=text) for each, text in zip(said, texts, strict=True)]
             said[0] = said[0]._replace(question=asked)
             file = BacklogFile.of(self._route.directory, self.person.id)
             size = Backlog(file).append(records(said, self.person.id, self.erasures))
             schedule.added(file, self._route, self._owner, size)
+
+    def masked(self, *texts: str) -> list[str]:
+        """Once for the backlog and the memory's verbatim copy, since a long message takes a while."""
+        if self._masked[0] != texts:
+            self._masked = (texts, masked(texts))
+        return self._masked[1]
 
     @property
     def has_recalled(self) -> bool:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.command import learnpolicy
 from tests.support.model_server import Reply, script
 from tests.support.prompts import facts_in
 from tests.support.served import REQUESTS, Server, a2a_call
@@ -13,6 +14,13 @@ from tests.support.waiting import until
 TOWNS = {"alice@example.org": "Oslo", "bob": "Bergen"}
 HEADER, FIELD = {"header": "X-User"}, {"jsonField": "caller.id"}
 KINDS = [*REQUESTS, "chart", "fastapi", "flask", "aiohttp", "django", "django_asgi"]
+
+POLICY = """
+apiVersion: learnpolicy.dev/v1alpha1
+kind: LearnPolicy
+metadata: {name: support}
+spec: {flush: {enabled: true}}
+"""
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -117,3 +125,23 @@ def test_what_a_customer_said_is_sent_only_with_their_own_key(tmp_path, model):
             server.say(user, "Hello.", "/own-key")
         until(lambda: b"The user's name is alice" in server.facts(), "the flush")
     assert {request.key for request in model.flushes if "alice" in request.text()} == {"key-of-alice"}
+
+
+def test_an_erasure_is_complete_under_identity_and_partial_after_a_turn_with_nobody(tmp_path, model):
+    (tmp_path / "policy.yaml").write_text(POLICY)
+
+    def erase(user):
+        options = ("--policy", "policy.yaml", "--data", ".praisonai", "--user", user, "--yes")
+        return learnpolicy("erase", *options, cwd=tmp_path, check=False).returncode
+
+    with Server("launch", tmp_path, model.url) as server:
+        server.under_policy(identity=HEADER)
+        for user, town in TOWNS.items():
+            server.say(user, f"My town is {town}.")
+        assert erase("bob") == 0
+        server.say("bob", "Where do I live?")
+        files = [file for file in server.data.rglob("*") if file.is_file()]
+        assert ("Bergen" in model.prompt, [file for file in files if b"Bergen" in file.read_bytes()]) == (False, [])
+        server.under_policy()
+        server.say("carol", "My town is Alta.")
+        assert erase("carol") == 1

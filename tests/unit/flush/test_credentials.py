@@ -121,3 +121,8 @@ def test_masking_takes_out_the_credential_and_keeps_the_rest(asked, said, kept):
 
 def test_a_reply_that_repeats_a_secret_is_masked_too():
     assert "hunter22" not in "".join(masked(["My password is hunter22.", "Got it: hunter22. Anything else?"]))
+
+
+def test_a_card_is_found_at_the_end_of_a_long_table_of_numbers():
+    table = "".join(f"{number},abc,{number % 97}\n" for number in range(20_000))
+    assert masked([f"{table}4111 1111 1111 1111"]) == [f"{table}[removed]"]
