@@ -37,7 +37,8 @@ def measure(directory: Path) -> Iterator[Figure]:
         print("Skipped: set PREFEVAL to the path of PrefEval's data. docs/performance.md says what it must hold.")
         return
     yield from preferences(directory / "preferences", json.loads(Path(os.environ["PREFEVAL"]).read_bytes()))
-    yield corrections(directory / "corrections")
+    for words in (5, 12):
+        yield corrections(directory / f"corrections-{words}", words)
     ours, stock = (bill(directory / f"bill-{attached}", attached=attached) for attached in (True, False))
     measured, ratio = f"{ours:,.0f} against {stock:,.0f}", ours / stock
     yield Figure("Tokens billed over 20 turns, against stock", measured, f"{ratio:.1f}x", "at most 2x", ratio <= 2)
@@ -63,10 +64,11 @@ def preferences(directory: Path, people: list[list[dict]]) -> Iterator[Figure]: 
         yield Figure(f"PrefEval, {what}", measured, f"{found / count:.1%}", f"{target:.0%} in 500 tokens", met)
 
 
-def corrections(directory: Path) -> Figure:
+def corrections(directory: Path, words: int) -> Figure:
     old = [fact for fact, _ in CORRECTIONS]
     with started(directory, "sqlite") as (program, model):
-        facts = [{"text": fact, "quote": "Hello"} for fact in [*old, *sentences(250 - len(old))[0]]]
+        others = [" ".join(fact.split()[:words]) for fact in sentences(250 - len(old))[0]]
+        facts = [{"text": fact, "quote": "Hello"} for fact in [*old, *others]]
         model.answer_flushes(Reply(calls=[("store_memory", {"facts": facts})]))
         assert program.run(FLUSH_AT, user="alice", at=1.7e9)
         model.answer_flushes(Reply("Done."))
@@ -74,7 +76,7 @@ def corrections(directory: Path) -> Figure:
         for fact, said in CORRECTIONS:
             program.run("flush(again(), said)", said=said)
             shown += fact in model.flushes[-1].text()
-    what, share = "Corrections whose old fact the flush was shown", shown / len(old)
+    what, share = f"Old facts shown to the flush, among facts of {words} words", shown / len(old)
     return Figure(what, f"{shown} of {len(old)}", f"{share:.0%}", "90%", share >= 0.9)
 
 

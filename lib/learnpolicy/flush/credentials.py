@@ -83,6 +83,7 @@ _CALLED_AN_ID = re.compile(
 _CALLED_A_CARD = re.compile(r"\b(?:(?:credit|debit|payment|bank) card|visa|master ?card|amex|maestro)\b", re.IGNORECASE)
 _CARD_WORD = re.compile(r"(?<!loyalty )(?<!membership )\bcard\b", re.IGNORECASE)
 _DIGITS = re.compile(r"(?<![\d+])\d+(?:[ .\u2010-\u2015-]\d+)*")
+_GROUPED = re.compile(r"\b(?:\d{4} ){3}\d{4}\b|\b\d{15,16}\b")
 _ISSUED = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|3[47]\d{13}|3[0689]\d{12}|(?:2[2-7]|35|5\d|6\d)\d{14}(?:\d{3})?")
 _LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/=-]{32,}", re.ASCII)
 
@@ -161,7 +162,9 @@ def _holds_card(text: str) -> bool:
             continue
         # The number may run on into an expiry date or a code.
         numbers = ("".join(groups[:count]) for count in range(1, min(len(groups), 19) + 1))
-        if any(_ISSUED.fullmatch(number) and _passes_luhn(number) for number in numbers):
+        # Or follow another number, if it is grouped as on a card.
+        later = ("".join(each.split()) for each in _GROUPED.findall(" ".join(groups[1:])))
+        if any(_ISSUED.fullmatch(number) and _passes_luhn(number) for number in (*numbers, *later)):
             return True
     return False
 
