@@ -122,7 +122,7 @@ def gather_facts(
             continue
         if schema:  # It has not been shown what any number would stand for.
             reading.facts, reading.forget = [Offered(fact) if fact.replaces else fact for fact in reading.facts], []
-        gave_facts = _stage(reading.facts, staging, transcript)
+        gave_facts = _stage(reading.facts, staging, transcript, asks_for_quotes=not schema)
         if reading.understood:
             staging.offer_to_forget(reading.forget)
         # After a refusal, an empty list under the schema is another refusal, and not "nothing to save".
@@ -191,7 +191,7 @@ def _search(query: str, search: Callable[[str, int], Iterable[str]]) -> str:
     return json.dumps(texts, ensure_ascii=False)
 
 
-def _stage(offered: list[Offered], staging: Staging, transcript: str) -> bool:
+def _stage(offered: list[Offered], staging: Staging, transcript: str, *, asks_for_quotes: bool) -> bool:
     """Stage the offered facts, leaving out echoes of our prompt, of questions and of the assistant's answers.
 
     Returns whether any was a real fact, counting those that are refused as secrets or as not the user's.
@@ -201,7 +201,7 @@ def _stage(offered: list[Offered], staging: Staging, transcript: str) -> bool:
     answers = {identity(turn.text) for turn in turns} - told
     said = identity(" ".join(turn.text for turn in turns))
     secrets = secrets_in(turn.text for turn in turns)
-    ground, gave_facts = Ground(turns), False
+    ground, gave_facts = Ground(turns, asks_for_quotes=asks_for_quotes), False
     for fact in offered:
         key = identity(fact)
         if not (key in answers or (key.endswith("?") and key in said) or prompts.is_ours(key, said)):

@@ -14,6 +14,7 @@ from learnpolicy.words import STEM, names_in, words_in
 MAX_CHARACTERS = 1000
 
 _TOKEN = re.compile(r"[^\W_]+")
+_ENGLISH = re.compile(r"\b(?:the|and|my|you|what|how|it|this|that|with|have|hello|thanks|please)\b", re.IGNORECASE)
 _GAP = re.compile(r"\.\.\.|\u2026")
 # The model is told to turn a relative day into a date, which the assistant may have done too.
 _MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
@@ -49,12 +50,14 @@ def _stems(text: str) -> set[str]:
 class Ground:
     """The user's words include the questions that they answered, since "Yes." means nothing alone."""
 
-    def __init__(self, turns: Sequence[Turn]) -> None:
+    def __init__(self, turns: Sequence[Turn], *, asks_for_quotes: bool) -> None:
         said = [turn.text for turn in turns if turn.role == "user"]
         answered = (asked for asked, answer in pairwise(turns) if answer.role == "user")
         own = " ".join([*said, *(each for turn in answered if turn.role != "user" for each in questions_in(turn.text))])
         replies = "\n".join(turn.text for turn in turns if turn.role != "user")
         self._said = ["".join(_tokens(text)) for text in said]
+        # Small models put facts into English, and with no quote a translation cannot be told from an invention.
+        self._may_be_translated = not (asks_for_quotes or _ENGLISH.search(" ".join(said)))
         self._stems_said = list(map(_stems, said))
         self._stems, self._tokens = _stems(own), set(_tokens(own))
         self._assistants = set(_tokens(replies)) - self._tokens
@@ -65,7 +68,7 @@ class Ground:
         parts, stems = [part for each in _GAP.split(quote) if (part := "".join(_tokens(each)))], _stems(fact)
         if not all(any(part in text for text in self._said) for part in parts):
             return Basis(fault="inventedQuote")
-        if not parts and self._stems.isdisjoint(stems):
+        if not (parts or self._may_be_translated) and self._stems.isdisjoint(stems):
             return Basis(fault="noWordShared")
         undated = _DATE.sub("", fact)
         # A first word has a capital anyway, so it is a name only if the assistant has used it as one.

@@ -46,6 +46,12 @@ def test_a_fact_is_stored_only_if_it_rests_on_the_users_words(flusher, model, me
     )
 
 
+@pytest.mark.parametrize(("said", "stored"), [("Tengo dos hijas.", 1), ("What is the weather?", 0)])
+def test_a_model_that_is_asked_for_no_quotes_may_translate(flusher, model, said, stored):
+    model.replies = [saying("Hm."), saying(json.dumps({"facts": ["The user has two daughters"]}))]
+    assert flusher.flush(told(said, "Oh.")).facts_stored == stored
+
+
 def test_a_quote_gives_a_fact_the_time_of_its_turn(flusher, model, memory):
     messages = told("I live in Bodo.", "Oh.", "No, in Alta.", "Oh.")
     for at, message in enumerate(messages):
