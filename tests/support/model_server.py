@@ -40,6 +40,11 @@ class Request:
         return "\n".join(text_of(message) for message in self.messages if role in (None, message.get("role")))
 
     @property
+    def transcript(self) -> str:
+        """Without the stored facts that a flush is shown."""
+        return self.text().rpartition("</known_facts>")[2]
+
+    @property
     def tools(self) -> dict[str, dict]:
         functions = [tool.get("function", tool) for tool in self.body.get("tools") or []]
         return {function.get("name"): function for function in functions}

@@ -118,7 +118,8 @@ def _through_litellm(llm: Any, request: ModelRequest) -> Any:
         parameters.update(model=f"{provider}/{request.llm.removeprefix(f'{provider}/')}", drop_params=True)
     # With no limit, litellm asks some providers for the most there is, which a gateway may refuse as too dear.
     with contextlib.suppress(Exception):  # A model that it does not know.
-        if litellm.get_model_info(parameters["model"])["max_output_tokens"] > MAX_OUTPUT_TOKENS:
+        known = litellm.get_model_info(parameters["model"])
+        if known["litellm_provider"] != "openai" and known["max_output_tokens"] > MAX_OUTPUT_TOKENS:
             parameters["max_tokens"] = MAX_OUTPUT_TOKENS
     if not request.tools:
         parameters.pop("parallel_tool_calls", None)  # OpenAI refuses it in a request with no tools.

@@ -146,7 +146,7 @@ def test_people_who_share_a_session_file_see_and_keep_only_their_own(program, mo
     (session,) = (tmp_path / ".praisonai/sessions").glob("*.json")
     said = [each["content"] for each in json.loads(session.read_text())["messages"] if each["role"] == "user"]
     assert said == ["My city is Oslo.", "Hi.", "So."]
-    assert sum("Oslo" in request.text() for request in model.flushes) == 1
+    assert sum("Oslo" in request.transcript for request in model.flushes) == 1
 
 
 def test_no_turn_waits_for_a_flush_that_hangs_and_what_waits_is_recalled(program, model, start):
@@ -186,7 +186,7 @@ def test_in_a_group_facts_go_to_their_speaker_and_nothing_is_recalled(program, m
     program.run("bot.record_passive('2', 'My car is blue.', chat_id='-5')" if scope == "per_chat" else "None")
     for user, message in [("1", "My city is Oslo."), ("2", "My pet is a cat."), *[(u, "Hm.") for u in "121212"]]:
         tell(program, user, message, chat="-5")
-    assert all("gout" not in request.text() for request, _ in model.exchanges)
+    assert all("gout" not in request.transcript for request, _ in model.exchanges)
     assert program.run("reported('recalls')")["withheld"] == withheld + 8
     tell(program, "1", "What do you know?")
     assert recalled(model) == ["The user's illness is gout", CITY]
