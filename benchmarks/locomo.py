@@ -83,7 +83,7 @@ def answer_flush(conversation: Conversation, request: Request) -> Reply:
     return Reply(calls=[("store_memory", {"content": fact}) for fact in facts])
 
 
-def ask_all(directory: Path, conversations: list[Conversation], backend: str, *, ours: bool) -> tuple[list[bool], int]:
+def ask_all(directory: Path, conversations: list[Conversation], backend: str) -> tuple[list[bool], int]:
     """Whether each question was a hit, and the most tokens that recall added to a prompt."""
     import litellm  # Not at the top: it must not be imported before its network look-ups are switched off.
 
@@ -92,7 +92,7 @@ def ask_all(directory: Path, conversations: list[Conversation], backend: str, *,
     hits, most, prompts = [], 0, [""]
     with ModelServer(recording=False) as model:
         env = {"OPENAI_BASE_URL": model.url, "LEARNPOLICY_FILE": str(directory / "policy.json")}
-        with Program(directory, attached=ours, env=env) as program:
+        with Program(directory, env=env) as program:
             for number, conversation in enumerate(conversations):
 
                 def script(request: Request, conversation: Conversation = conversation) -> Reply:
@@ -119,11 +119,8 @@ def measure(directory: Path) -> Iterator[Figure]:
         return
     conversations = list(load(Path(os.environ["LOCOMO"])))
     for backend in ("file", "sqlite"):
-        ours, tokens = ask_all(directory / backend, conversations, backend, ours=True)
-        print(f"{backend}: {sum(ours)} of {len(ours)}, at most {tokens} tokens", flush=True)
-        stock, _ = ask_all(directory / f"{backend}-stock", conversations, backend, ours=False)
-        share = sum(ours) / len(ours)
-        measured = f"{sum(ours)} of {len(ours)} in at most {tokens} tokens; stock {sum(stock)}"
-        result = f"{share:.1%}; stock {sum(stock) / len(stock):.1%}"
+        hits, tokens = ask_all(directory / backend, conversations, backend)
+        share = sum(hits) / len(hits)
+        measured, result = f"{sum(hits)} of {len(hits)} in at most {tokens} tokens", f"{share:.1%}"
         target = f"{TARGET:.0%} in {MAX_TOKENS} tokens"
         yield Figure(f"Hits on {backend} memory", measured, result, target, share >= TARGET and tokens <= MAX_TOKENS)

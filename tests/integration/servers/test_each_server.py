@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from learnpolicy.layout import user_key
 from tests.support.command import learnpolicy
 from tests.support.model_server import Reply, script
 from tests.support.prompts import facts_in
@@ -48,11 +49,12 @@ def talk_at_once(model, say):
 
 
 def assert_each_has_their_own(server, model, say):
+    def is_saved(user, town):
+        waits = any(file.name.startswith(user_key(user)) for file in server.waiting())
+        return f"The user's town is {town}".encode() in server.facts() and not waits
+
     say("carol", "Good day.")
-    until(
-        lambda: not server.waiting()[1:] and all(f"town is {t}".encode() in server.facts() for t in TOWNS.values()),
-        "the facts",
-    )
+    until(lambda: all(map(is_saved, TOWNS, TOWNS.values())), "the facts")
     for user in [*TOWNS, "carol"]:
         model.exchanges.clear()
         say(user, "Where do I live?")
