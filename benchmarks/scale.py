@@ -21,9 +21,9 @@ from hack.cluster.control_plane import control_plane
 from hack.paths import ROOT
 from hack.shell import free_port
 from hack.waiting import answers, until
-from learnpolicy_operator.cluster.client import JOBS, PODS, POLICIES, Json, Kube
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET
-from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.kube.client import JOBS, PODS, POLICIES, Json, Kube
+from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.controller.certificates import issue
 
 IDLE_SECONDS = 60

@@ -13,7 +13,7 @@ from statistics import median
 from benchmarks.figures import Figure, duration, within
 from benchmarks.remembering import planting, sentences
 from hack.waiting import until
-from learnpolicy.flush.transcript import Turn
+from learnpolicy.flush.transcript import Utterance
 from learnpolicy.turns.backlog import records
 from learnpolicy.turns.backlog_file import BacklogFile
 from tests.support.model_server import ModelServer, Reply, Request, script
@@ -130,7 +130,10 @@ def drain(directory: Path, count: int) -> tuple[float, int]:
             server.say("user0", "My item is 0.")
         backlogs = server.waiting()[0].parent
         for number in range(1, count):
-            said = [Turn("user", f"My item is {number}.", at=time.time()), Turn("assistant", "Noted.", at=time.time())]
+            said = [
+                Utterance("user", f"My item is {number}.", at=time.time()),
+                Utterance("assistant", "Noted.", at=time.time()),
+            ]
             BacklogFile.of(backlogs, f"user{number}").append(records(said, f"user{number}", frozenset()))
         model.answer_flushes(counting)
         with served(directory, model) as server:

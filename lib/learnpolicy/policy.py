@@ -23,7 +23,7 @@ log = logging.getLogger("learnpolicy")
 
 
 @dataclass(frozen=True)
-class Identity:
+class IdentitySource:
     """Where a turn's person is named. At most one field is set."""
 
     header: str = ""
@@ -59,7 +59,7 @@ class Policy:
     ages_all: bool = False
     """True under `ageScope: All`: max_age_days then also covers sessions and the other stores on the volume."""
     idle_seconds: float = DEFAULT_IDLE_SECONDS
-    identity: Identity = Identity()
+    identity: IdentitySource = IdentitySource()
     flush_instructions: str = ""
 
 
@@ -94,12 +94,12 @@ def parse(data: bytes) -> Policy:
     )
 
 
-def _identity(block: dict[str, Any]) -> Identity:
+def _identity(block: dict[str, Any]) -> IdentitySource:
     header, field = _typed(block, "header", str) or "", _typed(block, "jsonField", str) or ""
     own = _typed(block, "memoryUserId", bool) or False
     if bool(header) + bool(field) + own > 1:
         raise ValueError("identity must have only one of header, jsonField and memoryUserId")
-    return Identity(header, field, own)
+    return IdentitySource(header, field, own)
 
 
 def _flush_settings(block: dict[str, Any] | None) -> dict[str, Any]:

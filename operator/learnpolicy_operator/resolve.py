@@ -12,7 +12,7 @@ from typing import Any, Literal
 from learnpolicy_operator.api.applied import Applied
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.policy import S3, Flush, Resources, Settings
-from learnpolicy_operator.api.task import Origin, Request, Task
+from learnpolicy_operator.api.task import Origin, RequestOrders, Task
 
 POLICY_FILE_FORMAT = 1
 DEFAULT_ITEM = "(default)"
@@ -37,7 +37,7 @@ _ALWAYS_EXPLAINED = (
 
 
 @dataclass(frozen=True)
-class Policy:
+class PolicyObject:
     """A LearnPolicy, or with no namespace a ClusterLearnPolicy."""
 
     name: str
@@ -102,7 +102,7 @@ class Policy:
 class Effective:
     """The settings of one workload, and the policy that each came from. Read them through `settings`."""
 
-    policies: Sequence[Policy]
+    policies: Sequence[PolicyObject]
     """Those that took part, the governing one first."""
     audit: bool
     holds: list[str]
@@ -130,7 +130,7 @@ class Effective:
             return self.values[path]
         return reduce(getitem, path.split("."), self.settings.model_dump(by_alias=True))
 
-    def take(self, path: str, policy: Policy | None) -> None:
+    def take(self, path: str, policy: PolicyObject | None) -> None:
         if policy is not None and (value := policy.get(path)) is not None:
             self.values[path], self.sources[path] = value, policy.key
 
@@ -192,7 +192,7 @@ class Effective:
         *,
         paths: Iterable[str] = (),
         store_paths: Iterable[str] = (),
-        request: Request | None = None,
+        request: RequestOrders | None = None,
     ) -> Task:
         """The orders for one run under these settings."""
         settings = self.settings
@@ -226,13 +226,13 @@ def no_limits(*, held: bool) -> str:
     return json.dumps({"format": POLICY_FILE_FORMAT} | ({"legalHold": True} if held else {}))
 
 
-def resolve_alone(policy: Policy) -> Effective:
+def resolve_alone(policy: PolicyObject) -> Effective:
     """One policy's own settings, in its own mode."""
     return resolve([policy]) or resolve_audit([policy])
 
 
 def resolve(
-    policies: Iterable[Policy], past_holds: Iterable[str] = (), overruled: Iterable[Policy] = ()
+    policies: Iterable[PolicyObject], past_holds: Iterable[str] = (), overruled: Iterable[PolicyObject] = ()
 ) -> Effective | None:
     """What is enforced on a workload that these policies cover, or None where none of them enforces.
 
@@ -246,13 +246,13 @@ def resolve(
     return _merge(enforcing, [*ordered, *overruled], past_holds, audit=False) if enforcing else None
 
 
-def resolve_audit(policies: Iterable[Policy], past_holds: Iterable[str] = ()) -> Effective:
+def resolve_audit(policies: Iterable[PolicyObject], past_holds: Iterable[str] = ()) -> Effective:
     """What would apply if every one of these policies enforced."""
     ordered = _in_order(policies)
     return _merge(ordered, ordered, past_holds, audit=True)
 
 
-def longest_keeper(policies: Iterable[Policy]) -> Policy | None:
+def longest_keeper(policies: Iterable[PolicyObject]) -> PolicyObject | None:
     """The cluster policy with the longest purge time.
 
     One that sets only the bucket counts only if no other sets a time.
@@ -262,7 +262,7 @@ def longest_keeper(policies: Iterable[Policy]) -> Policy | None:
     return max(timed or ruling, key=lambda policy: policy.keeps_days, default=None)
 
 
-def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
+def keep_for_tied(effective: Effective, tied: Sequence[PolicyObject]) -> None:
     """Cluster policies that have ruled the archive and no longer cover the workload can lengthen its purge time."""
     keeper, days = longest_keeper(tied), effective.settings.archive.purge_after_days
     if keeper is None or not days or keeper.keeps_days < days:
@@ -278,7 +278,7 @@ def keep_for_tied(effective: Effective, tied: Sequence[Policy]) -> None:
         )
 
 
-def keep_in_doubt(effective: Effective, possible: Sequence[Policy], possible_holds: Iterable[str]) -> None:
+def keep_in_doubt(effective: Effective, possible: Sequence[PolicyObject], possible_holds: Iterable[str]) -> None:
     """Suspend the purge of a deleted workload if one of the `possible` policies would keep its archive longer.
 
     The workload's labels were deleted with it, so there is no telling which of these policies covered it.
@@ -295,15 +295,17 @@ def keep_in_doubt(effective: Effective, possible: Sequence[Policy], possible_hol
         )
 
 
-def _in_order(policies: Iterable[Policy]) -> list[Policy]:
+def _in_order(policies: Iterable[PolicyObject]) -> list[PolicyObject]:
     return sorted(policies, key=lambda policy: (bool(policy.namespace), policy.seniority))
 
 
-def _first(policies: Iterable[Policy], path: str) -> Policy | None:
+def _first(policies: Iterable[PolicyObject], path: str) -> PolicyObject | None:
     return next((policy for policy in policies if policy.get(path) is not None), None)
 
 
-def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[str], *, audit: bool) -> Effective:
+def _merge(
+    policies: list[PolicyObject], covering: list[PolicyObject], past_holds: Iterable[str], *, audit: bool
+) -> Effective:
     # A hold counts in Audit mode too: in doubt, destroy nothing.
     releases = sorted(policy.key for policy in covering if policy.spec.legal_hold is False)
     holds = sorted({policy.key for policy in covering if policy.spec.legal_hold}.union(past_holds) - set(releases))
@@ -337,7 +339,7 @@ def _merge(policies: list[Policy], covering: list[Policy], past_holds: Iterable[
     return effective
 
 
-def _merge_list(effective: Effective, path: str, cluster: list[Policy]) -> None:
+def _merge_list(effective: Effective, path: str, cluster: list[PolicyObject]) -> None:
     ruling = _first(cluster, path)
     adding = [policy for policy in effective.policies if policy.get(path) and (policy.namespace or policy is ruling)]
     if not adding:
@@ -366,7 +368,7 @@ def _merge_instructions(effective: Effective) -> None:
         effective.sources[path] = ", ".join(policy.key for policy in giving)
 
 
-def _merge_purge(effective: Effective, cluster: list[Policy]) -> None:
+def _merge_purge(effective: Effective, cluster: list[PolicyObject]) -> None:
     path = _PURGE
     setting = [policy for policy in cluster if policy.get(path) is not None]
     if len({policy.get(path) for policy in setting}) > 1:

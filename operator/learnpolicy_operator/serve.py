@@ -12,9 +12,9 @@ import prometheus_client
 from aiohttp import web
 
 from learnpolicy_operator.api.base import GROUP
-from learnpolicy_operator.cluster.client import PAGE_SIZE, ApiError, Json, Kube, Resource
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.mirror import Mirror
+from learnpolicy_operator.cluster.kube.client import PAGE_SIZE, ApiError, Json, Kube, Resource
+from learnpolicy_operator.cluster.kube.mirror import Mirror
 
 RELIST_SECONDS = 300
 _ASK_AGAIN_SECONDS = 2

@@ -8,7 +8,7 @@ import yaml
 from hack.paths import ROOT
 from hack.shell import CommandFailed, run
 from learnpolicy_operator.api.policy import TargetRef
-from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from tests.support.release import CHART
 from tests.support.tools import tool
 

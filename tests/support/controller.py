@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.cluster.client import ApiError
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.run import claims_to_be_ours
-from learnpolicy_operator.controller import places
+from learnpolicy_operator.cluster.kube.client import ApiError
+from learnpolicy_operator.cluster.objects.job import claims_to_be_ours
+from learnpolicy_operator.controller.jobs import slots
 from learnpolicy_operator.controller.worker import Worker
 
 NAMESPACE = "ns"
@@ -121,7 +121,7 @@ class Controller:
         while True:
             worker._take_events(0)
             context.now, due = self.api.now(), context.agenda.next_due
-            if not (places.next_in_turn(context) or (due and due <= self.api.now())):
+            if not (slots.next_in_turn(context) or (due and due <= self.api.now())):
                 return
             worker.step()
             assert {key.namespace for key in worker._failures} <= self.may_fail

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from learnpolicy_operator.api.reading import READER_LABEL
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.cluster.manifests import MOUNT
 from tests.support.controller import INSTALLATION, Controller
 

@@ -23,12 +23,12 @@ from learnpolicy.flush.offers import Offers
 from learnpolicy.flush.pending import Pending
 from learnpolicy.flush.portion import Portion, Portions
 from learnpolicy.flush.result import FlushResult, describe, http_status, publish
-from learnpolicy.flush.saving import Change, Memory, change_of, save
-from learnpolicy.flush.transcript import Transcript, Turn, render
+from learnpolicy.flush.saving import FactChange, Memory, change_of, save
+from learnpolicy.flush.transcript import Transcript, Utterance, render
 
 MAX_REJECTIONS = 3
 
-_HARMLESS = [Turn("user", "My favourite colour is green.")]
+_HARMLESS = [Utterance("user", "My favourite colour is green.")]
 log = logging.getLogger("learnpolicy.flush")
 
 Message = Mapping[str, Any]
@@ -256,7 +256,7 @@ class Flusher:
             attempt.guard.settle()
             self._committing.release()
 
-    def _change(self, staging: Staging, portion: Portion, *, whole: bool) -> Change:
+    def _change(self, staging: Staging, portion: Portion, *, whole: bool) -> FactChange:
         said = [turn for turn in portion.transcript.included if turn.role == "user"]
         through = portion.messages[-1].turn.id if whole and portion.rest is None else ""
         change = change_of(staging, said, through, self._last_said)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from learnpolicy.flush.transcript import Turn, questions_in, unescape
+from learnpolicy.flush.transcript import Utterance, questions_in, unescape
 from learnpolicy.words import STEM, names_in, words_in
 
 MAX_CHARACTERS = 1000
@@ -50,7 +50,7 @@ def _stems(text: str) -> set[str]:
 class Ground:
     """The user's words include the questions that they answered, since "Yes." means nothing alone."""
 
-    def __init__(self, turns: Sequence[Turn], *, asks_for_quotes: bool) -> None:
+    def __init__(self, turns: Sequence[Utterance], *, asks_for_quotes: bool) -> None:
         said = [turn.text for turn in turns if turn.role == "user"]
         answered = (asked for asked, answer in pairwise(turns) if answer.role == "user")
         own = " ".join([*said, *(each for turn in answered if turn.role != "user" for each in questions_in(turn.text))])

@@ -6,7 +6,7 @@ import contextlib
 import html
 from collections.abc import Callable, Iterable
 
-from learnpolicy.flush.transcript import Turn, encodable, estimate_tokens
+from learnpolicy.flush.transcript import Utterance, encodable, estimate_tokens
 
 MAX_TOKENS = 4000
 """Enough for a few hundred. A correction seldom shares a word with what it corrects."""
@@ -14,7 +14,7 @@ MAX_TOKENS = 4000
 _CANDIDATES, _QUERY_CHARACTERS = 400, 4000
 
 
-def bearing_on(turns: Iterable[Turn], search: Callable[[str, int], Iterable[str]], max_tokens: float) -> list[str]:
+def bearing_on(turns: Iterable[Utterance], search: Callable[[str, int], Iterable[str]], max_tokens: float) -> list[str]:
     known, room = [], min(max_tokens, MAX_TOKENS)
     query = " ".join(turn.text for turn in turns if turn.role == "user")
     with contextlib.suppress(Exception):  # The new facts can still be saved.

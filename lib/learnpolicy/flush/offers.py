@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from learnpolicy.flush.transcript import Turn, turns_of
+from learnpolicy.flush.transcript import Utterance, turns_of
 
 MAX_REMEMBERED = 100_000
 
@@ -23,7 +23,7 @@ class Offers:
         self._first: object = None
         """The message that began the last offer with anything new in it."""
 
-    def new_among(self, messages: list[Mapping[str, Any]]) -> list[Turn]:
+    def new_among(self, messages: list[Mapping[str, Any]]) -> list[Utterance]:
         """Remember a run of messages, and leave out those at its start that were offered before.
 
         Runs are compared, and not single messages, because a second "Yes." is a new message.
@@ -45,5 +45,5 @@ class Offers:
         return offered[known:]
 
 
-def _digest(turn: Turn) -> bytes:
+def _digest(turn: Utterance) -> bytes:
     return hashlib.blake2b(f"{turn.role}:{turn.text}".encode(), digest_size=_DIGEST).digest()

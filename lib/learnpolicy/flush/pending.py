@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from learnpolicy.flush.transcript import Turn
+from learnpolicy.flush.transcript import Utterance
 
 MAX_CHARACTERS = 4_000_000
 
@@ -15,7 +15,7 @@ _QUESTION_LENGTH = 200
 
 @dataclass(eq=False, slots=True)
 class Waiting:
-    turn: Turn
+    turn: Utterance
     removed: bool = False
 
 
@@ -37,7 +37,7 @@ class Pending:
         """Whether there is anything to flush. Facts come only from what the user said."""
         return any(message.turn.role == "user" for message in self.messages)
 
-    def add(self, turns: Iterable[Turn]) -> None:
+    def add(self, turns: Iterable[Utterance]) -> None:
         for turn in turns:
             question = (turn.question or self._question) if turn.role == "user" else ""
             self.messages.append(Waiting(turn._replace(question=question)))
@@ -60,7 +60,7 @@ class Pending:
                 self.characters -= len(message.turn.text)
         self.messages = [message for message in self.messages if not message.removed]
 
-    def shorten(self, message: Waiting, rest: Turn) -> None:
+    def shorten(self, message: Waiting, rest: Utterance) -> None:
         """Replace a long message with `rest`, after its start has been flushed."""
         if not message.removed:
             self.characters -= len(message.turn.text) - len(rest.text)

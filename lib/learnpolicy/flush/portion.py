@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from learnpolicy.flush.pending import Waiting
-from learnpolicy.flush.transcript import Transcript, Turn, day_of, estimate_tokens, render
+from learnpolicy.flush.transcript import Transcript, Utterance, day_of, estimate_tokens, render
 
 _UNLIMITED = 1 << 30
 _MARKUP_TOKENS = 20
@@ -19,7 +19,7 @@ _LEAST_TOKENS, _LEAST_AFTER_CUT_OFF = 500, 28
 class Portion:
     messages: Sequence[Waiting]
     """Those that the transcript holds, the last perhaps only in part."""
-    rest: Turn | None
+    rest: Utterance | None
     """The part of the last message that did not fit, if it was cut."""
     transcript: Transcript
 

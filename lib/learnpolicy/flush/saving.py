@@ -9,7 +9,7 @@ from learnpolicy.fact import FORGOTTEN, REPLACED, Fact, digest_of
 from learnpolicy.flush.exchange import SEARCH_RESULTS
 from learnpolicy.flush.facts import Staged, Staging, identity
 from learnpolicy.flush.guard import CommitGuard
-from learnpolicy.flush.transcript import Turn
+from learnpolicy.flush.transcript import Utterance
 
 # Facts are ordered by their times, so each is dated at least this much later than the one before.
 _TICK = 1e-6
@@ -31,14 +31,14 @@ class Memory(Protocol):
         """Store new facts durably, or raise. Call `guard.check()` just before each write."""
 
 
-class Change(NamedTuple):
+class FactChange(NamedTuple):
     facts: list[Fact]
     unsaid: set[str]
     """The facts that may only be new, because the user's words have too little of them to renew a stored one."""
     evictions: list[tuple[Fact, str]]
 
 
-def change_of(staging: Staging, said: Sequence[Turn], through: str, after: float) -> Change:
+def change_of(staging: Staging, said: Sequence[Utterance], through: str, after: float) -> FactChange:
     """Date the staged facts, each later than `after` and than the one before. Nothing evicts what was said after it."""
     facts, evictions = [], {}
 
@@ -61,10 +61,10 @@ def change_of(staging: Staging, said: Sequence[Turn], through: str, after: float
     for old in staging.forget:
         evict(old, FORGOTTEN, max(after, said[-1].at))
     unsaid = {each.text for each in staging.facts.values() if not each.basis.is_said}
-    return Change([fact for fact in facts if identity(fact) not in evictions], unsaid, list(evictions.values()))
+    return FactChange([fact for fact in facts if identity(fact) not in evictions], unsaid, list(evictions.values()))
 
 
-def save(change: Change, memory: Memory, guard: CommitGuard) -> int:
+def save(change: FactChange, memory: Memory, guard: CommitGuard) -> int:
     """Returns how many facts were new."""
     stored = {identity(text): text for text in _candidates(change.facts, memory, guard)}
     new, again = [], []

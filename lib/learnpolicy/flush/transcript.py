@@ -21,7 +21,7 @@ _SPACE = re.compile(r"\s")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
-class Turn(NamedTuple):
+class Utterance(NamedTuple):
     role: str
     text: str
     question: str = ""
@@ -34,15 +34,17 @@ class Turn(NamedTuple):
 
 class Transcript(NamedTuple):
     text: str
-    included: list[Turn]
-    left_out: list[Turn]
+    included: list[Utterance]
+    left_out: list[Utterance]
 
 
-def turns_of(messages: Iterable[Mapping[str, Any]]) -> list[Turn]:
+def turns_of(messages: Iterable[Mapping[str, Any]]) -> list[Utterance]:
     """The user's and the assistant's text: no system or tool message, tool call, image or other part."""
     spoken = (message for message in messages if message.get("role") in ("user", "assistant"))
     texts = ((message, _text(message.get("content")).strip()) for message in spoken)
-    return [Turn(each["role"], text, at=max(0, parse_time(each.get("timestamp")) or 0)) for each, text in texts if text]
+    return [
+        Utterance(each["role"], text, at=max(0, parse_time(each.get("timestamp")) or 0)) for each, text in texts if text
+    ]
 
 
 def _text(content: object) -> str:
@@ -69,7 +71,7 @@ def estimate_tokens(text: str) -> float:
     return plain / 4 + (len(text) - plain) * 1.3
 
 
-def render(turns: list[Turn], max_tokens: int) -> Transcript:
+def render(turns: list[Utterance], max_tokens: int) -> Transcript:
     """The oldest turns that fit. A turn is cut only if it does not fit by itself. Each day starts with its date."""
     rows: list[str] = []
     if turns[0].question and estimate_tokens(question := _row("earlier_question", turns[0].question)) < max_tokens / 4:
@@ -103,10 +105,10 @@ def render(turns: list[Turn], max_tokens: int) -> Transcript:
     return Transcript("".join(rows) + _row(head.role, head.text) + TRUNCATED, [head], [tail, *turns[1:]])
 
 
-def turns_in(transcript: str) -> list[Turn]:
+def turns_in(transcript: str) -> list[Utterance]:
     """The turns of a rendered transcript, without their dates."""
     rows = re.findall(r"<(user|assistant|earlier_question)>([^<]*)</", transcript)
-    return [Turn("user" if tag == "user" else "assistant", unescape(text)) for tag, text in rows]
+    return [Utterance("user" if tag == "user" else "assistant", unescape(text)) for tag, text in rows]
 
 
 def questions_in(text: str) -> list[str]:
@@ -137,7 +139,7 @@ def _row(tag: str, text: str) -> str:
     return f"<{tag}>{html.escape(text, quote=False)}</{tag}>\n"
 
 
-def _cut(turn: Turn, room: float) -> int:
+def _cut(turn: Utterance, room: float) -> int:
     """How much of a turn fits, ending after a sentence or a word if one is near, so that no fact is halved."""
     low, high = 0, min(len(turn.text) - 1, int(room * 4))
     while low < high:

@@ -151,7 +151,7 @@ class MemoryFile(Source):
             if status.st_size > reading.MAX_FILE_BYTES:
                 raise reading.too_large(file)
             try:
-                plan = large.Plan(stream.fileno(), self._brackets, limits, now)
+                plan = large.ItemFates(stream.fileno(), self._brackets, limits, now)
             except (ValueError, RecursionError):
                 return None
 

@@ -32,9 +32,9 @@ def forget_file_turns(directory: Path, turns: Collection[str], patience: float) 
 
 def forget_sqlite_turns(files: Iterable[Path], turns: Collection[str], is_theirs: Callable[[Any], bool]) -> None:
     """`is_theirs` is given a row's user id, since similar ids share a file."""
-    from learnpolicy.memory.sqlite import Database, rows_in  # Some builds of Python lack sqlite3.
+    from learnpolicy.memory.sqlite import MemoryDatabase, rows_in  # Some builds of Python lack sqlite3.
 
-    for database in (Database(file) for file in files if turns and file.exists()):
+    for database in (MemoryDatabase(file) for file in files if turns and file.exists()):
         with database.connected(write=True) as connection:
             found = [(row, each) for row, each in rows_in(connection) if is_copy(each.get("content"), turns)]
         for row, record in found:

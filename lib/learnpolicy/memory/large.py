@@ -17,7 +17,7 @@ _KEPT, _AGE, _CAP, _REPEATED = range(4)
 _REASONS = {_AGE: "age", _CAP: "cap"}
 
 
-class Plan:
+class ItemFates:
     """What becomes of each item of an open file. Raises ValueError or RecursionError if the file is damaged."""
 
     def __init__(self, descriptor: int, brackets: str, limits: Limits, now: float) -> None:

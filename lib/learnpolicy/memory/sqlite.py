@@ -24,7 +24,7 @@ from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.retention import NEVER, Limits, parse_time
 from learnpolicy.store.errors import StoreError
 from learnpolicy.store.records import Record, created, marked, unmarked
-from learnpolicy.store.sidecar import Pending
+from learnpolicy.store.sidecar import PendingAppend
 from learnpolicy.store.source import Pruned, Restored, Source, count_evictions, seconds
 
 SCOPE = "sqlite"
@@ -37,17 +37,17 @@ FACT_ROWS = f"SELECT id, content, metadata, timestamp FROM {LONG_TERM} WHERE ins
 _BUSY_SECONDS = 10
 
 
-class Table(NamedTuple):
+class MemoryTable(NamedTuple):
     metadata: str
     time: str
 
 
 # The last two are from before PraisonAI had adapters.
 TABLES = {
-    "long_term_memory": Table("metadata", "timestamp"),
-    "short_term_memory": Table("metadata", "timestamp"),
-    "long_mem": Table("meta", "created_at"),
-    "short_mem": Table("meta", "created_at"),
+    "long_term_memory": MemoryTable("metadata", "timestamp"),
+    "short_term_memory": MemoryTable("metadata", "timestamp"),
+    "long_mem": MemoryTable("meta", "created_at"),
+    "short_mem": MemoryTable("meta", "created_at"),
 }
 
 
@@ -99,7 +99,7 @@ def facts_over(connection: sqlite3.Connection, limits: Limits, now: float, recal
     return [row for items in by_user.values() for row in over_max_facts(items, limits.max_facts, recalled)]
 
 
-class Database(Source):
+class MemoryDatabase(Source):
     def __init__(self, path: Path) -> None:
         self.tier = "long_term" if path.stem.startswith("long_term") else "short_term"
         archive = archives_directory(path.parent) / path.stem / f"{self.tier}.archive.json"
@@ -194,7 +194,7 @@ class Database(Source):
             else:
                 self._sidecar.take_back(step)
 
-    def _was_committed(self, step: Pending) -> bool:
+    def _was_committed(self, step: PendingAppend) -> bool:
         try:
             listed = json.loads(step.path.read_bytes())
             if os.path.getsize(self.archive) < step.end + step.length or listed["table"] not in TABLES:

@@ -24,7 +24,7 @@ def find_memory_files(data: Path, *, user: str | None = None, on_error: OnError 
             yield from (files.MemoryFile(directory, name, user) for name in names)
 
 
-def find_databases(data: Path, *, on_error: OnError = None) -> Iterator[sqlite.Database]:
+def find_databases(data: Path, *, on_error: OnError = None) -> Iterator[sqlite.MemoryDatabase]:
     """Every sqlite memory, also those of which only an archive remains."""
     entries = {entry.name: entry.is_file(follow_symlinks=False) for entry in layout.listing(data, on_error)}
     if not (data / layout.OWN_DIRECTORY).is_symlink():
@@ -32,7 +32,7 @@ def find_databases(data: Path, *, on_error: OnError = None) -> Iterator[sqlite.D
             entries.setdefault(f"{directory.name}.db", True)
     for name, usable in sorted(entries.items()):
         if usable and sqlite.is_known(data / name):
-            yield sqlite.Database(data / name)
+            yield sqlite.MemoryDatabase(data / name)
 
 
 def memory_file_at(data: Path, user: str, name: str) -> Source:
@@ -44,10 +44,10 @@ def memory_file_at(data: Path, user: str, name: str) -> Source:
     return source
 
 
-def database_at(data: Path, name: str) -> sqlite.Database:
+def database_at(data: Path, name: str) -> sqlite.MemoryDatabase:
     """A sqlite memory, which need not exist."""
     if not sqlite.STEM.fullmatch(name):
         raise StoreError("PraisonAI has no memory of that name")
-    database = sqlite.Database(data / f"{name}.db")
+    database = sqlite.MemoryDatabase(data / f"{name}.db")
     refuse_symlinks(data, database.path)
     return database

@@ -12,8 +12,8 @@ from typing import Any
 from learnpolicy import owners, policy, report
 from learnpolicy.memory.files import directory_name
 from learnpolicy.patching import Stock, around
-from learnpolicy.praisonai.backends.base import file_name_part
-from learnpolicy.praisonai.people import agent_user, is_shared_id, named, owner, untied_on_failure
+from learnpolicy.praisonai.memories.backends.base import file_name_part
+from learnpolicy.praisonai.turns.people import agent_user, is_shared_id, named, owner, untied_on_failure
 from learnpolicy.store.public import is_held
 
 Whose = Callable[[Any, Any], str]

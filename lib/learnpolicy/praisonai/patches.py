@@ -24,7 +24,7 @@ _LEARN = (
     _patch(
         "memory.learn.stores",
         (LIMITS, HOLDS),
-        "stores",
+        "stores.learn",
         Row("BaseStore.__init__(store_path, user_id, scope, backend, max_entries, retention_days)", "initialise"),
         Row("BaseStore.add(content, metadata, =)", replace="by_backend"),
         Row("BaseStore.get(entry_id, =)", replace="by_backend"),
@@ -52,7 +52,7 @@ _LEARN = (
     _patch(
         "memory.learn.stores",
         (PRIVACY,),
-        "learning",
+        "stores.learning",
         Row("BaseStore.add(content)", "write"),
         Row("BaseStore.clear()", "write"),
         Row("BaseStore.get(entry_id)", "by_id"),
@@ -61,14 +61,14 @@ _LEARN = (
         Row("BaseStore.search(query, limit)", "search"),
         Row("BaseStore.list_all(limit)", "list_all"),
     ),
-    _patch("memory.learn.manager", (LIMITS,), "stores", Row("LearnManager.__call__", replace="callable_manager")),
+    _patch("memory.learn.manager", (LIMITS,), "stores.learn", Row("LearnManager.__call__", replace="callable_manager")),
 )
 
 _MEMORY = (
     _patch(
         "memory.file_memory",
         (LIMITS, HOLDS, FLUSH),
-        "file_memory",
+        "memories.file_memory",
         Row("FileMemory.__init__(user_id, base_path, config)", "initialise"),
         Row("FileMemory._read_json(filepath, default)", "read_json"),
         Row("FileMemory._write_json(filepath, data)", "write_json"),
@@ -88,7 +88,7 @@ _MEMORY = (
     _patch(
         "memory.file_memory",
         (PRIVACY,),
-        "privacy",
+        "turns.privacy",
         Row("FileMemory.get_long_term(limit)", "list_visible"),
         Row("FileMemory.get_short_term(limit)", "list_visible"),
         Row("FileMemory.search()", "find_visible"),
@@ -107,11 +107,11 @@ _MEMORY = (
         Row("FileMemory.add_long_term(content, metadata)", replace="tag_file_item"),
         Row("FileMemory.add_episodic(content, metadata)", replace="tag_file_item"),
     ),
-    _patch("memory.file_memory", (FLUSH,), "wiping", Row("FileMemory.clear_all()", "wipe")),
+    _patch("memory.file_memory", (FLUSH,), "turns.wiping", Row("FileMemory.clear_all()", "wipe")),
     _patch(
         "memory.memory",
         (PRIVACY,),
-        "privacy",
+        "turns.privacy",
         Row("Memory.search_long_term()", "find_visible"),
         Row("Memory.search_short_term()", "find_visible"),
     ),
@@ -122,11 +122,11 @@ _MEMORY = (
         Row("Memory.store_short_term(text, metadata)", replace="tag_row"),
         Row("Memory.store_long_term(text, metadata)", replace="tag_row"),
     ),
-    _patch("memory.memory", (FLUSH,), "wiping", Row("Memory.reset_long_term()", "wipe")),
+    _patch("memory.memory", (FLUSH,), "turns.wiping", Row("Memory.reset_long_term()", "wipe")),
     _patch(
         "memory.adapters.sqlite_adapter",
         (LIMITS, HOLDS),
-        "sqlite_memory",
+        "memories.sqlite_memory",
         Row("SqliteMemoryAdapter.store_short_term()", replace="within_age"),
         Row("SqliteMemoryAdapter.store_long_term()", replace="within_age"),
         Row("SqliteMemoryAdapter.search_short_term()", replace="within_age"),
@@ -146,11 +146,11 @@ _MEMORY = (
 )
 
 _AGENT = (
-    _patch("agent.agent", (FLUSH,), "agents", Row("Agent.__init__()", "initialise")),
+    _patch("agent.agent", (FLUSH,), "turns.agents", Row("Agent.__init__()", "initialise")),
     _patch(
         "agent.agent",
         (TIES,),
-        "sessions",
+        "sessions.saved",
         Row("Agent._auto_save_session()", "auto_save"),
         Row("Agent._session_store"),
         Row("Agent._session_id"),
@@ -158,7 +158,7 @@ _AGENT = (
     _patch(
         "agent.agent",
         (TIES, PRIVACY, FLUSH),
-        "chat",
+        "turns.chat",
         Row("Agent.chat(prompt)", "chat"),
         Row("async Agent.achat(prompt)", "achat"),
         Row("Agent._start_stream(prompt)", "stream"),
@@ -169,7 +169,7 @@ _AGENT = (
     _patch(
         "agent.agent",
         (FLUSH,),
-        "chat",
+        "turns.chat",
         Row("Agent._prefetch_memory(prompt)", "prefetch"),
         Row("async Agent._aprefetch_memory(prompt)", "aprefetch"),
         Row("Agent._run_pre_compaction_memory_flush(messages, compactor)", "before_compaction"),
@@ -180,11 +180,11 @@ _AGENT = (
         Row("Agent._using_custom_llm"),
         Row("Agent._openai_client"),
     ),
-    _patch("agent.agent", (FLUSH,), "delivering", Row("Agent._build_system_prompt()", "system_prompt")),
+    _patch("agent.agent", (FLUSH,), "turns.delivering", Row("Agent._build_system_prompt()", "system_prompt")),
     _patch(
         "agent.agent",
         (PRIVACY, TIES),
-        "privacy",
+        "turns.privacy",
         Row("Agent.get_memory_context()", "with_own_context"),
         Row("Agent._persist_memory_turn(user_message, assistant_response)", "into_own", since="1.7.10"),
         Row("Agent._process_auto_memory(user_message, assistant_response)", "into_own"),
@@ -193,7 +193,7 @@ _AGENT = (
     _patch(
         "agent.agent",
         (PRIVACY,),
-        "histories",
+        "turns.histories",
         Row("Agent.chat_history", replace="chat_history"),
         Row("Agent._history_lock", replace="history_lock"),
         Row("Agent._Agent__chat_history_state"),
@@ -210,7 +210,7 @@ _AGENT = (
     _patch(
         "agent.agent",
         (TIES,),
-        "conversations",
+        "sessions.conversations",
         Row("Agent.__init__()", "report_adapter"),
         Row("Agent._persist_message()", "persist_message"),
         Row("Agent._db"),
@@ -219,26 +219,26 @@ _AGENT = (
     _patch(
         "agents.agents",
         (FLUSH,),
-        "teams",
+        "turns.teams",
         Row("AgentTeam.start(content)", "start"),
         Row("async AgentTeam.astart(content)", "astart"),
     ),
     _patch(
         "agent.agent",
         (FLUSH,),
-        "teams",
+        "turns.teams",
         Row("Agent._start_with_planning(prompt)", "start"),
         Row("Agent.run_autonomous(prompt)", "start"),
         Row("async Agent.run_autonomous_async(prompt)", "astart"),
     ),
-    _patch("workflows.workflows", (FLUSH,), "teams", Row("AgentFlow.run(input)", "start")),
+    _patch("workflows.workflows", (FLUSH,), "turns.teams", Row("AgentFlow.run(input)", "start")),
 )
 
 _FLUSH = (
     _patch(
         "compaction.memory_flush",
         (FLUSH,),
-        "flush",
+        "turns.flush",
         Row("run_pre_compaction_flush_sync(parent_agent, messages_to_flush, config, =)", "flush"),
         Row("async run_pre_compaction_flush(parent_agent, messages_to_flush, config, =)", "aflush"),
         Row("MemoryFlushResult(attempted, completed, reason, messages_considered)"),
@@ -261,7 +261,7 @@ _FLUSH = (
     _patch(
         "",
         (FLUSH,),
-        "delivering",
+        "turns.delivering",
         Row("OpenAI.post(path)", "post"),
         Row("async AsyncOpenAI.post(path)", "post"),
         package="openai",
@@ -269,7 +269,7 @@ _FLUSH = (
     _patch(
         "",
         (FLUSH,),
-        "delivering",
+        "turns.delivering",
         Row("completion()", "complete"),
         Row("async acompletion()", "complete"),
         Row("responses()", "complete"),
@@ -282,7 +282,7 @@ _SESSIONS = (
     _patch(
         "session.store",
         (LIMITS, HOLDS, TIES, PRIVACY),
-        "sessions",
+        "sessions.saved",
         Row("DefaultSessionStore.__init__()", "open_store"),
         Row("DefaultSessionStore._modify_session_locked(session_id, mutator)", "modify"),
         Row("DefaultSessionStore.delete_session(session_id)", "delete"),
@@ -295,34 +295,34 @@ _SESSIONS = (
     _patch(
         "session.store",
         (FLUSH,),
-        "loaded",
+        "turns.loaded",
         Row("DefaultSessionStore.get_chat_history(session_id)", "note_loading"),
         Row("DefaultSessionStore.get_working_history(session_id)", "note_loading", since="1.6.168"),
     ),
     _patch(
         "session.hierarchy",
         (HOLDS, TIES),
-        "sessions",
+        "sessions.saved",
         Row("HierarchicalSessionStore._modify_session_locked(session_id, mutator)", "modify"),
     ),
     _patch(
         "session.sqlite_store",
         (HOLDS, TIES),
-        "sessions",
+        "sessions.saved",
         Row("SqliteSessionStore._modify_session_locked(session_id, mutator)", "modify", since="1.6.168"),
         Row("SqliteSessionStore.delete_session(session_id)", "delete", since="1.6.168"),
     ),
     _patch(
         "session.sqlite_transcript_store",
         (HOLDS, TIES),
-        "sessions",
+        "sessions.saved",
         Row("SqliteTranscriptStore._modify_session_locked(session_id, mutator)", "modify", since="1.6.168"),
         Row("SqliteTranscriptStore.delete_session(session_id)", "delete", since="1.6.168"),
     ),
     _patch(
         "bots._session",
         (TIES,),
-        "sessions",
+        "sessions.saved",
         Row("BotSessionManager._load_history(user_id)", "load_history"),
         Row("BotSessionManager._storage_key(user_id)"),
         Row("BotSessionManager._flushed"),
@@ -333,12 +333,15 @@ _SESSIONS = (
 
 _SERVERS = (
     _patch(
-        "ui.a2a.a2a", (FLUSH,), "servers", Row("async A2A._handle_message_send(request_id, params)", "send_message")
+        "ui.a2a.a2a",
+        (FLUSH,),
+        "turns.servers",
+        Row("async A2A._handle_message_send(request_id, params)", "send_message"),
     ),
     _patch(
         "gateway.server",
         (PRIVACY,),
-        "servers",
+        "turns.servers",
         Row("async GatewaySession.queue_message(message)", "queue_message"),
         Row("GatewaySession.get_next_message()", "next_message"),
         package="praisonai_bot",
@@ -346,7 +349,7 @@ _SERVERS = (
     _patch(
         "framework_adapters.praisonai_adapter",
         (FLUSH,),
-        "servers",
+        "turns.servers",
         Row("async PraisonAIAdapter.arun(config, llm_config, topic)", "run_file"),
         package="praisonai",
     ),

@@ -1,6 +1,6 @@
 """What each process has seen, left in the data directories for Jobs to read."""
 
-from learnpolicy.report.reading import ATTACHED, DIRECTORY, STALE_AFTER, WAITING, Place, Report, read
+from learnpolicy.report.reading import ATTACHED, DIRECTORY, STALE_AFTER, WAITING, Report, ReportedLocation, read
 from learnpolicy.report.recording import (
     count_evictions,
     count_flush,
@@ -24,8 +24,8 @@ __all__ = [
     "DIRECTORY",
     "STALE_AFTER",
     "WAITING",
-    "Place",
     "Report",
+    "ReportedLocation",
     "count_evictions",
     "count_flush",
     "count_flush_tokens",

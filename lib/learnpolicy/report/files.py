@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from learnpolicy import policy
-from learnpolicy.report.reading import DIRECTORY, STALE_AFTER, Place, read
+from learnpolicy.report.reading import DIRECTORY, STALE_AFTER, ReportedLocation, read
 
 MAX_FINISHED_REPORTS = 200
 
 log = logging.getLogger("learnpolicy")
 
 
-def directories_for(places: Iterable[Place]) -> set[str]:
+def directories_for(places: Iterable[ReportedLocation]) -> set[str]:
     used = [place.path for place in places if place.kind in ("learn", "memory") and place.backend == "file"]
     directories = {os.path.abspath(path) for path in policy.current().data_paths}
     directories.update(path for path in used if os.path.isdir(path))

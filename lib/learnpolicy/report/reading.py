@@ -20,7 +20,7 @@ ATTACHED = "attached"
 
 
 @dataclass(frozen=True)
-class Place:
+class ReportedLocation:
     """Somewhere that the process keeps data."""
 
     kind: str
@@ -44,7 +44,7 @@ class Report:
     revision: str
     policy_problem: str
     hooks: dict[str, str]
-    places: list[Place]
+    places: list[ReportedLocation]
     evictions: dict[str, int]
     notes: dict[str, int]
     agents: dict[str, int]
@@ -135,5 +135,8 @@ def _load(file: Path) -> Report:
     values: dict[str, Any] = {name: kind(document.get(key) or kind()) for key, name, kind in _FIELDS}
     for key, name, kind in _TABLES:
         values[name] = {word: kind(value) for word, value in document.get(key, {}).items()}
-    places = [Place(*(str(row.get(key, "")) for key in ("kind", "backend", "path"))) for row in document.get("places")]
+    places = [
+        ReportedLocation(*(str(row.get(key, "")) for key in ("kind", "backend", "path")))
+        for row in document.get("places")
+    ]
     return Report(file=file, places=places, **values)

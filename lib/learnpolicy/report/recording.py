@@ -22,7 +22,7 @@ from typing import Any, Literal
 
 from learnpolicy import policy
 from learnpolicy.report.files import ReportFile, directories_for
-from learnpolicy.report.reading import ATTACHED, FORMAT, WAITING, Place
+from learnpolicy.report.reading import ATTACHED, FORMAT, WAITING, ReportedLocation
 from learnpolicy.threads import start_with_signals_blocked
 
 WRITE_INTERVAL = 2.0
@@ -60,7 +60,7 @@ _process = _Process()
 _started = False
 _versions: dict[str, str] = {}
 _hooks: dict[str, str] = {}
-_places: dict[Place, None] = {}
+_places: dict[ReportedLocation, None] = {}
 _agents: Counter[str] = Counter()
 _flush_in_code = False
 
@@ -82,7 +82,7 @@ def note_place(
     kind: Literal["learn", "storePath", "memory", "files", "database"], backend: str, path: str | os.PathLike[str] = ""
 ) -> None:
     """Record where data is kept. `path` is a data directory or a store path, never a user's own directory."""
-    place = Place(kind, backend, os.path.abspath(path) if path else "")
+    place = ReportedLocation(kind, backend, os.path.abspath(path) if path else "")
     if place in _places:
         return
     with _recording() as process:

@@ -20,7 +20,7 @@ _UNWRITTEN = b"-"
 """Stands for an entry's line where it is not needed, and saves encoding it."""
 
 
-class Plan:
+class EntryFates:
     """What becomes of each entry of an open file. Raises ValueError or RecursionError if the file is damaged."""
 
     def __init__(self, descriptor: int, limits: Limits, now: float) -> None:

@@ -167,16 +167,16 @@ class LearnFile(Source):
             read = reading.stamp(os.fstat(descriptor))
             return self._carry_out(self._plan(descriptor, limits, now), read)
 
-    def _plan(self, descriptor: int, limits: Limits, now: float) -> large.Plan | None:
+    def _plan(self, descriptor: int, limits: Limits, now: float) -> large.EntryFates | None:
         """None if the file is damaged."""
         if os.fstat(descriptor).st_size > reading.MAX_FILE_BYTES:
             raise reading.too_large(self.path)
         try:
-            return large.Plan(descriptor, limits, now)
+            return large.EntryFates(descriptor, limits, now)
         except (ValueError, RecursionError):
             return None
 
-    def _carry_out(self, plan: large.Plan | None, read: tuple[int, ...]) -> Pruned:
+    def _carry_out(self, plan: large.EntryFates | None, read: tuple[int, ...]) -> Pruned:
         def unchanged() -> None:
             if reading.stamp(os.stat(self.path)) != read:
                 raise StoreError(f"{self.path} was written meanwhile by a process that took no lock; try again")

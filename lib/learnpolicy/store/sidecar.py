@@ -37,7 +37,7 @@ _PENDING = re.compile(r"(\d+)\.(\d+)\.pending")
 log = logging.getLogger("learnpolicy")
 
 
-class Pending(NamedTuple):
+class PendingAppend(NamedTuple):
     path: Path
     end: int
     length: int
@@ -50,16 +50,18 @@ class Sidecar:
         self._prefix = f".{path.name}."
         self._checked = False
 
-    def pending(self) -> list[Pending]:
+    def pending(self) -> list[PendingAppend]:
         """The pending files. If the caller holds the lock, each is from a step that a crash cut short."""
         try:
             names = os.listdir(self._directory)
         except FileNotFoundError:
             return []
         matches = (_PENDING.fullmatch(name, len(self._prefix)) for name in names if name.startswith(self._prefix))
-        return [Pending(self._directory / match.string, int(match[1]), int(match[2])) for match in matches if match]
+        return [
+            PendingAppend(self._directory / match.string, int(match[1]), int(match[2])) for match in matches if match
+        ]
 
-    def take_back(self, step: Pending) -> None:
+    def take_back(self, step: PendingAppend) -> None:
         """Undo a step that was not committed."""
         if step.length:
             with contextlib.suppress(FileNotFoundError), self.opened(os.O_RDWR) as descriptor:

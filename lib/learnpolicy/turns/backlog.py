@@ -11,7 +11,7 @@ from pathlib import Path
 
 from learnpolicy import lock, report
 from learnpolicy.flush.result import describe
-from learnpolicy.flush.transcript import Turn
+from learnpolicy.flush.transcript import Utterance
 from learnpolicy.store.public import is_held
 from learnpolicy.store.records import Record
 from learnpolicy.turns.backlog_file import BacklogFile
@@ -49,7 +49,7 @@ def _size(messages: Iterable[Record]) -> int:
     return sum(len(message["text"].encode()) + _RECORD_CHARACTERS for message in messages)
 
 
-def records(turns: Iterable[Turn], user: str, erasures: frozenset[bytes]) -> list[Record]:
+def records(turns: Iterable[Utterance], user: str, erasures: frozenset[bytes]) -> list[Record]:
     whose = {"user": user, "erasures": _names(erasures)}
     return [
         {"role": turn.role, "id": os.urandom(8).hex(), "at": turn.at, **whose, "text": turn.text}

@@ -11,7 +11,7 @@ from learnpolicy.flush import FlushConfig, Flusher, FlushResult
 from learnpolicy.flush.pending import Pending
 from learnpolicy.flush.portion import Portion, Portions
 from learnpolicy.flush.result import describe, publish
-from learnpolicy.flush.transcript import Turn
+from learnpolicy.flush.transcript import Utterance
 from learnpolicy.lock import LockTimeout
 from learnpolicy.store.records import Record
 from learnpolicy.turns.backlog import Backlog, is_erased
@@ -51,7 +51,7 @@ class _Drain(Flusher):
         if saved:
             self._backlog.remove({message["id"] for message in messages[:saved]})
         self._pending.add(
-            Turn(each["role"], each["text"], str(each.get("asked", "")), each["at"], each["id"])
+            Utterance(each["role"], each["text"], str(each.get("asked", "")), each["at"], each["id"])
             for each in messages[saved:]
         )
         return self._finish(self._begin(config, time.monotonic())), bool(self._pending.messages)

@@ -7,7 +7,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from learnpolicy import owners
-from learnpolicy.policy import Identity
+from learnpolicy.policy import IdentitySource
 from learnpolicy.turns import scope, serving
 
 MAX_ID_CHARACTERS = 1024
@@ -30,7 +30,7 @@ class Person(NamedTuple):
 NOBODY = Person()
 
 
-def in_request(identity: Identity, shared_ids: Container[str]) -> Person:
+def in_request(identity: IdentitySource, shared_ids: Container[str]) -> Person:
     """The person whom the open request names. An id that could not be erased, or is no one person's, names nobody."""
     request = scope.request()
     named = request.named(identity) if request and identity.is_in_request else ""
@@ -39,7 +39,7 @@ def in_request(identity: Identity, shared_ids: Container[str]) -> Person:
     return NOBODY if owners.is_anonymous(named) or named in shared_ids else Person(named, is_named=True)
 
 
-def of_memory(identity: Identity, user_id: str, *, is_shared: bool) -> Person:
+def of_memory(identity: IdentitySource, user_id: str, *, is_shared: bool) -> Person:
     """The memory's user, where that is known to be one person. `is_shared`: the agent was seen to serve several."""
     if identity.is_set:
         return Person(user_id) if identity.memory_user_id and not owners.is_anonymous(user_id) else NOBODY

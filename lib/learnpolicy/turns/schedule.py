@@ -53,7 +53,7 @@ class _Entry:
     portions: Portions | None = None
 
 
-class Schedule:
+class FlushSchedule:
     def __init__(self) -> None:
         self._entries: dict[str, _Entry] = {}
         self._queue: list[tuple[float, str]] = []
@@ -236,5 +236,5 @@ def _quiet_in(file: BacklogFile) -> float:
     return policy.current().idle_seconds - silence if silence >= 0 else 0
 
 
-schedule = Schedule()
+schedule = FlushSchedule()
 os.register_at_fork(after_in_child=schedule.__init__)  # type: ignore[misc]

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from learnpolicy.policy import Identity
+from learnpolicy.policy import IdentitySource
 
 _claiming = threading.Lock()
 
@@ -70,7 +70,7 @@ class Request(Occasion):
         self.histories: dict[int, Any] = {}
         """For its turns with nobody, by agent."""
 
-    def named(self, identity: Identity) -> str:
+    def named(self, identity: IdentitySource) -> str:
         """The id that it gives in the place that the policy names, or ""."""
         return ""
 
@@ -82,11 +82,11 @@ class Request(Occasion):
 class HandedOn(Request):
     """A request's message, which somebody else works on."""
 
-    def __init__(self, request: Request, identity: Identity) -> None:
+    def __init__(self, request: Request, identity: IdentitySource) -> None:
         super().__init__()
         self._identity, self._named = identity, request.named(identity)
 
-    def named(self, identity: Identity) -> str:
+    def named(self, identity: IdentitySource) -> str:
         return self._named if identity == self._identity else ""
 
 

@@ -80,10 +80,10 @@ class Turn:
         if reply is None and self._words:
             self._release()
         elif reply is not None and self._words:
-            said = [transcript.Turn("user", self._words, self.asked, self._began)]
-            self.keep(said + [transcript.Turn("assistant", reply, at=self._began)] * bool(reply))
+            said = [transcript.Utterance("user", self._words, self.asked, self._began)]
+            self.keep(said + [transcript.Utterance("assistant", reply, at=self._began)] * bool(reply))
 
-    def keep(self, said: Sequence[transcript.Turn]) -> None:
+    def keep(self, said: Sequence[transcript.Utterance]) -> None:
         if self._route and said:
             asked, *texts = self.masked(said[0].question, *(each.text for each in said))
             said = [each._replace(text=text) for each, text in zip(said, texts, strict=True)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from learnpolicy import policy
-from learnpolicy.policy import Identity
+from learnpolicy.policy import IdentitySource
 from learnpolicy.turns.scope import Request
 
 MAX_BODY_BYTES = 1 << 20
@@ -41,7 +41,7 @@ class WebRequest(Request):
     def body(self) -> str | bytes:
         return b"".join(self._parts) if self._size == self.length() else b""
 
-    def named(self, identity: Identity) -> str:
+    def named(self, identity: IdentitySource) -> str:
         if not identity.header:
             return _field(_parsed(self.body()), identity.json_field)
         try:
@@ -74,7 +74,7 @@ class Socket(WebRequest):
             while len(self._unanswered) > MAX_UNANSWERED or sum(map(len, self._unanswered)) > MAX_BODY_BYTES:
                 del self._unanswered[0]
 
-    def named(self, identity: Identity) -> str:
+    def named(self, identity: IdentitySource) -> str:
         if identity.header:
             return super().named(identity)
         (field, named), *others = list(self._named) or [("", "")]

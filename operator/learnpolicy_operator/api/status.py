@@ -142,7 +142,7 @@ class LearnPolicyStatus(Status):
     """The older LearnPolicy, of another workload, that rules one of this one's data directories."""
 
 
-class Failure(Model):
+class FailingWorkload(Model):
     """A workload that is not Ready."""
 
     workload: str
@@ -168,7 +168,7 @@ class ClusterLearnPolicyStatus(Status):
     """Those whose Ready is False."""
     held_workloads: list[str] = []
     """The first 50 that are held."""
-    failing_workloads: list[Failure] = []
+    failing_workloads: list[FailingWorkload] = []
     """The first 50 that are failing."""
     uncovered_pods: list[str] | None = None
     """The first 50 pods that match and belong to no workload that is covered, each with the kind of its controller."""

@@ -58,7 +58,7 @@ def earlier_variable(number: int, name: str) -> str:
     return f"LEARNPOLICY_EARLIER_{number}_{name}"
 
 
-class Request(Model):
+class RequestOrders(Model):
     """The LearnErasure or LearnRestore behind a run."""
 
     name: str
@@ -128,7 +128,7 @@ class Task(Model):
     """The newest receipts that the controller knows of. None where no controller keeps them."""
     claim_uid: str | None = None
     dry_run: bool = False
-    request: Request | None = None
+    request: RequestOrders | None = None
 
     @property
     def destination(self) -> Destination | None:

@@ -16,7 +16,7 @@ from botocore.exceptions import ClientError
 
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.archive import listing, s3
-from learnpolicy_operator.archive.keys import RECEIPTS, ObjectKey, Version, digest
+from learnpolicy_operator.archive.keys import RECEIPTS, ObjectKey, ObjectVersion, digest
 from learnpolicy_operator.archive.quick_reads import QuickReads
 from learnpolicy_operator.run.errors import BucketFailure, Failure
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Head:
+class ObjectHead:
     records: int
     locked: bool
     etag: str
@@ -76,14 +76,14 @@ class Bucket:
         for page in self._pages(listing.KEYS, prefix, Delimiter="/"):
             yield from (row["Prefix"].removeprefix(self.prefix) for row in page.get("CommonPrefixes", ()))
 
-    def versions(self, prefix: str = "") -> Iterator[Version]:
+    def versions(self, prefix: str = "") -> Iterator[ObjectVersion]:
         """Every version and delete marker, in the order of their keys. The caller may destroy them as they come."""
         try:
             yield from self._list(listing.VERSIONS, prefix)
         except _Unsupported:
             yield from self._list(listing.KEYS, prefix)
 
-    def _list(self, kind: listing.Kind, prefix: str) -> Iterator[Version]:
+    def _list(self, kind: listing.ListingForm, prefix: str) -> Iterator[ObjectVersion]:
         if prefix:
             yield from self._rows(kind, self._pages(kind, prefix))
             return
@@ -94,17 +94,17 @@ class Bucket:
         after = self._pages(kind, "", **{kind.start: self.prefix + _AFTER_RECEIPTS})  # type: ignore[arg-type]
         yield from (version for version in self._rows(kind, after) if version.key > _AFTER_RECEIPTS)
 
-    def _rows(self, kind: listing.Kind, pages: Iterable[listing.Page]) -> Iterator[Version]:
+    def _rows(self, kind: listing.ListingForm, pages: Iterable[listing.Page]) -> Iterator[ObjectVersion]:
         for page in pages:
             found = [
-                Version(row["Key"].removeprefix(self.prefix), row.get("VersionId"), rows == "DeleteMarkers")
+                ObjectVersion(row["Key"].removeprefix(self.prefix), row.get("VersionId"), rows == "DeleteMarkers")
                 for rows in kind.rows
                 for row in page.get(rows, ())
             ]
             yield from sorted(found, key=lambda version: version.key)
 
     def _pages(
-        self, kind: listing.Kind, prefix: str, *, first: int = listing.PAGE, until: str = "", **options: str
+        self, kind: listing.ListingForm, prefix: str, *, first: int = listing.PAGE, until: str = "", **options: str
     ) -> Iterator[listing.Page]:
         request = {"Bucket": self.spec.bucket, "Prefix": self.prefix + prefix, **options}
         # Each page is yielded only after the next has been fetched. The caller may delete the version that the server
@@ -125,15 +125,15 @@ class Bucket:
         if previous:
             yield previous
 
-    def head(self, version: Version) -> Head | None:
+    def head(self, version: ObjectVersion) -> ObjectHead | None:
         if not (found := self._fetch(self.client.head_object, version)):
             return None
         count = {name.lower(): value for name, value in found.get("Metadata", {}).items()}.get("records", "")
         until = found.get("ObjectLockRetainUntilDate")
         locked = found.get("ObjectLockLegalHoldStatus") == "ON" or bool(until and until > until.now(until.tzinfo))
-        return Head(int(count) if count.isdecimal() else 0, locked, found.get("ETag", "").strip('"'))
+        return ObjectHead(int(count) if count.isdecimal() else 0, locked, found.get("ETag", "").strip('"'))
 
-    def get(self, version: Version) -> bytes | None:
+    def get(self, version: ObjectVersion) -> bytes | None:
         if self.quick and version.id is None:
             with self._trying("read"):
                 if (body := self.quick.get(self.prefix + version.key)) is not None:
@@ -144,9 +144,9 @@ class Bucket:
             return b"".join(_up_to(found["Body"].iter_chunks(1 << 20), MAX_OBJECT_BYTES))
 
     def get_many(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
-        return self.each(lambda key: (key, self.get(Version(key))), keys)
+        return self.each(lambda key: (key, self.get(ObjectVersion(key))), keys)
 
-    def _fetch(self, request: Callable[..., Any], version: Version) -> Any:
+    def _fetch(self, request: Callable[..., Any], version: ObjectVersion) -> Any:
         which = {"VersionId": version.id} if version.id not in (None, "null") else {}
         with self._trying("read"):
             try:
@@ -158,7 +158,7 @@ class Bucket:
                     return None
                 raise
 
-    def _is_listed(self, version: Version) -> bool:
+    def _is_listed(self, version: ObjectVersion) -> bool:
         """Where listing is limited to a prefix, Ceph answers 403 for a key that is not there."""
         if version.id in (None, "null"):
             return version.key in self.keys(version.key)
@@ -166,7 +166,7 @@ class Bucket:
 
     def read(self, key: ObjectKey, version_id: str | None = None) -> bytes | None:
         """The lines of a shipped object, checked against the digest in its key. None if it is not there."""
-        if (body := self.get(Version(str(key), version_id))) is None:
+        if (body := self.get(ObjectVersion(str(key), version_id))) is None:
             return None
         try:
             content = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_OBJECT_BYTES)
@@ -184,7 +184,7 @@ class Bucket:
         answer = self._put(str(key), body, once=True, ContentType="application/gzip", Metadata=metadata)
         if answer and answer.get("ServerSideEncryption", "").startswith("aws:kms"):
             return  # Its ETag is no MD5, and a server that has KMS has checked Content-MD5.
-        head = None if answer else self.head(Version(str(key)))
+        head = None if answer else self.head(ObjectVersion(str(key)))
         etag = head.etag if head else answer.get("ETag", "").strip('"')
         if etag != _md5(body).hex() and self.read(key) is None:
             message = f"Bucket {self.spec.bucket} does not have an object that it accepted; run again"
@@ -210,7 +210,7 @@ class Bucket:
                     if s3.status_of(error) not in (412, 501):
                         raise
                     # 501: the server has no conditional writes, so look before writing.
-                    if s3.status_of(error) == 412 or self.head(Version(key)):
+                    if s3.status_of(error) == 412 or self.head(ObjectVersion(key)):
                         return {}
             return self.client.put_object(**options)
 
@@ -219,7 +219,7 @@ class Bucket:
         with self._trying("delete"):
             self.client.delete_object(Bucket=self.spec.bucket, Key=self.prefix + key)
 
-    def destroy(self, versions: list[Version]) -> set[str]:
+    def destroy(self, versions: list[ObjectVersion]) -> set[str]:
         """Delete these versions for good. Returns the keys of which an object lock kept one."""
         locked = set()
         for start in range(0, len(versions), DELETE_BATCH):
@@ -234,7 +234,7 @@ class Bucket:
                 code, key = error.get("Code", ""), error.get("Key", "").removeprefix(self.prefix)
                 if code in ("NoSuchKey", "NoSuchVersion"):
                     continue
-                if not self._is_locked(Version(key, error.get("VersionId")), error.get("Message") or ""):
+                if not self._is_locked(ObjectVersion(key, error.get("VersionId")), error.get("Message") or ""):
                     with self._trying("delete"):
                         raise s3.refusal(self.spec, "delete", code, 403 if code == "AccessDenied" else 500)
                 locked.add(key)
@@ -256,7 +256,7 @@ class Bucket:
                 errors.append(each | error.response.get("Error", {}))
         return errors
 
-    def _is_locked(self, version: Version, message: str) -> bool:
+    def _is_locked(self, version: ObjectVersion, message: str) -> bool:
         # Servers share no error code for a lock, and HEAD shows one only to credentials that may read lock settings.
         if any(word in message.lower() for word in ("worm", "object lock")):
             return True

@@ -83,7 +83,7 @@ def note_on_volume(orders: Orders, home: Path) -> Note | None:
 
 def note_in_bucket(bucket: "Bucket") -> Note | None:
     try:
-        return Note.model_validate_json(bucket.get(keys.Version(keys.RECENT)) or b"")
+        return Note.model_validate_json(bucket.get(keys.ObjectVersion(keys.RECENT)) or b"")
     except ValueError:
         return None
 

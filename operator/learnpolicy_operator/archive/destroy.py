@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 
 from learnpolicy_operator.archive.holds import Holds
-from learnpolicy_operator.archive.keys import Version
+from learnpolicy_operator.archive.keys import ObjectVersion
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run.interruption import postponed
@@ -17,15 +17,15 @@ BATCH = 20
 @dataclass(frozen=True)
 class Doomed:
     key: str
-    versions: list[Version]
+    versions: list[ObjectVersion]
     records: int
 
 
-def survey(storage: ObjectStorage, versions: Iterable[Version]) -> Iterator[Doomed]:
+def survey(storage: ObjectStorage, versions: Iterable[ObjectVersion]) -> Iterator[Doomed]:
     """The objects that these versions belong to, and how many entries each holds."""
     bucket = storage.bucket
 
-    def count(group: list[Version]) -> Doomed:
+    def count(group: list[ObjectVersion]) -> Doomed:
         head = next((bucket.head(version) for version in group if not version.deleted), None)
         return Doomed(group[0].key, group, head.records if head else 0)
 

@@ -9,7 +9,7 @@ from typing import Protocol
 from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import holds_directory, is_held
 from learnpolicy_operator.archive import keys
-from learnpolicy_operator.archive.past import Trust
+from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders

@@ -49,7 +49,7 @@ def day_of(seconds: float) -> date:
 
 
 @dataclass(frozen=True)
-class Version:
+class ObjectVersion:
     key: str
     id: str | None = None
     """None where the server keeps no versions."""

@@ -15,7 +15,7 @@ PAGE = 1000
 Page = dict[str, Any]
 
 
-class Kind(NamedTuple):
+class ListingForm(NamedTuple):
     operation: str
     rows: tuple[str, ...]
     start: str
@@ -24,8 +24,8 @@ class Kind(NamedTuple):
     """The parameters that ask for the next page, and the fields that give them. The first is required."""
 
 
-KEYS = Kind("list_objects_v2", ("Contents",), "StartAfter", {"ContinuationToken": "NextContinuationToken"})
-VERSIONS = Kind(
+KEYS = ListingForm("list_objects_v2", ("Contents",), "StartAfter", {"ContinuationToken": "NextContinuationToken"})
+VERSIONS = ListingForm(
     "list_object_versions",
     ("Versions", "DeleteMarkers"),
     "KeyMarker",
@@ -49,7 +49,7 @@ def _notice_other_format(http_response: Any, parsed: Page, **_: object) -> None:
     parsed["OtherFormat"] = b"<Contents>" in http_response.content
 
 
-def pages(client: "S3Client", kind: Kind, request: dict[str, Any], *, first: int = PAGE) -> Iterator[Page]:
+def pages(client: "S3Client", kind: ListingForm, request: dict[str, Any], *, first: int = PAGE) -> Iterator[Page]:
     """`first` is the size of the first page."""
     seen: set[tuple[str, ...]] = set()
     position: dict[str, str] = {}

@@ -143,7 +143,7 @@ class ReceiptWriter:
             if (receipt.origin.namespace, receipt.origin.workload) == (origin.namespace, origin.workload):
                 bucket.put(key := keys.RECEIPTS + file.name, document, once=True)
                 # A killed run's draft has the name of the part that replaced it, which the bucket may have already.
-                if bucket.get(keys.Version(key)) == document:
+                if bucket.get(keys.ObjectVersion(key)) == document:
                     with suppress(ValidationError):  # The agent can write a file of any name here.
                         self._chain.moved.append(_link(file.name, document, place_of_bucket(bucket)))
                 remove_file(file)

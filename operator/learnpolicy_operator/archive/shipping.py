@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record
-from learnpolicy_operator.archive import past
+from learnpolicy_operator.archive import prefixes
 from learnpolicy_operator.archive.address import Address, OwnerOf
 from learnpolicy_operator.archive.batches import Batch
 from learnpolicy_operator.archive.receipts import ReceiptWriter
@@ -80,7 +80,7 @@ class Shipper:
             self._remembered = True
             # On a full volume shipping is what frees space, so it goes on without the note.
             with self._outcome.attempt("ship", "The note of the bucket"):
-                past.remember(self._orders)
+                prefixes.remember(self._orders)
 
     def _wait(self, at_most: int) -> None:
         while len(self._uploads) > at_most:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from learnpolicy_operator.api.task import earlier_variable
-from learnpolicy_operator.archive import keys, past
-from learnpolicy_operator.archive.past import Place, Trust
+from learnpolicy_operator.archive import keys, prefixes
+from learnpolicy_operator.archive.prefixes import Prefix, Trust
 from learnpolicy_operator.run.errors import BucketFailure
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
@@ -67,18 +67,18 @@ class _Past:
     _outcome: Outcome
     _stack: ExitStack
     _present: "Bucket | None"
-    _opened: list[tuple[Place, ObjectStorage]] | None = None
+    _opened: list[tuple[Prefix, ObjectStorage]] | None = None
     _doubts: list[str] = field(default_factory=list)
 
-    def opened(self) -> list[tuple[Place, ObjectStorage]]:
+    def opened(self) -> list[tuple[Prefix, ObjectStorage]]:
         if self._opened is None:
-            places, self._doubts = past.earlier(self._orders)
+            places, self._doubts = prefixes.earlier(self._orders)
             known = {place.identity for place in places}
             places += [place for place in self._namesakes() if place.identity not in known]
             self._opened = [(place, self._open(place)) for place in places]
         return self._opened
 
-    def _namesakes(self) -> list[Place]:
+    def _namesakes(self) -> list[Prefix]:
         """This workload's prefix under the bucket's other cluster names, if the user gave no cluster name."""
         task, names = self._orders.task, []
         if task.cluster_assumed and task.destination and self._present and not self._outcome.bucket_failed:
@@ -88,10 +88,10 @@ class _Past:
                 root = self._present.at(keys.layout_prefix(task.destination.s3))
                 names = [keys.text_of(name.rstrip("/")) for name in root.directories()]
             others = [task.destination.model_copy(update={"cluster": name}) for name in names]
-            return [past.under(task, other, Trust.LOOK) for other in others if other != task.destination]
+            return [prefixes.under(task, other, Trust.LOOK) for other in others if other != task.destination]
         return []
 
-    def _open(self, place: Place) -> ObjectStorage:
+    def _open(self, place: Prefix) -> ObjectStorage:
         if place.trust > Trust.NAME:
             with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
                 try:
@@ -102,11 +102,11 @@ class _Past:
                         raise
         return ObjectStorage(self._outcome)
 
-    def _is_given_up(self, place: Place) -> bool:
+    def _is_given_up(self, place: Prefix) -> bool:
         """The policy declares that nothing is left there. A bucket that answers is visited all the same."""
         return place.destination.bucket_name in self._orders.task.ignore
 
-    def _reach(self, place: Place) -> "Bucket | None":
+    def _reach(self, place: Prefix) -> "Bucket | None":
         """Open an earlier bucket with its own credentials, or else the present ones. None if it no longer exists."""
         from learnpolicy_operator.archive.bucket import Bucket
 
@@ -146,7 +146,7 @@ def connected(orders: Orders, outcome: Outcome) -> Iterator[ObjectStorage]:
     """A bucket that cannot be opened is a problem in the outcome, and the run goes on without it."""
     with ExitStack() as stack:
         bucket = None
-        if place := past.present(orders.task):
+        if place := prefixes.present(orders.task):
             # Imported here, since boto3 takes longer to load than most runs without a bucket take in all.
             from learnpolicy_operator.archive.bucket import Bucket
 

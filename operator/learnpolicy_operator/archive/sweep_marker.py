@@ -14,7 +14,7 @@ FORMAT = 1
 def policy_in(bucket: "Bucket") -> str | None:
     """None if the marker is absent or cannot be understood. `bucket` is at the workload's prefix."""
     try:
-        marker = json.loads(bucket.get(keys.Version(keys.CLAIM)) or b"")
+        marker = json.loads(bucket.get(keys.ObjectVersion(keys.CLAIM)) or b"")
         return str(marker["policy"]) if marker["format"] == FORMAT else None
     except (ValueError, TypeError, KeyError, RecursionError):
         return None

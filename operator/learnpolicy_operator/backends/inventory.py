@@ -14,11 +14,11 @@ from typing import Any
 
 from learnpolicy.layout import OWN_DIRECTORY, STORE_NAMES, listing
 from learnpolicy.store.source import stem_of
-from learnpolicy_operator.backends import sqlite_files
-from learnpolicy_operator.backends.directories import Parts
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach
-from learnpolicy_operator.backends.user_ids import lossy_name, users_in
+from learnpolicy_operator.backends.stores import sqlite_files
+from learnpolicy_operator.backends.stores.directories import Parts
+from learnpolicy_operator.backends.stores.user_ids import lossy_name, users_in
 
 MAX_NAMED = 8
 MAX_DEPTH = 64

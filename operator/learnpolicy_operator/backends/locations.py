@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from learnpolicy import owners
 from learnpolicy.layout import user_key
-from learnpolicy_operator.backends.user_ids import sole_owner
+from learnpolicy_operator.backends.stores.user_ids import sole_owner
 from learnpolicy_operator.run.orders import Orders
 
 

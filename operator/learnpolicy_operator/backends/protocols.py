@@ -47,11 +47,11 @@ class Found(NamedTuple):
     record: Record
 
 
-class Waiting(Pruned):
+class PrunedBacklog(Pruned):
     """What pruning a backlog gives. Its `entries` are messages that wait to be flushed, and are counted apart."""
 
 
-class Store(Protocol):
+class RecordStore(Protocol):
     """One collection of records, of one person or of many. It opens and closes its files or connections itself."""
 
     @property
@@ -94,7 +94,7 @@ class ShipsItself(Protocol):
     def owner_of(self, record: Record) -> Owner: ...
 
 
-class Memory(Protocol):
+class Remembering(Protocol):
     """One person's part of a store of facts, verbatim turns or waiting messages."""
 
     @property
@@ -113,14 +113,14 @@ class Backend(Protocol[At]):
     """It is asked only about locations of this type."""
 
     @abstractmethod
-    def stores(self, at: At, user: str | None = None) -> Iterator[Store | OutOfReach]:
+    def stores(self, at: At, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
         """Find stores, changing no data.
 
         With no user: every store that limits apply to, and as OutOfReach the data that does not age.
         With a user: every store that holds a trace of them, and as OutOfReach what may be theirs and cannot be erased.
         """
 
-    def memories(self, at: At, user: str) -> Iterable[Memory | OutOfReach]:
+    def memories(self, at: At, user: str) -> Iterable[Remembering | OutOfReach]:
         """Where the person's facts and turns are, and as OutOfReach where else they may be. It changes no data."""
         return ()
 
@@ -136,7 +136,7 @@ class Backend(Protocol[At]):
         """Whether an object with this address came from a store of this backend."""
         return False
 
-    def store_at(self, at: At, address: Address) -> Store | OutOfReach:
+    def store_at(self, at: At, address: Address) -> RecordStore | OutOfReach:
         """The store for an address that it recognises, to restore into. The store need not exist yet."""
         return NO_SUCH_STORE
 

@@ -3,24 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from learnpolicy_operator.backends import (
-    backlogs,
-    bot_state,
-    chroma,
-    inventory,
-    learn_database,
-    learn_files,
-    memory_files,
-    run_journal,
-    sessions,
-    shared_learn_files,
-    sqlite_memory,
-    tool_outputs,
-)
+from learnpolicy_operator.backends import inventory
 from learnpolicy_operator.backends.databases import conversations, files, mongodb, opening
-from learnpolicy_operator.backends.databases.places import Database, database_locations
+from learnpolicy_operator.backends.databases.listed import DatabaseLocation, database_locations
+from learnpolicy_operator.backends.learn import database, store_paths
+from learnpolicy_operator.backends.learn import files as learn_files
 from learnpolicy_operator.backends.locations import Location, locations
+from learnpolicy_operator.backends.memory import backlogs, chroma, sqlite
+from learnpolicy_operator.backends.memory import files as memory_files
 from learnpolicy_operator.backends.protocols import Backend
+from learnpolicy_operator.backends.runtime import bot_state, run_journal, tool_outputs
+from learnpolicy_operator.backends.sessions import saved
 from learnpolicy_operator.run.orders import Orders
 
 _KINDS: tuple[Backend[Any], ...] = (
@@ -28,14 +21,14 @@ _KINDS: tuple[Backend[Any], ...] = (
     backlogs.Backlogs(),
     learn_files.LearnFiles(),
     memory_files.MemoryFiles(),
-    sessions.SavedSessions(),
+    saved.SavedSessions(),
     run_journal.RunJournal(),
     tool_outputs.ToolOutputs(),
     bot_state.BotState(),
-    sqlite_memory.SqliteMemory(),
+    sqlite.SqliteMemory(),
     chroma.Chroma(),
-    learn_database.LearnDatabase(),
-    shared_learn_files.SharedLearnFiles(),
+    database.LearnDatabase(),
+    store_paths.SharedLearnFiles(),
     conversations.SqlConversations(),
     mongodb.MongoMemory(),
     files.ConversationFiles(),
@@ -51,7 +44,7 @@ not_reached = opening.not_reached
 
 def untended(orders: Orders) -> set[str]:
     """The names of the database servers that another of the workload's runs sees to."""
-    return {at.name for at in database_locations(orders) if isinstance(at, Database) and not at.tended}
+    return {at.name for at in database_locations(orders) if isinstance(at, DatabaseLocation) and not at.tended}
 
 
 def visits(orders: Orders) -> Iterator[tuple[Backend[Any], Location]]:

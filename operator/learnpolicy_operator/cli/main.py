@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from learnpolicy_operator.cli import output
-from learnpolicy_operator.cli.errors import FAILED, CommandError, UsageError
-from learnpolicy_operator.cli.options import (
+from learnpolicy_operator.cli.terminal import output
+from learnpolicy_operator.cli.terminal.errors import FAILED, CommandError, UsageError
+from learnpolicy_operator.cli.terminal.options import (
     Cluster,
     Context,
     Data,
@@ -26,15 +26,15 @@ from learnpolicy_operator.cli.options import (
     Volume,
     Yes,
 )
-from learnpolicy_operator.cli.where import Where, in_cluster, only_policy_file, whole_cluster
+from learnpolicy_operator.cli.terminal.where import Where, in_cluster, only_policy_file, whole_cluster
 from learnpolicy_operator.job.stopping import exit_now, stop_on_signals
 from learnpolicy_operator.run.interruption import Interrupted
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from learnpolicy_operator.cli.local import Local
-    from learnpolicy_operator.cli.memories import Memories
+    from learnpolicy_operator.cli.commands.memories import Memories
+    from learnpolicy_operator.cli.local.orders import Local
 
 app = typer.Typer(
     help="Bound, flush and archive what PraisonAI agents learn.\n\n"
@@ -68,7 +68,7 @@ def _options(
 def _local(
     policy: Path, data: list[Path] | None, cluster: str | None, volume: str, where: Where | None = None
 ) -> "Local":
-    from learnpolicy_operator.cli.local import Local
+    from learnpolicy_operator.cli.local.orders import Local
 
     if where and where != Where():
         raise UsageError("-n, --context and --kubeconfig go with a NAME; with --policy, the file says all")
@@ -100,7 +100,8 @@ def _memories(
     cluster: str | None = None,
     volume: str = "local",
 ) -> "AbstractContextManager[Memories]":
-    from learnpolicy_operator.cli import arguments, memories
+    from learnpolicy_operator.cli.commands import memories
+    from learnpolicy_operator.cli.terminal import arguments
 
     user = str(arguments.one_user_id(users))
     if name and _reads_a_cluster(name, False, policy, where, data):
@@ -115,7 +116,7 @@ def run(
     data: Data = None,
 ) -> None:
     """Run a Python program under a policy. The first --data becomes its PRAISONAI_HOME and its ./.praisonai."""
-    from learnpolicy_operator.cli import launch
+    from learnpolicy_operator.cli.commands import run as launch
 
     launch.run(policy, data or [], command)
 
@@ -138,11 +139,11 @@ def prune(
     where = Where(namespace, context, kubeconfig)
     if name and not policy:
         name = in_cluster(name, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import prunes
+        from learnpolicy_operator.cli.commands import prunes
 
         raise typer.Exit(prunes.prune(name, where, yes=yes, as_json=as_json))
     local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
-    from learnpolicy_operator.cli import tasks
+    from learnpolicy_operator.cli.commands import tasks
 
     exit_now(tasks.prune(local, dry_run=dry_run, yes=yes, as_json=as_json))
 
@@ -164,21 +165,21 @@ def erase(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Destroy a person's data, and leave a receipt for each id."""
-    from learnpolicy_operator.cli import arguments
+    from learnpolicy_operator.cli.terminal import arguments
 
     where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
     if everywhere:
         whole_cluster(name, policy, where, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import requests
+        from learnpolicy_operator.cli.commands import requests
 
         raise typer.Exit(requests.erase_everywhere(where, users, yes=yes, as_json=as_json))
     if name and not policy:
         name = in_cluster(name, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import requests
+        from learnpolicy_operator.cli.commands import requests
 
         raise typer.Exit(requests.erase(name, where, users, yes=yes, as_json=as_json))
     local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
-    from learnpolicy_operator.cli import tasks
+    from learnpolicy_operator.cli.commands import tasks
 
     exit_now(tasks.erase(local, users, dry_run=dry_run, yes=yes, as_json=as_json))
 
@@ -205,17 +206,17 @@ def restore(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Move archived entries back into their stores."""
-    from learnpolicy_operator.cli import arguments
+    from learnpolicy_operator.cli.terminal import arguments
 
     where = Where(namespace, context, kubeconfig)
     selection = (arguments.one_user_id(user), arguments.store(store), ids or None, arguments.moment(evicted_after))
     if name and not policy:
         name = in_cluster(name, data=data, dry_run=dry_run)
-        from learnpolicy_operator.cli import requests
+        from learnpolicy_operator.cli.commands import requests
 
         raise typer.Exit(requests.restore(name, where, *selection, as_json=as_json))
     local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
-    from learnpolicy_operator.cli import tasks
+    from learnpolicy_operator.cli.commands import tasks
 
     exit_now(tasks.restore(local, *selection, dry_run=dry_run, as_json=as_json))
 
@@ -233,14 +234,14 @@ def export(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Print all that is held on a person, as JSON Lines."""
-    from learnpolicy_operator.cli import arguments
+    from learnpolicy_operator.cli.terminal import arguments
 
     where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
     if _reads_a_cluster(name, everywhere, policy, where, data):
-        from learnpolicy_operator.cli import reads
+        from learnpolicy_operator.cli.commands import reads
 
         exit_now(reads.export(name, where, users))
-    from learnpolicy_operator.cli import tasks
+    from learnpolicy_operator.cli.commands import tasks
 
     exit_now(tasks.export(_local(only_policy_file(name, policy), data, cluster_name, "local", where), users))
 
@@ -258,7 +259,7 @@ def facts(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """List a person's facts."""
-    from learnpolicy_operator.cli.facts import facts
+    from learnpolicy_operator.cli.commands.facts import facts
 
     with _memories(user, name, policy, data, Where(namespace, context, kubeconfig)) as memories:
         code = facts(memories, message, as_json=as_json)
@@ -282,8 +283,8 @@ def forget(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Evict some of a person's facts, with the turns that they came from."""
-    from learnpolicy_operator.cli import arguments
-    from learnpolicy_operator.cli.facts import forget
+    from learnpolicy_operator.cli.commands.facts import forget
+    from learnpolicy_operator.cli.terminal import arguments
 
     where, choice = Where(namespace, context, kubeconfig), arguments.one_way_to_choose(fact, matching)
     with _memories(user, name, policy, data, where, cluster_name, volume) as memories:
@@ -307,11 +308,11 @@ def audit(
     """List the receipts."""
     where = Where(namespace, context, kubeconfig)
     if _reads_a_cluster(name, everywhere, policy, where, data):
-        from learnpolicy_operator.cli import reads
+        from learnpolicy_operator.cli.commands import reads
 
         exit_now(reads.audit(name, where, verify=verify, as_json=as_json))
-    from learnpolicy_operator.cli.audit import audit
-    from learnpolicy_operator.cli.local import task_for
+    from learnpolicy_operator.cli.commands.audit import audit
+    from learnpolicy_operator.cli.local.orders import task_for
 
     task = task_for(
         _local(only_policy_file(name, policy), data, cluster_name, "local", where), "prune", needs_data=False
@@ -322,7 +323,7 @@ def audit(
 @app.command()
 def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: Json = False) -> None:
     """Check policy files, with no cluster."""
-    from learnpolicy_operator.cli.validate import validate
+    from learnpolicy_operator.cli.commands.validate import validate
 
     raise typer.Exit(validate(files, as_json=as_json))
 
@@ -337,7 +338,7 @@ def status(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Show the policies in a cluster, and explain what is not Ready."""
-    from learnpolicy_operator.cli.status import status
+    from learnpolicy_operator.cli.commands.status import status
 
     where = Where(namespace, context, kubeconfig)
     raise typer.Exit(status(name, where, all_namespaces=all_namespaces, as_json=as_json))

@@ -9,9 +9,9 @@ from typing import Self
 
 from learnpolicy_operator.api.base import GROUP, Model
 from learnpolicy_operator.api.status import Setting
+from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.past import NamespacePast
-from learnpolicy_operator.cluster.storage import Volume
 from learnpolicy_operator.cluster.world import Subject, World
 
 BRIEFING_ANNOTATION = f"{GROUP}/briefing"

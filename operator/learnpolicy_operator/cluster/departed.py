@@ -7,7 +7,7 @@ visits or names what they list. An administrator deletes one when that namespace
 from collections.abc import Iterable, Mapping
 
 from learnpolicy_operator.api.kinds import ROLE_LABEL
-from learnpolicy_operator.cluster.client import CONFIG_MAPS, Kube
+from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, Kube
 from learnpolicy_operator.cluster.past import NamespacePast, Used
 
 PREFIX = "learnpolicy-departed."

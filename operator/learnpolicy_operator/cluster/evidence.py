@@ -13,8 +13,8 @@ from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.chain import Head, Link
 from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.archive.receipts import without
-from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json, Kube
-from learnpolicy_operator.cluster.request import StoredRequest
+from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, Json, Kube
+from learnpolicy_operator.cluster.objects.request import StoredRequest
 
 MAX_HEADS_BYTES = 512 << 10
 MAX_HEADS_OF_A_VOLUME = 16

@@ -1,9 +1,9 @@
 """What injection adds to a pod."""
 
 from learnpolicy_operator.api.policy import Flush
-from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.workload import digest
+from learnpolicy_operator.cluster.kube.client import Json
+from learnpolicy_operator.cluster.objects.workload import digest
 
 LIBRARY_VOLUME = "learnpolicy-library"
 POLICY_VOLUME = "learnpolicy-policy"

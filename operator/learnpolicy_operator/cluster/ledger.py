@@ -4,9 +4,9 @@ from datetime import datetime
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.selector import LabelSelector
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.past import Past
 from learnpolicy_operator.cluster.ties import Ties
-from learnpolicy_operator.cluster.workload import Key
 
 MAX_HOLD_BYTES = 192 << 10
 """The most room that one namespace's holds may take, as the names of the workloads and their policies."""

@@ -10,9 +10,9 @@ is once every part that it concerns has been saved. So holds that are placed dur
 
 import json
 
-from learnpolicy_operator.cluster.client import CONFIG_MAPS, Json, Kube
+from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, Json, Kube
 from learnpolicy_operator.cluster.ledger import ControllerLedger
-from learnpolicy_operator.cluster.workload import digest
+from learnpolicy_operator.cluster.objects.workload import digest
 
 LEDGER = "learnpolicy-ledger"
 ROOT = f"{LEDGER}-root"

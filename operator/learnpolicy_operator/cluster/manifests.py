@@ -7,15 +7,15 @@ from posixpath import normpath
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.kinds import ROLE_LABEL, RUN_ANNOTATION
 from learnpolicy_operator.api.policy import S3
-from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, Request, Task, earlier_variable
+from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, RequestOrders, Task, earlier_variable
 from learnpolicy_operator.cluster import injection
-from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.coverage.storage import Paths, Volume
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, RESTRICTED
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.pod import Identity, Pod
-from learnpolicy_operator.cluster.run import Purpose, TaskAction
-from learnpolicy_operator.cluster.storage import Paths, Volume
-from learnpolicy_operator.cluster.workload import digest
+from learnpolicy_operator.cluster.kube.client import Json
+from learnpolicy_operator.cluster.objects.job import Purpose, TaskAction
+from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
+from learnpolicy_operator.cluster.objects.workload import digest
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.resolve import Effective
 
@@ -95,7 +95,7 @@ def check_pod(installation: Installation, subject: Subject, pods: Iterable[Pod])
     )
 
 
-def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Request | None = None) -> Task:
+def task_on(subject: Subject, volume: Volume, action: TaskAction, request: RequestOrders | None = None) -> Task:
     former = subject.storage.former.get(volume.name, Paths()) if action == "erase" else Paths()
     task = subject.effective.task(
         action,
@@ -132,7 +132,7 @@ def _seen_from(subject: Subject, volume: Volume, name: str, source: DatabaseSour
 
 
 def volume_pod(
-    installation: Installation, subject: Subject, volume: Volume, identity: Identity | None, task: Task
+    installation: Installation, subject: Subject, volume: Volume, identity: FileOwner | None, task: Task
 ) -> Json:
     """Has the agent's user and groups. It never has an fsGroup, which would make the kubelet change the files."""
     pod = bucket_pod(installation, subject.effective, task, identity)
@@ -156,7 +156,7 @@ def volume_pod(
     return pod
 
 
-def bucket_pod(installation: Installation, effective: Effective, task: Task, identity: Identity | None = None) -> Json:
+def bucket_pod(installation: Installation, effective: Effective, task: Task, identity: FileOwner | None = None) -> Json:
     # The kubelet would expand $(NAME) in a user's text, perhaps to a credential.
     env: list[Json] = [
         {"name": TASK_VARIABLE, "value": task.model_dump_json(exclude_none=True).replace("$", r"\u0024")}
@@ -187,7 +187,7 @@ def bucket_pod(installation: Installation, effective: Effective, task: Task, ide
     }
 
 
-def _run_as(identity: Identity | None) -> Json:
+def _run_as(identity: FileOwner | None) -> Json:
     """With no volume any user will do: the image's, or the one that OpenShift assigns, which refuses any other."""
     if identity is None:
         return {"runAsNonRoot": True}

@@ -6,9 +6,9 @@ from pydantic import RootModel
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.task import Destination
-from learnpolicy_operator.cluster.pod import Identity
-from learnpolicy_operator.cluster.storage import Paths, Volume, directories_on
-from learnpolicy_operator.cluster.workload import Key, digest
+from learnpolicy_operator.cluster.coverage.storage import Paths, Volume, directories_on
+from learnpolicy_operator.cluster.objects.pod import FileOwner
+from learnpolicy_operator.cluster.objects.workload import Key, digest
 
 MAX_BUCKETS = 10
 """For one workload. Each is part of every Job's orders."""
@@ -22,7 +22,7 @@ class UsedVolume(Model):
     paths: list[str] = []
     store_paths: list[str] = []
     former: Paths | None = None
-    identity: Identity | None = None
+    identity: FileOwner | None = None
     """The user and groups of the last Job on it. A Job needs them after the workload is gone."""
 
     def directories(self) -> set[tuple[str, str]]:
@@ -90,7 +90,7 @@ class Past(RootModel[dict[str, NamespacePast]]):
         destination: Destination | None,
         volumes: Iterable[Volume] = (),
         *,
-        identity: Identity | None = None,
+        identity: FileOwner | None = None,
         databases: bool | None = None,
     ) -> bool:
         """Record a bucket and volumes before a Job uses them. Returns whether anything has changed."""

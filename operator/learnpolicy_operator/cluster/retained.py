@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from learnpolicy_operator.cluster.client import Kube, Resource
 from learnpolicy_operator.cluster.departed import Departed
+from learnpolicy_operator.cluster.kube.client import Kube, Resource
 from learnpolicy_operator.cluster.world import World
 
 ADVICE = "It has outlived its claim, so no Job can mount it; bind it to a covered workload, or wipe and delete it"
 _VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes")
 
 
-class Retained(NamedTuple):
+class RetainedVolume(NamedTuple):
     """A PersistentVolume that keeps its data without a claim, and that no covered workload's Job can mount."""
 
     name: str
@@ -20,7 +20,7 @@ class Retained(NamedTuple):
     """The namespace of its last claim, if the ledger still has that claim."""
 
 
-def volumes(kube: Kube, world: World) -> list[Retained]:
+def volumes(kube: Kube, world: World) -> list[RetainedVolume]:
     found = []
     covered = {
         (namespace, volume.claim)
@@ -35,7 +35,9 @@ def volumes(kube: Kube, world: World) -> list[Retained]:
         claim, is_covered = world.claims.get(namespace, name), (namespace, name) in covered
         is_reached = is_covered and claim and not claim.deleting and reference.get("uid", claim.uid) == claim.uid
         if not is_reached and (spec.get("persistentVolumeReclaimPolicy") == "Retain" or phase == "Failed"):
-            found.append(Retained(body["metadata"]["name"], body["metadata"]["uid"], namespace if is_covered else None))
+            found.append(
+                RetainedVolume(body["metadata"]["name"], body["metadata"]["uid"], namespace if is_covered else None)
+            )
     return found
 
 

@@ -12,7 +12,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, RootModel
 
-from learnpolicy_operator.cluster.workload import Key, digest
+from learnpolicy_operator.cluster.objects.workload import Key, digest
 
 MAX_NAMESPACE_BYTES = 256 << 10
 """More than the names of all the holds that a namespace may have. Past it, a policy with many ties is tied to the whole

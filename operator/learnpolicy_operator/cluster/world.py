@@ -5,29 +5,29 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from learnpolicy_operator.api.task import Destination, Origin
-from learnpolicy_operator.cluster import client
-from learnpolicy_operator.cluster.catalog import Catalog, Coverage, Lane, StoredPolicy
-from learnpolicy_operator.cluster.client import Json, Kube
-from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS, parse_workload
-from learnpolicy_operator.cluster.mirror import Mirror
-from learnpolicy_operator.cluster.past import UsedVolume
-from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
-from learnpolicy_operator.cluster.run import LaunchedJob
-from learnpolicy_operator.cluster.seal import Seal
-from learnpolicy_operator.cluster.storage import (
+from learnpolicy_operator.cluster.coverage.catalog import Catalog, Coverage, Lane, StoredPolicy
+from learnpolicy_operator.cluster.coverage.storage import (
     Claim,
     Paths,
-    Storage,
     Volume,
+    WorkloadData,
     data_paths,
     directories_on,
     find_storage,
     overlap,
 )
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kube import client
+from learnpolicy_operator.cluster.kube.client import Json, Kube
+from learnpolicy_operator.cluster.kube.mirror import Mirror
+from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS, parse_workload
+from learnpolicy_operator.cluster.objects.pod import Pod
+from learnpolicy_operator.cluster.objects.request import StoredClusterErasure, StoredRequest
+from learnpolicy_operator.cluster.objects.seal import Seal
+from learnpolicy_operator.cluster.objects.workload import Key, Workload, agent_containers, claim_family, digest
+from learnpolicy_operator.cluster.past import UsedVolume
 from learnpolicy_operator.cluster.ties import Directories, directory_marks
-from learnpolicy_operator.cluster.workload import Key, Workload, agent_containers, claim_family, digest
 from learnpolicy_operator.resolve import Effective, resolve_audit
 
 ACTIVE, FORGED = "active", "forged"
@@ -46,7 +46,7 @@ class Subject:
     template: Json
     containers: list[Json]
     missing_containers: list[str]
-    storage: Storage
+    storage: WorkloadData
     earlier: list[Destination]
     """Where its archives went before."""
 
@@ -253,7 +253,7 @@ class World(Catalog):
         ours = self._storage(policy.target, [policy]).directories() if older else set()
         return next((o for o in older if o.target and ours & self._storage(o.target, [o]).directories()), None)
 
-    def _storage(self, key: Key, policies: list[StoredPolicy]) -> Storage:
+    def _storage(self, key: Key, policies: list[StoredPolicy]) -> WorkloadData:
         return self.subject(key, Lane("", resolve_audit(policies), policies)).storage
 
     def subject(self, key: Key, lane: Lane) -> Subject:
@@ -262,7 +262,7 @@ class World(Catalog):
         present = Destination(s3=s3, cluster=origin.cluster) if (s3 := lane.effective.s3) else None
         earlier = self.ledger.past.destinations(key, besides=present)
         if workload is None:
-            storage = self._with_past(key, Storage())
+            storage = self._with_past(key, WorkloadData())
             return Subject(key, lane, origin, None, {"metadata": {}, "spec": {}}, [], [], storage, earlier)
         template = workload.template
         containers, missing = agent_containers(template, lane.effective)
@@ -273,7 +273,7 @@ class World(Catalog):
             key, lane, origin, workload, template, containers, missing, self._with_past(key, storage), earlier
         )
 
-    def _with_past(self, key: Key, storage: Storage) -> Storage:
+    def _with_past(self, key: Key, storage: WorkloadData) -> WorkloadData:
         """Adds the claims that the workload no longer mounts: to visit where that is safe, and otherwise to name."""
         past, present = self.ledger.past, list(storage.volumes)
         for name, used in past.volumes(key).items():
@@ -298,7 +298,7 @@ class World(Catalog):
             storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
         return storage
 
-    def _not_taken_over(self, key: Key, used: UsedVolume, former: Paths, storage: Storage) -> Paths:
+    def _not_taken_over(self, key: Key, used: UsedVolume, former: Paths, storage: WorkloadData) -> Paths:
         """The others are named in `storage`. Another workload has its data there, and may be under a hold."""
         theirs = {each for other in self.ledger.past.used_by_others(key, used.claim) for each in other.directories()}
         every = (*former.paths, *former.store_paths)

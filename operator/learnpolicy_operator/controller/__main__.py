@@ -6,8 +6,8 @@ import threading
 import prometheus_client
 
 from learnpolicy_operator import serve
-from learnpolicy_operator.cluster.client import Kube
 from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kube.client import Kube
 from learnpolicy_operator.controller.metrics import Workloads
 from learnpolicy_operator.controller.worker import Worker
 

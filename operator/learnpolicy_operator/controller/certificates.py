@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from learnpolicy_operator.cluster.client import SECRETS, WEBHOOKS
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET, WEBHOOK_CONFIGURATION, WEBHOOK_SERVICE
-from learnpolicy_operator.controller.context import Context, log
+from learnpolicy_operator.cluster.kube.client import SECRETS, WEBHOOKS
+from learnpolicy_operator.controller.loop.context import Context, log
 
 # A new or replaced webhook configuration has no caBundle, and admits pods without the library until the next look.
 LOOK_SECONDS = 5

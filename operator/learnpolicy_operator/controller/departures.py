@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from learnpolicy_operator.cluster import departed, retained
-from learnpolicy_operator.controller.context import Context
+from learnpolicy_operator.controller.loop.context import Context
 
 
 def note(context: Context) -> None:

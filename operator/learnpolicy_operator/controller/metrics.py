@@ -15,12 +15,12 @@ from prometheus_client.registry import Collector
 from learnpolicy.flush.result import Reason
 from learnpolicy_operator.api.request import DEFAULT_DEADLINE
 from learnpolicy_operator.api.result import REFUSAL_REASONS, TOKEN_DIRECTIONS
-from learnpolicy_operator.cluster.run import add_counts
-from learnpolicy_operator.cluster.workload import Key
-from learnpolicy_operator.controller.conditions import is_backlog_overdue
-from learnpolicy_operator.controller.context import Context
-from learnpolicy_operator.controller.observation import Observation
-from learnpolicy_operator.controller.tally import EVICTION_REASONS, POD_EVICTION_REASONS, Work, by_known
+from learnpolicy_operator.cluster.objects.job import add_counts
+from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.controller.loop.context import Context
+from learnpolicy_operator.controller.loop.observation import Observation
+from learnpolicy_operator.controller.loop.tally import EVICTION_REASONS, POD_EVICTION_REASONS, Work, by_known
+from learnpolicy_operator.controller.workload.conditions import is_backlog_overdue
 
 RECONCILE_ERRORS = Counter("learnpolicy_reconcile_errors", "Reconciles that failed and will be tried again.")
 

@@ -1,12 +1,12 @@
 """Which reconciles each change in the cluster calls for."""
 
-from learnpolicy_operator.cluster.catalog import Namespace, StoredPolicy
-from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.request import StoredClusterErasure, StoredRequest
-from learnpolicy_operator.cluster.run import LaunchedJob
-from learnpolicy_operator.cluster.storage import Claim
-from learnpolicy_operator.cluster.workload import Key, Workload, claim_family
-from learnpolicy_operator.controller.context import DEPARTURES, FORGERIES, Context
+from learnpolicy_operator.cluster.coverage.catalog import Namespace, StoredPolicy
+from learnpolicy_operator.cluster.coverage.storage import Claim
+from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.pod import Pod
+from learnpolicy_operator.cluster.objects.request import StoredClusterErasure, StoredRequest
+from learnpolicy_operator.cluster.objects.workload import Key, Workload, claim_family
+from learnpolicy_operator.controller.loop.context import DEPARTURES, FORGERIES, Context
 
 
 class Triggers:

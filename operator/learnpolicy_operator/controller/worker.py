@@ -8,8 +8,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn
 
-from learnpolicy_operator.cluster.catalog import StoredPolicy
-from learnpolicy_operator.cluster.client import (
+from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
+from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kube.client import (
     CLUSTER_ERASURES,
     CLUSTER_POLICIES,
     ERASURES,
@@ -19,22 +20,16 @@ from learnpolicy_operator.cluster.client import (
     Json,
     Kube,
 )
-from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.mirror import Mirror
-from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.kube.mirror import Mirror
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import (
-    cluster_policies,
-    departures,
-    places,
-    readers,
-    requests,
-    runs,
-    sealing,
-    workloads,
-)
+from learnpolicy_operator.controller import departures
 from learnpolicy_operator.controller.certificates import Certificates
-from learnpolicy_operator.controller.context import (
+from learnpolicy_operator.controller.cluster_erasure import one_workload
+from learnpolicy_operator.controller.cluster_erasure import reconcile as summing
+from learnpolicy_operator.controller.cluster_policy import reconcile
+from learnpolicy_operator.controller.jobs import lifecycle, readers, sealing, slots
+from learnpolicy_operator.controller.loop.context import (
     CERTIFICATE,
     DEPARTURES,
     FORGERIES,
@@ -43,9 +38,10 @@ from learnpolicy_operator.controller.context import (
     Context,
     log,
 )
-from learnpolicy_operator.controller.erasures import one_workload, summing
 from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
+from learnpolicy_operator.controller.request import reconcile as requests
 from learnpolicy_operator.controller.triggers import Triggers
+from learnpolicy_operator.controller.workload import reconcile as workloads
 from learnpolicy_operator.serve import RELIST_SECONDS
 
 STUCK_SECONDS = 180
@@ -111,10 +107,10 @@ class Worker:
         """Takes in the events that have come, waiting up to a second for one, and then does one thing that is due."""
         context = self.context
         self._heartbeat = time.monotonic()
-        due = context.now if places.next_in_turn(context) else context.agenda.next_due
+        due = context.now if slots.next_in_turn(context) else context.agenda.next_due
         self._take_events(min(1, (due - self._clock()).total_seconds()) if due else 1)
         context.now = self._clock()
-        if key := places.next_in_turn(context):
+        if key := slots.next_in_turn(context):
             del context.waiting[key]
         elif (key := context.agenda.take(context.now)) is None:
             return
@@ -157,9 +153,9 @@ class Worker:
         elif key == DEPARTURES:
             departures.note(self.context)
         elif key.kind == FORGERIES:
-            runs.remove_forged(self.context, key.namespace)
+            lifecycle.remove_forged(self.context, key.namespace)
         elif key.kind == CLUSTER_POLICIES.kind:
-            cluster_policies.reconcile(self.context, key)
+            reconcile.reconcile(self.context, key)
         elif key.kind in (ERASURES.kind, RESTORES.kind):
             requests.reconcile(self.context, key)
         elif key.kind == CLUSTER_ERASURES.kind:

@@ -13,7 +13,7 @@ from typing import Any
 from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.reading import HEARTBEAT_SECONDS, End, Question
 from learnpolicy_operator.api.task import Origin, Task
-from learnpolicy_operator.archive import keys, past
+from learnpolicy_operator.archive import keys, prefixes
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.actions.export import export
@@ -55,7 +55,7 @@ def _rows(question: Question, task: Task, outcome: Outcome, visited: set[str]) -
         yield from (each.wire() for each in remembered(question.user, orders, outcome))
     else:
         yield audit(task, verify=question.verify, progress=outcome.progress).wire()
-        visited.update(place.url for place in past.given(task))
+        visited.update(place.url for place in prefixes.given(task))
 
 
 def _unread(outcome: Outcome) -> list[str]:
@@ -72,7 +72,7 @@ def _in_the_buckets(task: Task, heads: dict[str, list[Head]] | None, outcome: Ou
                 cluster = place.bucket.at(place.bucket.prefix.rsplit("/", 3)[0] + "/")
                 for prefix in [each for namespace in cluster.directories() for each in cluster.directories(namespace)]:
                     namespace, workload, _ = map(keys.text_of, prefix.split("/"))
-                    if past.url_of(cluster.spec, cluster.prefix + prefix) not in visited:
+                    if prefixes.url_of(cluster.spec, cluster.prefix + prefix) not in visited:
                         unread.add((namespace, workload))
     # Listing alone would miss a workload whose every receipt has been removed.
     unread.update((name.partition("/")[0], name.partition("/")[2]) for name in heads or ())

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.api.summary import is_cluster_wide
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.archive import past, receipts
+from learnpolicy_operator.archive import prefixes, receipts
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.backends.registry import open_databases
 from learnpolicy_operator.job import reports
@@ -76,8 +76,8 @@ def _on_one_workload(job: Execution) -> None:
         with outcome.attempt(orders.bucket_step, "The note of the bucket"):
             # Shipping writes the note of the bucket. This covers a run that shipped nothing, where the bucket has
             # receipts or another volume's objects.
-            if not past.is_remembered(orders) and next(job.storage.bucket.directories(), None):
-                past.remember(orders)
+            if not prefixes.is_remembered(orders) and next(job.storage.bucket.directories(), None):
+                prefixes.remember(orders)
 
 
 def _answer_request(job: Execution, unreachable: list[str]) -> None:

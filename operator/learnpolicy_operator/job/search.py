@@ -6,14 +6,14 @@ from pathlib import Path
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import ATTACH_ADVICE, Step
 from learnpolicy_operator.archive.storage import ObjectStorage
-from learnpolicy_operator.backends.protocols import OutOfReach, Store
+from learnpolicy_operator.backends.protocols import OutOfReach, RecordStore
 from learnpolicy_operator.backends.registry import BACKENDS, visits
 from learnpolicy_operator.run.errors import explain
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 
 
-def stores(orders: Orders, outcome: Outcome, step: Step, user: str | None = None) -> Iterator[Store | OutOfReach]:
+def stores(orders: Orders, outcome: Outcome, step: Step, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
     """What `Backend.stores` gives. A failure becomes a problem of `step`, and the search goes on."""
     for backend, at in visits(orders):
         if at.name in outcome.left_alone:
@@ -28,7 +28,7 @@ def stores(orders: Orders, outcome: Outcome, step: Step, user: str | None = None
 
 def stores_of(
     user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage, *, unreachable: list[str]
-) -> Iterator[Store]:
+) -> Iterator[RecordStore]:
     """One person's stores, for erasure and export alike. All else that may hold their data is named in the outcome.
 
     `unreachable` are the backends out of our reach that the agent's processes have reported.

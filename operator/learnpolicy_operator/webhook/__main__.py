@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 
 from learnpolicy_operator import serve
-from learnpolicy_operator.cluster.catalog import Catalog
-from learnpolicy_operator.cluster.client import SECRETS, ApiError, Kube
+from learnpolicy_operator.cluster.coverage.catalog import Catalog
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET, Installation
+from learnpolicy_operator.cluster.kube.client import SECRETS, ApiError, Kube
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.webhook import handlers
 from learnpolicy_operator.webhook.server import Server

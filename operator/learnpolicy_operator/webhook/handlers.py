@@ -6,8 +6,8 @@ from typing import Any
 import kopf
 from prometheus_client import Counter
 
-from learnpolicy_operator.cluster.catalog import Catalog
-from learnpolicy_operator.cluster.client import Kube
+from learnpolicy_operator.cluster.coverage.catalog import Catalog
+from learnpolicy_operator.cluster.kube.client import Kube
 from learnpolicy_operator.webhook.inject import admit
 from learnpolicy_operator.webhook.server import PATCH
 

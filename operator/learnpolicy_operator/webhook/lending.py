@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from learnpolicy_operator.cluster.catalog import Catalog, Lane
-from learnpolicy_operator.cluster.client import Json
+from learnpolicy_operator.cluster.coverage.catalog import Catalog, Lane
+from learnpolicy_operator.cluster.coverage.storage import data_paths, mounts_at, with_mounts
 from learnpolicy_operator.cluster.injection import LENT_VOLUME
-from learnpolicy_operator.cluster.storage import data_paths, mounts_at, with_mounts
-from learnpolicy_operator.cluster.workload import Key, agent_containers, claim_names
+from learnpolicy_operator.cluster.kube.client import Json
+from learnpolicy_operator.cluster.objects.workload import Key, agent_containers, claim_names
 
 
 class Loan(NamedTuple):

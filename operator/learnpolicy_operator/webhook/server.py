@@ -17,8 +17,8 @@ import kopf
 from aiohttp import web
 from prometheus_client import Histogram
 
-from learnpolicy_operator.cluster.client import Json
 from learnpolicy_operator.cluster.installation import Installation
+from learnpolicy_operator.cluster.kube.client import Json
 
 DRAIN_SECONDS = 5
 # The API server's own limit is 3 MiB.

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from learnpolicy import layout
-from learnpolicy_operator.api.task import Origin, Request, Task
+from learnpolicy_operator.api.task import Origin, RequestOrders, Task
 from learnpolicy_operator.job.execute import execute
 from tests.support.model_server import Reply, script
 from tests.support.program import Program
@@ -89,7 +89,7 @@ def test_no_text_reaches_another_person_and_every_fact_is_stored_once(tmp_path, 
             elif step == "erase":
                 person = max(PEOPLE, key=lambda each: len(said[each]))
                 origin = Origin(cluster="c", namespace="n", workload="deployment.w", volume="v")
-                erasure = Request(name=f"erasure-{number}", user_id=person)
+                erasure = RequestOrders(name=f"erasure-{number}", user_id=person)
                 execute(
                     Task(action="erase", origin=origin, policies=[], revision="r", paths=[str(data)], request=erasure)
                 )

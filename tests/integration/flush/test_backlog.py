@@ -162,7 +162,7 @@ def test_a_fault_of_ours_does_not_reach_the_agent_and_is_reported(program):
     assert program.run("""
         from unittest import mock
         from learnpolicy.report import recording
-        with mock.patch("learnpolicy.turns.schedule.Schedule.use", side_effect=KeyError("Oslo")):
+        with mock.patch("learnpolicy.turns.schedule.FlushSchedule.use", side_effect=KeyError("Oslo")):
             reply = new_agent().chat("Hello.")
         reply, recording._hooks.pop("turns")
     """) == ["Noted.", "could not follow a turn: KeyError"]

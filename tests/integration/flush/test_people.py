@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from learnpolicy_operator.api.task import Origin, Request, Task
+from learnpolicy_operator.api.task import Origin, RequestOrders, Task
 from learnpolicy_operator.job.execute import execute
 from tests.support.environments import environment
 from tests.support.model_server import Reply, script
@@ -56,7 +56,7 @@ def holding(directory, text):
 
 def erase(tmp_path, user):
     origin = Origin(cluster="c", namespace="n", workload="deployment.w", volume="v")
-    request = Request(name="erasure", user_id=user)
+    request = RequestOrders(name="erasure", user_id=user)
     paths = [str(tmp_path / ".praisonai")]
     result = execute(Task(action="erase", origin=origin, policies=[], revision="r", paths=paths, request=request))
     assert result.outcome == "Succeeded"

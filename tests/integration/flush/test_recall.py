@@ -128,7 +128,7 @@ def test_a_memory_of_the_programs_own_is_recalled_from_and_cannot_hold_up_a_turn
         program.run("""
         from unittest import mock
         Own.hang.clear()
-        with mock.patch("learnpolicy.praisonai.recalling.DEADLINE", 0.05):
+        with mock.patch("learnpolicy.praisonai.turns.recalling.DEADLINE", 0.05):
             reply = agent.chat("Hello.")
         Own.hang.set()
         reply

@@ -4,7 +4,7 @@ import botocore.session
 import pytest
 
 from learnpolicy_operator.api.policy import S3
-from learnpolicy_operator.api.task import Origin, Request, Task
+from learnpolicy_operator.api.task import Origin, RequestOrders, Task
 from learnpolicy_operator.job.execute import execute
 from tests.support.databases import mongod, postgresql
 from tests.support.minio import minio_server
@@ -72,7 +72,10 @@ def task(data):
     def task(action="prune", bucket=None, *, endpoint=None, namespace="team", request=None, **settings):
         s3 = bucket and S3.model_validate({"bucket": bucket.name, "endpoint": endpoint or bucket.server.endpoint})
         origin = Origin(cluster="c", namespace=namespace, workload="deployment.support", volume="data")
-        given = {"paths": [str(data)], "request": None if request is None else Request(**{"name": "one"} | request)}
+        given = {
+            "paths": [str(data)],
+            "request": None if request is None else RequestOrders(**{"name": "one"} | request),
+        }
         return Task(action=action, origin=origin, policies=["P"], revision="r", s3=s3, **given | settings)
 
     return task

@@ -10,7 +10,7 @@ import boto3
 import pytest
 
 from learnpolicy_operator.api.result import Result
-from learnpolicy_operator.api.task import Request
+from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive import chain
 from learnpolicy_operator.cluster import evidence
 from learnpolicy_operator.job.actions.audit import audit
@@ -322,7 +322,7 @@ def test_the_chain_goes_on_through_a_new_prefix_a_purge_and_an_erasure(team):
     spec = {"targetRef": {"kind": "Deployment", "name": "support"}, "userId": "alice"}
     team.cluster.apply("LearnErasure", "one", spec=spec)
     team.finish()
-    assert team.task.request == Request(name="one", user_id="alice")
+    assert team.task.request == RequestOrders(name="one", user_id="alice")
     team.assert_all_confirmed()
     team.replace(old.name)
     assert team.chain().removed == [old.name]

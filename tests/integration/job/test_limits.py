@@ -8,9 +8,9 @@ import pytest
 from learnpolicy.memory.files import directory_name
 from learnpolicy.store import reading
 from learnpolicy.store.learn import LearnFile
-from learnpolicy_operator.cli.arguments import user_ids
-from learnpolicy_operator.cli.errors import UsageError
-from learnpolicy_operator.cli.yaml_file import read_documents
+from learnpolicy_operator.cli.local.yaml_file import read_documents
+from learnpolicy_operator.cli.terminal.arguments import user_ids
+from learnpolicy_operator.cli.terminal.errors import UsageError
 from learnpolicy_operator.job import summaries
 from tests.support.records import ARCHIVE, PERSONA, ago, contents, days_on, numbered, record, write
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from learnpolicy.memory.files import NAMES, MemoryFile
-from learnpolicy.memory.sqlite import Database
+from learnpolicy.memory.sqlite import MemoryDatabase
 from learnpolicy.retention import Limits
 from tests.support.program import Program
 from tests.support.records import write
@@ -27,7 +27,7 @@ def source(request, program, tmp_path):
     return (
         MemoryFile(data / "memory/alice", "long_term")
         if request.param == "file"
-        else Database(data / "long_term_alice.db")
+        else MemoryDatabase(data / "long_term_alice.db")
     )
 
 

@@ -6,10 +6,12 @@ from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.exchange import CutOff, Habits, MalformedReply, gather_facts
 from learnpolicy.flush.facts import Staging
 from learnpolicy.flush.prompts import UNDER_SCHEMA, under_schema
-from learnpolicy.flush.transcript import Turn, render
+from learnpolicy.flush.transcript import Utterance, render
 from tests.support.flushing import DONE, call, calling, saying, storing
 
-TRANSCRIPT = render([Turn("user", "My city is Alta. Is it cold?"), Turn("assistant", "Alta is lovely.")], 1000).text
+TRANSCRIPT = render(
+    [Utterance("user", "My city is Alta. Is it cold?"), Utterance("assistant", "Alta is lovely.")], 1000
+).text
 FACT = "The user's city is Alta"
 PROSE = saying("Alta is lovely in winter.")
 
@@ -46,7 +48,9 @@ def exchange(model):
 
 
 def transcript_of(*texts):
-    return render([Turn("assistant" if number % 2 else "user", text) for number, text in enumerate(texts)], 1000).text
+    return render(
+        [Utterance("assistant" if number % 2 else "user", text) for number, text in enumerate(texts)], 1000
+    ).text
 
 
 def listing(*facts):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learnpolicy.flush import FlushConfig, Flusher, pending
-from learnpolicy.flush.transcript import DELIMITER, TRUNCATED, Turn, estimate_tokens, render, unescape
+from learnpolicy.flush.transcript import DELIMITER, TRUNCATED, Utterance, estimate_tokens, render, unescape
 from tests.support.flushing import DONE, ListMemory, ScriptedModel, conversation
 
 
@@ -38,15 +38,19 @@ def test_only_user_and_assistant_text_is_sent(flusher, model):
 def test_each_turn_stands_under_the_date_on_which_it_was_said(monkeypatch):
     friday, day = 1_767_355_200, 86_400
     monkeypatch.setattr(time, "time", lambda: friday + 9 * day)
-    turns = [Turn("user", "a", at=friday), Turn("user", "b", at=friday + 1), Turn("user", "c", at=friday + day)]
-    assert render([*turns, Turn("user", "d")], 1000).text.splitlines() == [
+    turns = [
+        Utterance("user", "a", at=friday),
+        Utterance("user", "b", at=friday + 1),
+        Utterance("user", "c", at=friday + day),
+    ]
+    assert render([*turns, Utterance("user", "d")], 1000).text.splitlines() == [
         *("<date>Friday 2026-01-02</date>", "<user>a</user>", "<user>b</user>"),
         *("<date>Saturday 2026-01-03</date>", "<user>c</user>", "<date>Sunday 2026-01-11</date>", "<user>d</user>"),
     ]
 
 
 def test_both_parts_of_a_turn_that_is_cut_keep_its_date():
-    head = render([Turn("user", "word " * 40, at=1_767_355_200)], 50)
+    head = render([Utterance("user", "word " * 40, at=1_767_355_200)], 50)
     assert "Friday 2026-01-02" in head.text
     assert "Friday 2026-01-02" in render(head.left_out, 50).text
 

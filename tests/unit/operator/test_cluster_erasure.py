@@ -9,7 +9,7 @@ import pytest
 
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.controller.erasures import outcome, record
+from learnpolicy_operator.controller.cluster_erasure import outcome, record
 from tests.support.controller import NAMESPACE, Controller, orders_of
 from tests.support.erasing import (
     ALICE,

@@ -11,9 +11,9 @@ import pytest
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.cli import following, main
-from learnpolicy_operator.cli.remote import pods
-from learnpolicy_operator.cluster.client import ApiError, Kube
+from learnpolicy_operator.cli import main
+from learnpolicy_operator.cli.remote import following, pods
+from learnpolicy_operator.cluster.kube.client import ApiError, Kube
 from learnpolicy_operator.job import standby
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.interruption import Interrupted
@@ -178,7 +178,7 @@ def test_an_interrupted_export_removes_its_reader(caller, learnpolicy, monkeypat
         raise Interrupted
 
     write(caller.volume(NAMESPACE) / PERSONA, numbered(100))
-    monkeypatch.setattr("learnpolicy_operator.cli.reads.json", SimpleNamespace(dumps=interrupted))
+    monkeypatch.setattr("learnpolicy_operator.cli.commands.reads.json", SimpleNamespace(dumps=interrupted))
     assert (learnpolicy("export", *SUPPORT, *ALICE).code, caller.readers()) == (1, [])
 
 

@@ -8,11 +8,12 @@ import pytest
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.run import LaunchedJob, Purpose, summarize
-from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, summarize
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import conditions, metrics
-from learnpolicy_operator.controller.observation import Verdict
+from learnpolicy_operator.controller import metrics
+from learnpolicy_operator.controller.loop.observation import Verdict
+from learnpolicy_operator.controller.workload import conditions
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
 from tests.support.metrics import samples
 

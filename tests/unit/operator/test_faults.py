@@ -7,7 +7,7 @@ import pytest
 
 from learnpolicy_operator import serve
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.kube.client import ApiError
 from tests.support import controller
 from tests.support.controller import NAMESPACE, orders_of
 from tests.unit.operator.test_kinds import TEMPLATE

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from learnpolicy_operator.api.result import Result
-from learnpolicy_operator.api.task import Request, Task
-from learnpolicy_operator.cli import output
-from learnpolicy_operator.controller import conditions
+from learnpolicy_operator.api.task import RequestOrders, Task
+from learnpolicy_operator.cli.terminal import output
+from learnpolicy_operator.controller.workload import conditions
 from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.job.message import termination_message
@@ -35,7 +35,10 @@ def runs(subject, result):
 
 @each_hook
 def test_an_erasure_or_export_names_any_failed_hook_but_that_of_holds(tmp_path, hook):
-    erasure, exported = task(tmp_path, hook, "erase", request=Request(name="e", user_id="ann")), Outcome(dry_run=True)
+    erasure, exported = (
+        task(tmp_path, hook, "erase", request=RequestOrders(name="e", user_id="ann")),
+        Outcome(dry_run=True),
+    )
     list(export("ann", Orders(erasure.model_copy(update={"dry_run": True}), datetime.now(UTC)), exported))
     erased = execute(erasure, now=NOW)
     for result in (exported.result, erased):

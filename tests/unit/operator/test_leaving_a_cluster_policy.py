@@ -3,8 +3,8 @@
 import pytest
 
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
+from learnpolicy_operator.cluster.objects.workload import Key, digest
 from learnpolicy_operator.cluster.ties import Ties
-from learnpolicy_operator.cluster.workload import Key, digest
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.cluster.ledger_store import LEDGER, LedgerStore
 from tests.support.controller import NAMESPACE
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec
-from learnpolicy_operator.cluster.workload import claim_names
+from learnpolicy_operator.cluster.objects.workload import claim_names
 from tests.support.controller import NAMESPACE
 from tests.unit.operator.test_kinds import owned_by, patch_for
 from tests.unit.operator.test_restarts import restarted, running

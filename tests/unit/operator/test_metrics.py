@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from learnpolicy_operator.api.result import PodReports, Result
-from learnpolicy_operator.cluster.run import MAX_COUNT
+from learnpolicy_operator.cluster.objects.job import MAX_COUNT
 from tests.support.controller import NAMESPACE
 from tests.support.metrics import metric, page, samples
 

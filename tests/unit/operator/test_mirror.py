@@ -1,5 +1,5 @@
-from learnpolicy_operator.cluster.client import NAMESPACES
-from learnpolicy_operator.cluster.mirror import Listing, Mirror
+from learnpolicy_operator.cluster.kube.client import NAMESPACES
+from learnpolicy_operator.cluster.kube.mirror import Listing, Mirror
 
 
 def body(name, version):

@@ -1,8 +1,8 @@
 import pytest
 
 from hack.paths import ROOT
-from learnpolicy_operator.cli.errors import UsageError
-from learnpolicy_operator.cli.policy_file import load
+from learnpolicy_operator.cli.local.policy_file import load
+from learnpolicy_operator.cli.terminal.errors import UsageError
 
 HEAD = "apiVersion: learnpolicy.dev/v1alpha1\nkind: LearnPolicy\nmetadata: {name: support}\nspec:\n"
 CLEAN = f"{HEAD}  maxEntries: 5\n  prune:\n    schedule: '@daily'\n"

@@ -12,11 +12,11 @@ from learnpolicy_operator.api.status import MAX_LISTED
 from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.archive.chain_check import ChainCheck
 from learnpolicy_operator.archive.receipts import Receipt
-from learnpolicy_operator.cli.errors import CommandError
 from learnpolicy_operator.cli.report import findings, verifying
 from learnpolicy_operator.cli.report.page import render
+from learnpolicy_operator.cli.terminal.errors import CommandError
 from learnpolicy_operator.cluster import evidence
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.job.actions.audit import Audit, Verification
 from tests.support.controller import INSTALLATION, NAMESPACE
 from tests.support.erasing import ALICE, S3, add_tenant, erase, remove_tenant, work

@@ -8,17 +8,17 @@ import pytest
 from learnpolicy import policy as policy_file
 from learnpolicy_operator.api.policy import Settings
 from learnpolicy_operator.cluster.injection import flush_variables
-from learnpolicy_operator.resolve import DEFAULT_ITEM, Policy, resolve
+from learnpolicy_operator.resolve import DEFAULT_ITEM, PolicyObject, resolve
 
 AGES = itertools.count()
 
 
 def cluster(name="c", **spec):
-    return Policy(name, None, Settings.model_validate(spec), f"{next(AGES):09}")
+    return PolicyObject(name, None, Settings.model_validate(spec), f"{next(AGES):09}")
 
 
 def team(**spec):
-    return Policy("t", "ns", Settings.model_validate(spec), "0")
+    return PolicyObject("t", "ns", Settings.model_validate(spec), "0")
 
 
 def test_the_smallest_limit_that_is_not_zero_wins():
@@ -167,9 +167,9 @@ def test_a_database_has_exactly_one_source(database):
 @pytest.mark.parametrize(
     ("identity", "read"),
     [
-        ({"header": "X-Forwarded-User"}, policy_file.Identity(header="X-Forwarded-User")),
-        ({"jsonField": "user.id"}, policy_file.Identity(json_field="user.id")),
-        ({"memoryUserId": True}, policy_file.Identity(memory_user_id=True)),
+        ({"header": "X-Forwarded-User"}, policy_file.IdentitySource(header="X-Forwarded-User")),
+        ({"jsonField": "user.id"}, policy_file.IdentitySource(json_field="user.id")),
+        ({"memoryUserId": True}, policy_file.IdentitySource(memory_user_id=True)),
     ],
 )
 def test_identity_is_taken_whole_from_one_policy(identity, read):

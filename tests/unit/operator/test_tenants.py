@@ -6,7 +6,7 @@ import pytest
 
 from learnpolicy_operator.api.kinds import RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from tests.support import controller
 from tests.support.controller import NAMESPACE, merged, orders_of

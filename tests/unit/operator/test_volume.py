@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learnpolicy.owners import tagged
-from learnpolicy_operator.api.task import Origin, Request, Task
-from learnpolicy_operator.backends import json_object
+from learnpolicy_operator.api.task import Origin, RequestOrders, Task
+from learnpolicy_operator.backends.stores import json_object
 from learnpolicy_operator.job.execute import execute
 from tests.support.records import write
 
@@ -21,7 +21,7 @@ ORIGIN = Origin(cluster="c", namespace="n", workload="w", volume="v")
 @pytest.fixture
 def run(tmp_path):
     def run(user=None, **given):
-        request = user and Request(name=f"request {time.monotonic_ns()}", user_id=user)
+        request = user and RequestOrders(name=f"request {time.monotonic_ns()}", user_id=user)
         action = "erase" if user else "prune"
         result = execute(
             Task(

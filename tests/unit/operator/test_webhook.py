@@ -9,7 +9,7 @@ import kopf
 import pytest
 
 from hack.shell import free_port
-from learnpolicy_operator.cluster.catalog import Catalog
+from learnpolicy_operator.cluster.coverage.catalog import Catalog
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.controller.certificates import issue
 from learnpolicy_operator.webhook import handlers

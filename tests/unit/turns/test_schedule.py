@@ -6,13 +6,13 @@ import time
 import pytest
 
 from learnpolicy.flush import FlushConfig
-from learnpolicy.flush.transcript import Turn
+from learnpolicy.flush.transcript import Utterance
 from learnpolicy.turns import backlog as backlogs
 from learnpolicy.turns import backlog_file
 from learnpolicy.turns.backlog import Backlog, records
 from learnpolicy.turns.backlog_file import BacklogFile
 from learnpolicy.turns.route import Route
-from learnpolicy.turns.schedule import WORKERS, Schedule
+from learnpolicy.turns.schedule import WORKERS, FlushSchedule
 from tests.support.flushing import ListMemory, ScriptedModel, storing
 from tests.support.waiting import until
 
@@ -45,14 +45,16 @@ def route(tmp_path, memory, set_policy):
 def left_by_another(route, user, *said, at=None):
     file = BacklogFile.of(route.directory, user)
     for text in said:
-        turns = [Turn(role, each, at=at or time.time()) for role, each in (("user", text), ("assistant", "Noted."))]
+        turns = [
+            Utterance(role, each, at=at or time.time()) for role, each in (("user", text), ("assistant", "Noted."))
+        ]
         Backlog(file).append(records(turns, user, frozenset()))
     return file
 
 
 def flush_all(route, times=1):
     for _ in range(times):
-        schedule = Schedule()
+        schedule = FlushSchedule()
         schedule.use(route)
         schedule.flush_all(60)
 
@@ -83,7 +85,7 @@ def test_two_replicas_flush_a_backlog_once_and_keep_what_is_added_meanwhile(rout
         route.model,
     )
     route.model = lambda request: asked.set() or (go_on.wait(60) and usual(request))
-    first, second = Schedule(), Schedule()
+    first, second = FlushSchedule(), FlushSchedule()
     first.use(route)
     assert asked.wait(60)
     second.use(route)
@@ -114,7 +116,7 @@ def test_many_backlogs_take_a_bounded_number_of_requests_at_once(route, memory):
 def test_a_model_that_is_down_is_not_asked_for_every_backlog(route):
     route.model = ScriptedModel(*[ConnectionError()] * 1000)
     files = [left_by_another(route, str(number), "My a is 1.") for number in range(200)]
-    Schedule().use(route)
+    FlushSchedule().use(route)
     until(lambda: route.paused_until, "the pause")
     time.sleep(0.3)
     assert len(route.model.requests) < 2 * WORKERS
@@ -132,7 +134,7 @@ def test_only_an_exchange_that_is_rejected_alone_is_given_up_and_a_hold_keeps_it
         return usual(request)
 
     route.model, file = model, left_by_another(route, "a", "My a is 1.", "My b is forbidden.", "My c is 3.")
-    Schedule().use(route)
+    FlushSchedule().use(route)
     until(lambda: not file.path.exists(), "the backlog to drain")
     assert memory.facts == ["The user's a is 1", "The user's c is 3"]
     assert [each["text"] for each in file.evicted.read()] == ["My b is forbidden.", "Noted."] * held

@@ -20,13 +20,19 @@ from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.backends.databases import failures, sqlite
+from learnpolicy_operator.backends.databases.listed import PostgresDatabase, SqlDatabase, SqliteDatabase
 from learnpolicy_operator.backends.databases.marks import eviction_time
-from learnpolicy_operator.backends.databases.places import PostgresDatabase, SqlDatabase, SqliteDatabase
 from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, unowned
-from learnpolicy_operator.backends.databases.sql import MESSAGE_COLUMNS, SESSION_COLUMNS, Connection, SqlMarks, Tables
+from learnpolicy_operator.backends.databases.sql import (
+    MESSAGE_COLUMNS,
+    SESSION_COLUMNS,
+    Connection,
+    SqlMarks,
+    TablePair,
+)
 from learnpolicy_operator.backends.databases.turns import Sized, expired_turns, planned, portions
-from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, Ship, Store
-from learnpolicy_operator.backends.sqlite_files import files_of
+from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore, Ship
+from learnpolicy_operator.backends.stores.sqlite_files import files_of
 
 SCOPE = "database"
 FILE_SCOPE = "database-file"
@@ -45,7 +51,7 @@ def connected(at: SqlDatabase) -> AbstractContextManager[Connection]:
     return postgresql.connected(at)
 
 
-def tables_in(at: SqlDatabase) -> list[Tables]:
+def tables_in(at: SqlDatabase) -> list[TablePair]:
     with connected(at) as connection:
         if not connection.tables:
             raise failures.no_tables(at.subject, "conversation tables, such as praison_messages")
@@ -55,7 +61,7 @@ def tables_in(at: SqlDatabase) -> list[Tables]:
 class SqlConversations(Backend[SqlDatabase]):
     looks_in = SqlDatabase
 
-    def stores(self, at: SqlDatabase, user: str | None = None) -> Iterator[Store | OutOfReach]:
+    def stores(self, at: SqlDatabase, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
         for tables in tables_in(at) if user is not None or at.tended else ():
             store = Conversations(at, tables)
             yield from [store] if user is None else store.search(user)
@@ -66,7 +72,7 @@ class SqlConversations(Backend[SqlDatabase]):
     def recognises(self, address: Address) -> bool:
         return (address.scope, address.kind) == (SCOPE, KIND)
 
-    def store_at(self, at: SqlDatabase, address: Address) -> Store | OutOfReach:
+    def store_at(self, at: SqlDatabase, address: Address) -> RecordStore | OutOfReach:
         found = (Conversations(at, tables) for tables in tables_in(at) if tables.name == address.name)
         return next(found, NO_SUCH_STORE)
 
@@ -77,7 +83,7 @@ class SqlConversations(Backend[SqlDatabase]):
 class Conversations(RowStore):
     at: SqlDatabase
 
-    def __init__(self, at: SqlDatabase, tables: Tables, *, inside: tuple[Path, str] | None = None) -> None:
+    def __init__(self, at: SqlDatabase, tables: TablePair, *, inside: tuple[Path, str] | None = None) -> None:
         """`inside` is the data directory and the path in it, for a file that the policy does not list."""
         location, scope, name = at.name, SCOPE, tables.name
         if inside:
@@ -205,7 +211,7 @@ class Conversations(RowStore):
             )
         )
 
-    def search(self, user: str) -> Iterator[Store | OutOfReach]:
+    def search(self, user: str) -> Iterator[RecordStore | OutOfReach]:
         if "\0" in user or user != user.encode(errors="replace").decode():
             return  # No text column can hold such an id.
         with connected(self.at) as db:

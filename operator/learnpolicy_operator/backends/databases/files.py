@@ -19,12 +19,12 @@ from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.databases import conversations, sqlite
 from learnpolicy_operator.backends.databases.conversations import Conversations, SqlConversations
+from learnpolicy_operator.backends.databases.listed import DatabaseFiles, SqliteDatabase, UnopenedLocation
 from learnpolicy_operator.backends.databases.mongodb import MongoMemory
-from learnpolicy_operator.backends.databases.places import DatabaseFiles, SqliteDatabase, Unreached
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
 from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, Store
-from learnpolicy_operator.backends.sqlite_files import SUFFIXES, database_of, schema_of
+from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
+from learnpolicy_operator.backends.stores.sqlite_files import SUFFIXES, database_of, schema_of
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
@@ -33,20 +33,20 @@ MAX_DEPTH = 3
 _SKIPPED = (OWN_DIRECTORY, "learn", "memory", "cache")
 
 
-class NotReached(Backend[Unreached]):
-    looks_in = Unreached
+class NotReached(Backend[UnopenedLocation]):
+    looks_in = UnopenedLocation
 
-    def stores(self, at: Unreached, user: str | None = None) -> Iterator[OutOfReach]:
+    def stores(self, at: UnopenedLocation, user: str | None = None) -> Iterator[OutOfReach]:
         yield OutOfReach(at.what, at.failure)
 
-    def memories(self, at: Unreached, user: str) -> Iterator[OutOfReach]:
+    def memories(self, at: UnopenedLocation, user: str) -> Iterator[OutOfReach]:
         return self.stores(at, user)
 
 
 class ConversationFiles(Backend[DatabaseFiles]):
     looks_in = DatabaseFiles
 
-    def stores(self, at: DatabaseFiles, user: str | None = None) -> Iterator[Store | OutOfReach]:
+    def stores(self, at: DatabaseFiles, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
         listed = {database.url for database in at.listed}
         for file in _candidates(at.path):
             try:
@@ -72,7 +72,7 @@ class ConversationFiles(Backend[DatabaseFiles]):
     def recognises(self, address: Address) -> bool:
         return (address.scope, address.kind) == (conversations.FILE_SCOPE, conversations.KIND)
 
-    def store_at(self, at: DatabaseFiles, address: Address) -> Store | OutOfReach:
+    def store_at(self, at: DatabaseFiles, address: Address) -> RecordStore | OutOfReach:
         """The path comes from an archive, so it is only compared with those of files that are there."""
         wanted = at.path / unquote(address.name.partition(":")[2])
         files = (file for file in _candidates(at.path) if file == wanted)
@@ -128,7 +128,7 @@ def stores_in(
 class RowArchives(Backend[DatabaseFiles]):
     looks_in = DatabaseFiles
 
-    def stores(self, at: DatabaseFiles, user: str | None = None) -> Iterator[Store | OutOfReach]:
+    def stores(self, at: DatabaseFiles, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
         for archive in RowArchive.all_in(at.path):
             try:
                 store = ArchivedRows(at, archive)
@@ -156,7 +156,7 @@ class ArchivedRows:
             remove_file(file)
         return Pruned()
 
-    def search(self, user: str) -> list[Store | OutOfReach]:
+    def search(self, user: str) -> list[RecordStore | OutOfReach]:
         keys, is_damaged = set(), bool(self._files.quarantined())
         shared = {SHARED}.union(*(directory.shared_keys for directory in self._at.directories)) - {user_key(user)}
         wanted = {*shared, user_key(user)}
@@ -166,7 +166,7 @@ class ArchivedRows:
             except DamagedArchive:
                 is_damaged = True
         subject = f"The archive of {self.address.label[0].lower()}{self.address.label[1:]}"
-        found: list[Store | OutOfReach] = [self] if user_key(user) in keys or self._files.leftovers() else []
+        found: list[RecordStore | OutOfReach] = [self] if user_key(user) in keys or self._files.leftovers() else []
         if keys & shared:
             found.append(OutOfReach(unowned(subject, "rows", "archive.purgeAfterDays destroys them")))
         if is_damaged:
@@ -196,7 +196,7 @@ class ArchivedRows:
             return self._files.restore(records, limits, now=now)
         return store.restore(records, limits, now=now)
 
-    def _origin(self) -> Store | OutOfReach:
+    def _origin(self) -> RecordStore | OutOfReach:
         if (files := ConversationFiles()).recognises(self.address):
             return files.store_at(self._at, self.address)
         for backend in (SqlConversations(), MongoMemory()):

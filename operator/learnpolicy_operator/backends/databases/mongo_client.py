@@ -15,7 +15,7 @@ from pymongo.database import Database
 
 from learnpolicy.databases import MARKS
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.places import MongoDatabase
+from learnpolicy_operator.backends.databases.listed import MongoDatabase
 from learnpolicy_operator.run.errors import Failure
 
 Document = dict[str, Any]

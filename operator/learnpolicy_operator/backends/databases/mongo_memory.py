@@ -15,12 +15,12 @@ from learnpolicy.layout import user_key
 from learnpolicy.retention import Limits, parse_time, to_datetime
 from learnpolicy.store.records import Record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored
+from learnpolicy_operator.backends.databases.listed import MongoDatabase
 from learnpolicy_operator.backends.databases.marks import eviction_time
 from learnpolicy_operator.backends.databases.mongo_client import Document, MongoMarks, connected
-from learnpolicy_operator.backends.databases.places import MongoDatabase
 from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, unowned
 from learnpolicy_operator.backends.databases.turns import Sized, planned
-from learnpolicy_operator.backends.protocols import Found, OutOfReach, Ship, Store
+from learnpolicy_operator.backends.protocols import Found, OutOfReach, RecordStore, Ship
 
 _NAMED = "metadata.user_id"
 _TAG = f"metadata.{owners.FIELD}"
@@ -71,7 +71,7 @@ class MongoStore(RowStore):
                     evicted += collection.delete_many({"_id": {"$in": shipped}, **expired}).deleted_count
         return evicted
 
-    def search(self, user: str) -> Iterator[Store | OutOfReach]:
+    def search(self, user: str) -> Iterator[RecordStore | OutOfReach]:
         if user != user.encode(errors="replace").decode():
             return  # BSON cannot hold such an id.
         with connected(self.at) as database:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.places import MongoDatabase
-from learnpolicy_operator.backends.protocols import Backend, OutOfReach, Store, other_memory
+from learnpolicy_operator.backends.databases.listed import MongoDatabase
+from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore, other_memory
 
 if TYPE_CHECKING:
     from learnpolicy_operator.backends.databases.mongo_memory import MongoStore
@@ -31,7 +31,7 @@ def collections_in(at: MongoDatabase) -> set[str]:
 class MongoMemory(Backend[MongoDatabase]):
     looks_in = MongoDatabase
 
-    def stores(self, at: MongoDatabase, user: str | None = None) -> Iterator[Store | OutOfReach]:
+    def stores(self, at: MongoDatabase, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
         names = collections_in(at) if user is not None or at.tended else set()
         for store in (_store(at, name) for name in COLLECTIONS if name in names):
             yield from [store] if user is None else store.search(user)
@@ -47,7 +47,7 @@ class MongoMemory(Backend[MongoDatabase]):
     def recognises(self, address: Address) -> bool:
         return address.scope == SCOPE and address.name in COLLECTIONS
 
-    def store_at(self, at: MongoDatabase, address: Address) -> Store:
+    def store_at(self, at: MongoDatabase, address: Address) -> RecordStore:
         collections_in(at)
         return _store(at, address.name)
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from learnpolicy.lock import FileLock
 from learnpolicy_operator.backends.databases import conversations, failures, mongodb
-from learnpolicy_operator.backends.databases.marks import MarkedDatabase, Marks
-from learnpolicy_operator.backends.databases.places import (
-    Database,
+from learnpolicy_operator.backends.databases.listed import (
+    DatabaseLocation,
     MongoDatabase,
     PostgresDatabase,
     SqlDatabase,
-    Unreached,
+    UnopenedLocation,
     database_locations,
 )
+from learnpolicy_operator.backends.databases.marks import MarkedDatabase, Marks
 from learnpolicy_operator.backends.databases.sql import SqlMarks
 from learnpolicy_operator.run.errors import Failure, explain
 from learnpolicy_operator.run.orders import Orders
@@ -48,10 +48,10 @@ def opened(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
     databases = Databases()
     with ExitStack() as stack:
         for at in database_locations(orders):
-            if isinstance(at, Unreached) and at.failure:
+            if isinstance(at, UnopenedLocation) and at.failure:
                 outcome.fail(orders.step, at.failure)
                 databases.in_doubt = True
-            if not isinstance(at, Database):
+            if not isinstance(at, DatabaseLocation):
                 continue
             outcome.progress(f"Opening {at.name}")
             try:
@@ -64,7 +64,7 @@ def opened(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
         yield databases
 
 
-def _open(at: Database, orders: Orders, stack: ExitStack) -> MarkedDatabase:
+def _open(at: DatabaseLocation, orders: Orders, stack: ExitStack) -> MarkedDatabase:
     """PraisonAI's tables are looked for first, so that nothing is written to a database that is listed by mistake."""
     lock: AbstractContextManager[object]
     if isinstance(at, MongoDatabase):
@@ -102,7 +102,7 @@ def _released_quietly(lock: AbstractContextManager[object]) -> Iterator[None]:
             lock.__exit__(None, None, None)
 
 
-def _see_who_rules(at: Database, marked: MarkedDatabase, orders: Orders, outcome: Outcome) -> None:
+def _see_who_rules(at: DatabaseLocation, marked: MarkedDatabase, orders: Orders, outcome: Outcome) -> None:
     pruning = orders.task.action == "prune"
     if not (rival := marked.rival(claim=pruning and not at.read_only)):
         return
@@ -116,7 +116,7 @@ def _see_who_rules(at: Database, marked: MarkedDatabase, orders: Orders, outcome
 class _Marks:
     """Connects for each call, since a run may spend a long time elsewhere between two."""
 
-    at: Database
+    at: DatabaseLocation
 
     @contextmanager
     def _connected(self) -> Iterator[Marks]:
@@ -145,5 +145,5 @@ class _Marks:
 
 def not_reached(orders: Orders, reported: list[str]) -> list[str]:
     """The backends in the pods' reports that are none of the listed databases."""
-    reached = {at.reported_as for at in database_locations(orders) if isinstance(at, Database)}
+    reached = {at.reported_as for at in database_locations(orders) if isinstance(at, DatabaseLocation)}
     return [name for name in reported if name not in reached]

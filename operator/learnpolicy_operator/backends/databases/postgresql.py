@@ -8,7 +8,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.places import PostgresDatabase
+from learnpolicy_operator.backends.databases.listed import PostgresDatabase
 from learnpolicy_operator.backends.databases.sql import Connection, Row
 from learnpolicy_operator.run.errors import Failure
 

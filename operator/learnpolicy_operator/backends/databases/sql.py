@@ -19,7 +19,7 @@ def quoted(*parts: str) -> str:
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
 
 
-class Tables(NamedTuple):
+class TablePair(NamedTuple):
     """One pair of PraisonAI's conversation tables. The agent's code chooses their schema and prefix."""
 
     schema: str
@@ -85,7 +85,7 @@ class Connection(ABC):
         """Leave no bytes of deleted rows behind, as far as a client can see to that."""
 
     @cached_property
-    def tables(self) -> list[Tables]:
+    def tables(self) -> list[TablePair]:
         """The conversation tables.
 
         They are recognised by their columns, so that an application's own `*_messages` is left alone.
@@ -93,7 +93,7 @@ class Connection(ABC):
         columns: dict[tuple[str, str], set[str]] = {}
         for schema, table, column in self.rows(self.COLUMNS):
             columns.setdefault((schema, table), set()).add(column)
-        pairs = (Tables(schema, table[:-8]) for schema, table in sorted(columns) if table.endswith("sessions"))
+        pairs = (TablePair(schema, table[:-8]) for schema, table in sorted(columns) if table.endswith("sessions"))
         return [
             pair
             for pair in pairs

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.places import SqliteDatabase
+from learnpolicy_operator.backends.databases.listed import SqliteDatabase
 from learnpolicy_operator.backends.databases.sql import Connection, Row
 
 _MAGIC = b"SQLite format 3\0"

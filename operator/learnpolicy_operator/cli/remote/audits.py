@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from learnpolicy_operator.archive import chain_check
 from learnpolicy_operator.cli.remote import readers
 from learnpolicy_operator.cli.remote.sources import Plan
-from learnpolicy_operator.cluster.client import Kube
+from learnpolicy_operator.cluster.kube.client import Kube
 from learnpolicy_operator.job.actions.audit import Audit, Verification
 
 M = TypeVar("M", bound=BaseModel)

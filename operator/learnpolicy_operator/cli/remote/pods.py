@@ -8,12 +8,12 @@ from contextlib import closing, suppress
 from typing import Any
 
 from learnpolicy_operator.api.reading import HEARTBEAT_SECONDS, Question
-from learnpolicy_operator.cli import output
-from learnpolicy_operator.cli.permissions import Need
-from learnpolicy_operator.cli.remote.sources import Location
+from learnpolicy_operator.cli.remote.permissions import Need
+from learnpolicy_operator.cli.remote.sources import Reader
+from learnpolicy_operator.cli.terminal import output
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.client import EVENTS, PODS, ApiError, Json, Kube
-from learnpolicy_operator.cluster.pod import Pod
+from learnpolicy_operator.cluster.kube.client import EVENTS, PODS, ApiError, Json, Kube
+from learnpolicy_operator.cluster.objects.pod import Pod
 
 START_SECONDS = 180
 OBSTACLE_SECONDS = 10
@@ -42,7 +42,7 @@ class ReaderPods:
         self._made: dict[str, Pod] = {}
         self._making = threading.Lock()
 
-    def start(self, at: Location) -> Pod:
+    def start(self, at: Reader) -> Pod:
         """Returns once it runs."""
         with self._making:
             if self._stopped.is_set():

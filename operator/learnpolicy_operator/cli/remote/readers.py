@@ -13,14 +13,13 @@ from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
 from learnpolicy_operator.api.reading import End, Frame, Question
-from learnpolicy_operator.archive import past
-from learnpolicy_operator.cli import permissions
-from learnpolicy_operator.cli.errors import CommandError
-from learnpolicy_operator.cli.remote import pods
+from learnpolicy_operator.archive import prefixes
+from learnpolicy_operator.cli.remote import permissions, pods
 from learnpolicy_operator.cli.remote.pods import Unread
-from learnpolicy_operator.cli.remote.sources import Location, Plan, Source
+from learnpolicy_operator.cli.remote.sources import Plan, Reader, ReaderGroup
 from learnpolicy_operator.cli.remote.view import workload_named
-from learnpolicy_operator.cluster.client import ApiError, Json, Kube
+from learnpolicy_operator.cli.terminal.errors import CommandError
+from learnpolicy_operator.cluster.kube.client import ApiError, Json, Kube
 
 AT_ONCE = 4
 _BUFFERED = 16
@@ -92,7 +91,7 @@ class _Reading:
         if namespaces and namespaces == self._refusals.keys():
             raise CommandError("\n".join(f"{each}; nothing was read" for each in self._refusals.values()))
 
-    def of(self, sources: list[Source], pool: ThreadPoolExecutor) -> Iterator[Answer | str | None]:
+    def of(self, sources: list[ReaderGroup], pool: ThreadPoolExecutor) -> Iterator[Answer | str | None]:
         """Answers, lines of progress, and None as each source ends."""
         work = [pool.submit(self._read, source) for source in sources]
         for _ in sources:
@@ -111,7 +110,7 @@ class _Reading:
                 continue
         raise _Stopped
 
-    def _read(self, source: Source) -> None:
+    def _read(self, source: ReaderGroup) -> None:
         try:
             named: set[str] = set()
             for each in self._answers_of(source):
@@ -123,7 +122,7 @@ class _Reading:
         finally:
             self._put(None)
 
-    def _answers_of(self, source: Source) -> Iterator[Answer | str]:
+    def _answers_of(self, source: ReaderGroup) -> Iterator[Answer | str]:
         """A workload's bucket and database servers are read with the first of its volumes that answers."""
         yield from (Answer(source.name, unread=what) for what in source.unread if self._asking["verb"] != "audit")
         yield from (Answer(source.name, unread=what) for what in source.unvisited)
@@ -142,13 +141,13 @@ class _Reading:
                 continue
             answered, visited = True, [*visited, *end.visited]
             # A tenant can tamper with its reader, and must not be able to have another's prefix left out.
-            own = {place.url for place in past.given(task)}
+            own = {place.url for place in prefixes.given(task)}
             self._visited.update(own.intersection(end.visited) if source.is_workload else end.visited)
             for path in end.directories if source.reached is not None else ():
                 if path not in (source.reached or ()):
                     yield Answer(source.name, unread=f"{path}, where a pod keeps data")
 
-    def _ask(self, source: Source, at: Location, question: Question) -> Generator[Answer | str, None, End]:
+    def _ask(self, source: ReaderGroup, at: Reader, question: Question) -> Generator[Answer | str, None, End]:
         yield f"Starting a reader for {source.name}"
         if refusal := self._refusals.get(at.namespace) or at.obstacle:
             raise Unread(refusal)
@@ -160,7 +159,7 @@ class _Reading:
             self.pods.remove(pod)
 
 
-def _taken(source: Source, at: Location, frames: Iterable[Json]) -> Generator[Answer | str, None, End]:
+def _taken(source: ReaderGroup, at: Reader, frames: Iterable[Json]) -> Generator[Answer | str, None, End]:
     """A workload's reader runs in a tenant's namespace, so it is not believed about whose rows it sends."""
     rows = 0
     for each in frames:

@@ -7,24 +7,24 @@ from dataclasses import dataclass, field, replace
 from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.reading import READER_LABEL
 from learnpolicy_operator.api.task import Origin, Task
-from learnpolicy_operator.archive.past import given
+from learnpolicy_operator.archive.prefixes import given
 from learnpolicy_operator.cli.remote import unreached
 from learnpolicy_operator.cli.remote.view import View, key_of
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.catalog import Lane
-from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, Json
+from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.coverage.storage import Volume
+from learnpolicy_operator.cluster.coverage.volume_users import evident_identity, holder_of
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.pod import Identity, Pod
-from learnpolicy_operator.cluster.storage import Volume
-from learnpolicy_operator.cluster.volume_users import evident_identity, holder_of
-from learnpolicy_operator.cluster.workload import Key
+from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, Json
+from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.resolve import Effective, resolve_alone, resolve_audit
 
 
 @dataclass
-class Location:
+class Reader:
     """What one reader is given: a volume with the workload's buckets and databases, or those alone."""
 
     namespace: str
@@ -45,11 +45,11 @@ class Location:
 
 
 @dataclass
-class Source:
+class ReaderGroup:
     """One workload, which may be gone, or the buckets of one cluster policy."""
 
     name: str
-    locations: list[Location]
+    locations: list[Reader]
     is_workload: bool = True
     unvisited: list[str] = field(default_factory=list)
     """Places that may have data or receipts, and that get no reader."""
@@ -73,8 +73,8 @@ class Source:
 
 @dataclass
 class Plan:
-    workloads: list[Source]
-    buckets: list[Source] = field(default_factory=list)
+    workloads: list[ReaderGroup]
+    buckets: list[ReaderGroup] = field(default_factory=list)
     """Those that cluster policies have named. They hold what is left of namespaces that are gone."""
     out_of_reach: list[unreached.Unreached] = field(default_factory=list)
 
@@ -114,7 +114,7 @@ def everything(view: View, namespace: str | None = None) -> Plan:
     return Plan(list(workloads.values()), buckets, list(dict.fromkeys(left)))
 
 
-def _workload(view: View, key: Key, *, writable: bool = False) -> Source | None:
+def _workload(view: View, key: Key, *, writable: bool = False) -> ReaderGroup | None:
     world, past = view.world, view.world.ledger.past
     lane = view.lane(key)
     if lane is None and not (past.volumes(key) or past.destinations(key, besides=None) or past.used(key).databases):
@@ -123,7 +123,9 @@ def _workload(view: View, key: Key, *, writable: bool = False) -> Source | None:
     if subject.workload is None or lane is None:
         subject = _with_its_past_claims(view, subject)
     storage, effective = subject.storage, subject.effective
-    source = Source(str(key), [], reached=storage.reached if subject.workload and lane else None, effective=effective)
+    source = ReaderGroup(
+        str(key), [], reached=storage.reached if subject.workload and lane else None, effective=effective
+    )
     source.holds = (
         effective.holds if lane else world.past_holds(key, subject.workload.labels if subject.workload else None)
     )
@@ -164,7 +166,7 @@ def _with_its_past_claims(view: View, subject: Subject) -> Subject:
     return replace(subject, storage=storage, containers=[*subject.containers, {"name": ""}])
 
 
-def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod], *, writable: bool = False) -> Location:
+def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod], *, writable: bool = False) -> Reader:
     world, claim = view.world, volume.claim
     # An export reaches what an erasure does, and so needs the same variables.
     task = manifests.task_on(subject, volume, "erase").model_copy(update={"dry_run": not writable})
@@ -179,20 +181,20 @@ def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod],
     spec = manifests.volume_pod(world.installation, subject, volume, identity, task)
     spec |= manifests.placement(subject, pods, holder.node if holder else None)
     task.heads = None if view.heads is None else view.heads.get(f"{subject.key.namespace}/{subject.key.slug}", [])
-    return Location(subject.key.namespace, task, _reader(world.installation, spec), obstacle)
+    return Reader(subject.key.namespace, task, _reader(world.installation, spec), obstacle)
 
 
-def _identity(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> Identity | None:
+def _identity(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> FileOwner | None:
     if found := evident_identity(subject, volume.container, pods):
         return found
     if (used := view.world.ledger.past.volumes(subject.key).get(volume.name)) and used.identity:
         return used.identity
     checks = [run for run in view.world.runs.group(subject.key) if run.purpose.action == "check" and run.output]
     messages = (json.loads(run.output or "").get("messages", {}) for run in checks)
-    return next(filter(None, (Identity.parse(each.get(probe_name(volume.container), "")) for each in messages)), None)
+    return next(filter(None, (FileOwner.parse(each.get(probe_name(volume.container), "")) for each in messages)), None)
 
 
-def _buckets(view: View, name: str) -> Source | None:
+def _buckets(view: View, name: str) -> ReaderGroup | None:
     """Of a cluster policy, which may be gone. As in a sweep, only what the policy itself has named is read."""
     ours, policy, kind = view.world.installation, view.world.cluster_policies.get(None, name), CLUSTER_POLICIES.kind
     effective = resolve_alone(policy) if policy else resolve_audit([])
@@ -204,7 +206,7 @@ def _buckets(view: View, name: str) -> Source | None:
         return None
     spec = manifests.bucket_pod(ours, effective, task)
     spec["imagePullSecrets"] = [{"name": name} for name in ours.pull_secrets]
-    return Source(f"{kind}/{name}", [Location(ours.namespace, task, _reader(ours, spec))], is_workload=False)
+    return ReaderGroup(f"{kind}/{name}", [Reader(ours.namespace, task, _reader(ours, spec))], is_workload=False)
 
 
 def _reader(installation: Installation, spec: Json) -> Json:

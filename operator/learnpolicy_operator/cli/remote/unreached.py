@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from learnpolicy_operator.archive.past import url_of
+from learnpolicy_operator.archive.prefixes import url_of
 from learnpolicy_operator.cli.remote.view import View, workload_named
 from learnpolicy_operator.cluster import departed, retained
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.cluster.past import NamespacePast
 
 

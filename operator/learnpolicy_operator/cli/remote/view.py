@@ -9,20 +9,20 @@ from pydantic import ValidationError
 
 from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.kinds import ROLE_LABEL
-from learnpolicy_operator.cli import controller
-from learnpolicy_operator.cli.errors import CommandError
+from learnpolicy_operator.cli.remote import controller
+from learnpolicy_operator.cli.terminal.errors import CommandError
 from learnpolicy_operator.cluster.briefing import BRIEFING_ANNOTATION, Briefing
-from learnpolicy_operator.cluster.catalog import Lane
-from learnpolicy_operator.cluster.client import JOBS, PODS, ApiError, Kube
+from learnpolicy_operator.cluster.coverage.catalog import Lane
 from learnpolicy_operator.cluster.evidence import EvidenceStore
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.kube.client import JOBS, PODS, ApiError, Kube
+from learnpolicy_operator.cluster.kube.mirror import Mirror
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
-from learnpolicy_operator.cluster.mirror import Mirror
+from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.objects.pod import Pod
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.past import NamespacePast
-from learnpolicy_operator.cluster.pod import Pod
-from learnpolicy_operator.cluster.run import LaunchedJob
-from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.resolve import Effective
 

@@ -4,13 +4,13 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from learnpolicy_operator.cli.connection import connected
-from learnpolicy_operator.cli.errors import DONE, FAILED, CommandError
-from learnpolicy_operator.cli.output import progress, warn
 from learnpolicy_operator.cli.remote import audits, sources
+from learnpolicy_operator.cli.remote.connection import connected
 from learnpolicy_operator.cli.remote.view import View
 from learnpolicy_operator.cli.report import findings, page, verifying
-from learnpolicy_operator.cli.where import Where
+from learnpolicy_operator.cli.terminal.errors import DONE, FAILED, CommandError
+from learnpolicy_operator.cli.terminal.output import progress, warn
+from learnpolicy_operator.cli.terminal.where import Where
 
 
 def report(where: Where, *, output: Path | None, as_json: bool, verify: bool = False) -> int:

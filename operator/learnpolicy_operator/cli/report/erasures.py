@@ -9,18 +9,18 @@ from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.status import Incomplete
 from learnpolicy_operator.archive.receipts import Receipt, run_of, without
 from learnpolicy_operator.cli.report.model import Erasure
-from learnpolicy_operator.cli.report.reading import Unread
-from learnpolicy_operator.cluster.client import CONFIG_MAPS, ApiError, Json, Kube
+from learnpolicy_operator.cli.report.reading import Omissions
 from learnpolicy_operator.cluster.evidence import Begun, ErasureReceipt, EvidenceStore
-from learnpolicy_operator.cluster.kinds.base import query
-from learnpolicy_operator.cluster.request import StoredClusterErasure
+from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, ApiError, Json, Kube
+from learnpolicy_operator.cluster.objects.kinds.base import query
+from learnpolicy_operator.cluster.objects.request import StoredClusterErasure
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.job.actions.audit import Audit
 
 _WITHDRAWN = "The request was deleted before it finished, so the person's data may still be there"
 
 
-def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Unread) -> list[Erasure]:
+def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Omissions) -> list[Erasure]:
     """Call after the world is read, so that a request that has been deleted since is in one or the other."""
     present = {request.uid: ErasureReceipt.of(request) for request in world.erasures}
     kept: dict[str, ErasureReceipt] = {}
@@ -38,7 +38,7 @@ def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Unread
     return found
 
 
-def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Unread) -> list[Erasure]:
+def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Omissions) -> list[Erasure]:
     """A record stands for an erasure only if its request is gone, and a receipt replaces both."""
     found: dict[tuple[str, str, str], Erasure] = {}
 

@@ -4,19 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from learnpolicy_operator.api.status import MAX_LISTED, Setting
-from learnpolicy_operator.cli import controller
-from learnpolicy_operator.cli.errors import CommandError
+from learnpolicy_operator.cli.remote import controller
 from learnpolicy_operator.cli.remote.view import key_of
 from learnpolicy_operator.cli.report import erasures
-from learnpolicy_operator.cli.report.model import LIMITS, Archive, Covered, Findings, Hold, Uncovered
-from learnpolicy_operator.cli.report.reading import Unread
-from learnpolicy_operator.cluster import departed, gaps, retained
-from learnpolicy_operator.cluster.catalog import Lane
-from learnpolicy_operator.cluster.client import CLUSTER_POLICIES, NAMESPACES, Kube
+from learnpolicy_operator.cli.report.model import LIMITS, ArchiveAge, Covered, Findings, Hold, Uncovered
+from learnpolicy_operator.cli.report.reading import Omissions
+from learnpolicy_operator.cli.terminal.errors import CommandError
+from learnpolicy_operator.cluster import departed, retained
+from learnpolicy_operator.cluster.coverage import gaps
+from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, NAMESPACES, Kube
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
+from learnpolicy_operator.cluster.objects.job import LaunchedJob, summarize
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.past import NamespacePast, Used
-from learnpolicy_operator.cluster.run import LaunchedJob, summarize
-from learnpolicy_operator.cluster.workload import Key
 from learnpolicy_operator.cluster.world import Subject, World
 
 _GRACE_DAYS = 1
@@ -24,7 +25,7 @@ _GRACE_DAYS = 1
 
 
 def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
-    world, unread = World(controller.installation(kube)), Unread()
+    world, unread = World(controller.installation(kube)), Omissions()
     world.ledger = LedgerStore(kube, world.installation.namespace).load()
     for mirror in world.mirrors:
         mirror.replace(mirror.fetch(kube, None if mirror.resource in (NAMESPACES, CLUSTER_POLICIES) else namespace))
@@ -130,11 +131,11 @@ def _without_repeats(problems: list[str]) -> list[str]:
     return [each for each in dict.fromkeys(problems) if not any(other in each and other != each for other in problems)]
 
 
-def _archive(subject: Subject, runs: Sequence[LaunchedJob], limit: int | None, now: datetime) -> Archive:
+def _archive(subject: Subject, runs: Sequence[LaunchedJob], limit: int | None, now: datetime) -> ArchiveAge:
     results = [run.result for run in runs if run.result]
     oldest = _days(min((each.oldest_archived for each in results if each.oldest_archived), default=None), now)
     every_volume = len(results) >= max(1, len(subject.storage.volumes)) and not subject.storage.left_behind
-    return Archive(
+    return ArchiveAge(
         earlier=list(dict.fromkeys(each.s3.bucket for each in subject.earlier)),
         oldest_days=oldest,
         seen_whole=every_volume and all(each.archive_seen for each in results),
@@ -162,7 +163,7 @@ def _places(world: World, namespace: str, used: Used, buckets: set[str]) -> list
     return named + ["its databases"] * used.databases
 
 
-def _loose_pods(world: World, namespace: str | None, unread: Unread) -> Iterator[Uncovered]:
+def _loose_pods(world: World, namespace: str | None, unread: Omissions) -> Iterator[Uncovered]:
     for policy in world.cluster_policies:
         if len(pods := policy.status.get("uncoveredPods") or ()) >= MAX_LISTED:
             unread.append(f"{policy.key} names only the first {MAX_LISTED} pods that it selects and cannot cover")

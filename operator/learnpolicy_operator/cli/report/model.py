@@ -8,7 +8,7 @@ from learnpolicy_operator.api.status import Incomplete, PruneSummary, Setting
 LIMITS = ("maxEntries", "retentionDays", "maxAgeDays", "archive.purgeAfterDays")
 
 
-class Archive(Model):
+class ArchiveAge(Model):
     earlier: list[str] = []
     """The buckets that it was shipped to before."""
     oldest_days: float | None = None
@@ -28,7 +28,7 @@ class Covered(Model):
     last_prune: PruneSummary | None
     oldest_days: float | None
     """The age today of the oldest live entry that the last prune saw."""
-    archive: Archive = Archive()
+    archive: ArchiveAge = ArchiveAge()
     holds: list[str]
     problems: list[str]
     unknown: list[str] = []

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
-from learnpolicy_operator.cli.errors import CommandError
-from learnpolicy_operator.cluster.client import ApiError
+from learnpolicy_operator.cli.terminal.errors import CommandError
+from learnpolicy_operator.cluster.kube.client import ApiError
 
 
-class Unread(list[str]):
+class Omissions(list[str]):
     @contextmanager
     def noting(self, what: str) -> Iterator[None]:
         try:

@@ -8,10 +8,10 @@ from typing import get_args
 from learnpolicy import report
 from learnpolicy.fact import FORGOTTEN
 from learnpolicy_operator.api.facts import Kind, Remembered
-from learnpolicy_operator.api.task import Request
+from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.archive.storage import connected
-from learnpolicy_operator.backends.protocols import Memory, OutOfReach, other_memory
+from learnpolicy_operator.backends.protocols import OutOfReach, Remembering, other_memory
 from learnpolicy_operator.backends.registry import visits
 from learnpolicy_operator.job import reports, search
 from learnpolicy_operator.job.exclusion import one_run_at_a_time
@@ -32,7 +32,7 @@ def forget(user: str, keys: Collection[str], orders: Orders, outcome: Outcome) -
     It stops at the first eviction that fails, so that a fact outlasts its turn and can be named again.
     """
     assert not orders.dry_run
-    request = Request(name=f"cli-{secrets.token_hex(6)}", user_id=user)
+    request = RequestOrders(name=f"cli-{secrets.token_hex(6)}", user_id=user)
     # With no heads, the run leaves a note of its receipt, which the next Job links to.
     orders = replace(
         orders, task=orders.task.model_copy(update={"action": "forget", "request": request, "heads": None})
@@ -50,7 +50,7 @@ def forget(user: str, keys: Collection[str], orders: Orders, outcome: Outcome) -
         receipt.begin()
         with outcome.attempt("prune", "The memory"):
             for kind in get_args(Kind):
-                chosen: dict[Memory, set[str]] = {}
+                chosen: dict[Remembering, set[str]] = {}
                 for memory, entry in found:
                     if entry.kind == kind:
                         chosen.setdefault(memory, set()).add(entry.key)
@@ -59,12 +59,12 @@ def forget(user: str, keys: Collection[str], orders: Orders, outcome: Outcome) -
         receipt.close()
 
 
-def _readable(memory: Memory, outcome: Outcome) -> Iterator[Remembered]:
+def _readable(memory: Remembering, outcome: Outcome) -> Iterator[Remembered]:
     with outcome.attempt("prune", memory.label):
         yield from memory.remembered()
 
 
-def _memories(user: str, orders: Orders, outcome: Outcome) -> Iterator[Memory]:
+def _memories(user: str, orders: Orders, outcome: Outcome) -> Iterator[Remembering]:
     """Any other memory that the agent has is named in the outcome."""
     reading = replace(orders, task=orders.task.model_copy(update={"dry_run": True}))
     with outcome.attempt("prune", "The pods' reports"):

@@ -4,10 +4,10 @@ from functools import partial
 
 from learnpolicy.store.source import Pruned
 from learnpolicy_operator.archive import keys, sweep_marker
-from learnpolicy_operator.archive.past import Trust
+from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
-from learnpolicy_operator.backends.protocols import OutOfReach, ShipsItself, Store, Waiting
+from learnpolicy_operator.backends.protocols import OutOfReach, PrunedBacklog, RecordStore, ShipsItself
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.actions import purge
 from learnpolicy_operator.job.execution import Execution
@@ -72,7 +72,7 @@ def _evict(job: Execution) -> list[VolumeArchive]:
     return archives
 
 
-def _pruned(job: Execution, store: Store, summaries: Summaries) -> tuple[Pruned, bool]:
+def _pruned(job: Execution, store: RecordStore, summaries: Summaries) -> tuple[Pruned, bool]:
     """The result of pruning the store, and whether its archive is known to be empty."""
     stamp = store.archive.stamp() if store.archive else None
     if stamp and (known := summaries.if_not_due(stamp)):
@@ -83,10 +83,10 @@ def _pruned(job: Execution, store: Store, summaries: Summaries) -> tuple[Pruned,
     return pruned, bool(stamp) and not (pruned.evicted or pruned.damaged)
 
 
-def _count(job: Execution, store: Store, pruned: Pruned) -> int:
+def _count(job: Execution, store: RecordStore, pruned: Pruned) -> int:
     """Returns how many entries have no date."""
     result = job.outcome.result
-    if isinstance(pruned, Waiting):
+    if isinstance(pruned, PrunedBacklog):
         result.waiting_messages += pruned.entries
         age = round((job.orders.now - pruned.oldest).total_seconds()) if pruned.oldest else 0
         result.oldest_waiting_seconds = max(result.oldest_waiting_seconds, age)
@@ -101,7 +101,7 @@ def _count(job: Execution, store: Store, pruned: Pruned) -> int:
     return pruned.undated
 
 
-def _apply_limits(job: Execution, store: Store) -> Pruned:
+def _apply_limits(job: Execution, store: RecordStore) -> Pruned:
     orders, storage = job.orders, job.storage
     if storage.is_usable and isinstance(store, ShipsItself):
         ship = partial(Shipper(orders, job.outcome, storage, job.receipt).ship_now, store.address, store.owner_of)

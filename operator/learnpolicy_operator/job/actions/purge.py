@@ -10,7 +10,7 @@ from learnpolicy.store.records import Record
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.batches import evicted_at, stamped
 from learnpolicy_operator.archive.destroy import destroy, survey
-from learnpolicy_operator.archive.past import Trust
+from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.sidecars import ArchiveFile, Remnant, VolumeArchive
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.job.execution import Execution
@@ -92,7 +92,7 @@ def _purge_bucket(job: Execution, storage: ObjectStorage) -> None:
     first_day_kept = keys.day_of(max(0, _cutoff(orders, whole_days=True)))
     days: set[date] = set()
 
-    def expired() -> Iterator[keys.Version]:
+    def expired() -> Iterator[keys.ObjectVersion]:
         for version in storage.bucket.versions():
             if key := keys.ObjectKey.parse(version.key):
                 days.add(key.day)

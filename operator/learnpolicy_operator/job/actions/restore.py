@@ -9,7 +9,7 @@ from learnpolicy.layout import user_key
 from learnpolicy.retention import parse_time
 from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record
-from learnpolicy_operator.api.task import Origin, Request
+from learnpolicy_operator.api.task import Origin, RequestOrders
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.batches import ENVELOPE, address_of, evicted_at, rows
@@ -18,7 +18,7 @@ from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import ArchiveFile
 from learnpolicy_operator.archive.storage import ObjectStorage
-from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, OutOfReach, Store
+from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, OutOfReach, RecordStore
 from learnpolicy_operator.backends.registry import BACKENDS, visits
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.execution import Execution
@@ -51,12 +51,12 @@ _Place = ArchiveFile | _Object
 class _Target:
     """A store, and where its archived entries are."""
 
-    store: Store
+    store: RecordStore
     files: list[ArchiveFile] = field(default_factory=list)
     objects: list[_Object] = field(default_factory=list)
 
 
-def restore(job: Execution, request: Request, earlier: list[Receipt]) -> None:
+def restore(job: Execution, request: RequestOrders, earlier: list[Receipt]) -> None:
     outcome = job.outcome
     targets = _on_volume(job, request)
     if job.storage.has_failed:
@@ -79,7 +79,7 @@ def restore(job: Execution, request: Request, earlier: list[Receipt]) -> None:
     outcome.result.not_found = not (fates or earlier or outcome.result.problems)
 
 
-def _on_volume(job: Execution, request: Request) -> dict[Address, _Target]:
+def _on_volume(job: Execution, request: RequestOrders) -> dict[Address, _Target]:
     targets = {}
     shipper = Shipper(job.orders, job.outcome, job.storage, job.receipt)
     key = user_key(request.user_id) if request.user_id else None
@@ -101,11 +101,13 @@ def _on_volume(job: Execution, request: Request) -> dict[Address, _Target]:
     return targets
 
 
-def _prefix(request: Request) -> str:
+def _prefix(request: RequestOrders) -> str:
     return f"{user_key(request.user_id)}/" if request.user_id else ""
 
 
-def _add_objects(job: Execution, storage: ObjectStorage, request: Request, targets: dict[Address, _Target]) -> None:
+def _add_objects(
+    job: Execution, storage: ObjectStorage, request: RequestOrders, targets: dict[Address, _Target]
+) -> None:
     first_day = keys.day_of(request.evicted_after.timestamp()) if request.evicted_after else None
     bucket, origin = storage.bucket, job.orders.task.origin
     for name in bucket.keys(_prefix(request)):
@@ -138,12 +140,12 @@ def _heir(volume: str, origin: Origin, present: list[str]) -> str | None:
     return next((name for name in present if name.rpartition("-")[2] == volume.rpartition("-")[2]), present[0])
 
 
-def _selected_in(request: Request, shipped: _Object) -> Iterator[Record]:
+def _selected_in(request: RequestOrders, shipped: _Object) -> Iterator[Record]:
     content = shipped.storage.bucket.read(shipped.key) if shipped.storage.is_usable else None
     return (record for _, record in rows(content or b"") if _is_selected(request, record))
 
 
-def _is_selected(request: Request, record: Record) -> bool:
+def _is_selected(request: RequestOrders, record: Record) -> bool:
     if request.entry_ids is not None and str(record.get("id")) not in request.entry_ids:
         return False
     if request.entry_ids is None and record.get("reason") == FORGOTTEN:
@@ -151,7 +153,7 @@ def _is_selected(request: Request, record: Record) -> bool:
     return not request.evicted_after or (evicted_at(record) or 0) > request.evicted_after.timestamp()
 
 
-def _store_at(orders: Orders, address: Address) -> Store | OutOfReach:
+def _store_at(orders: Orders, address: Address) -> RecordStore | OutOfReach:
     """The address comes from the bucket, so its names are checked before a backend makes a path of them."""
     unsafe = any("/" in part or not part.strip(".") for part in (address.name, address.scope))
     if unsafe or not any(backend.recognises(address) for backend in BACKENDS):
@@ -170,7 +172,7 @@ def _identity(record: Record) -> _Identity:
     return str(record.get("id")), str(record.get("evicted_at")), str(record.get("created_at"))
 
 
-def _candidates(job: Execution, request: Request, target: _Target) -> Iterator[tuple[_Place, Record]]:
+def _candidates(job: Execution, request: RequestOrders, target: _Target) -> Iterator[tuple[_Place, Record]]:
     wanted = user_key(request.user_id) if request.user_id else None
     for file in target.files:
         try:
@@ -185,7 +187,7 @@ def _candidates(job: Execution, request: Request, target: _Target) -> Iterator[t
             yield shipped, record
 
 
-def _restore_into(job: Execution, request: Request, target: _Target, fates: Counter[str]) -> None:
+def _restore_into(job: Execution, request: RequestOrders, target: _Target, fates: Counter[str]) -> None:
     store, result, candidates = target.store, job.outcome.result, []
     for candidate in _candidates(job, request, target):
         candidates.append(candidate)
@@ -232,7 +234,7 @@ def _take_out(job: Execution, place: _Place, moved: set[_Identity]) -> None:
         return
     key, at, bucket, receipt = place.key, place.storage, place.storage.bucket, job.receipt
     old = list(bucket.versions(str(key)))
-    head = bucket.head(keys.Version(str(key)))
+    head = bucket.head(keys.ObjectVersion(str(key)))
     if not (head and head.locked):
         rest = b"".join(line for line, record in rows(bucket.read(key) or b"") if _identity(record) not in moved)
         successor = replace(key, digest=keys.digest(rest))

@@ -1,0 +1,1 @@
+"""PraisonAI's memories: their limits and holds, and how facts go in and out."""

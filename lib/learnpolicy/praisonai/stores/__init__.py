@@ -1,0 +1,1 @@
+"""PraisonAI's learn stores."""

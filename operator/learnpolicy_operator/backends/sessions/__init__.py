@@ -1,0 +1,1 @@
+"""Saved sessions, in files and in sqlite."""

@@ -1,0 +1,1 @@
+"""The parts that the backends on the volume are built from."""

@@ -1,0 +1,1 @@
+"""Working with a policy file and a directory, and no cluster."""

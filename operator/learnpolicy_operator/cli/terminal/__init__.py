@@ -1,0 +1,1 @@
+"""What a command takes from its user, and what it prints."""

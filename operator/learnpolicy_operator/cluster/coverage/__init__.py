@@ -1,0 +1,1 @@
+"""Which policies cover a workload, and where its data is."""

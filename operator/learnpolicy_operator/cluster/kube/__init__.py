@@ -1,0 +1,1 @@
+"""The Kubernetes API, and copies of its objects in memory."""

@@ -1,0 +1,78 @@
+"""Which workloads a cluster policy's sweep must leave alone.
+
+The bucket may still name the policy, and lack a hold's marker, if a workload's own Job has yet to run.
+"""
+
+import math
+
+from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
+from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
+from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.controller.loop.context import Context
+from learnpolicy_operator.resolve import longest_keeper
+
+_SPARED_BYTES = 64 << 10
+_KINDS = {kind.lower(): kind for kind in WORKLOAD_KINDS}
+
+
+def to_spare(context: Context, policy: StoredPolicy, *, afresh: bool = False) -> list[str]:
+    """As a sweep's orders list them. Unless `afresh`, a namespace is gone through again only after a change in it."""
+    world, names = context.world, {}
+    namespaces = {namespace.name for namespace in world.namespaces}.union(world.ledger.past.root)
+    for namespace in namespaces - {""}:
+        known = context.spared.setdefault(namespace, {})
+        if afresh or policy.name not in known:
+            known[policy.name] = _in_namespace(world, policy, namespace)
+        names[namespace] = set(known[policy.name])
+    held = [Key(*name.split("/")) for name in world.ledger.holds]
+    # A hold that the ledger had no room for counts while its policy exists.
+    for key in held + [each.target for each in world.policies if each.target and each.spec.legal_hold]:
+        names.setdefault(key.namespace, set()).add(_name(key))
+    return _within_limit({namespace: own for namespace, own in names.items() if own})
+
+
+def _name(key: Key) -> str:
+    return f"{key.namespace}/{key.slug}"
+
+
+def _in_namespace(world: World, policy: StoredPolicy, namespace: str) -> list[str]:
+    """Also among the workloads that are gone, which are known by the buckets that they used."""
+    past = world.ledger.past.root.get(namespace)
+    used = (slug.partition(".") for slug in (past.workloads if past else ()))
+    gone = [Key(namespace, _KINDS[kind], name) for kind, _, name in used if kind in _KINDS]
+    known = {*world.targets(namespace), *gone}
+    spared = {key for key in known if _is_spared(world, key, policy)} | _with_databases(world, known)
+    return list(map(_name, spared))
+
+
+def _with_databases(world: World, keys: set[Key]) -> set[Key]:
+    """A hold on any workload that lists a database is marked there, where a sweep cannot see it.
+
+    A workload's own Jobs do see it, so they alone purge. Once it has none, we cannot tell which database it had, and a
+    hold on any workload of the namespace that lists one counts.
+    """
+    listing = {key for key in keys if world.ledger.past.used(key).databases}
+    if any(world.past_holds(key, None) for key in listing):
+        return listing
+    return {key for key in listing if world.workload(key) and world.covering(key).enforced}
+
+
+def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
+    ties = world.ties(key)
+    keeper = longest_keeper(filter(None, map(world.policy, ties))) if policy.key in ties else None
+    kept_longer = keeper is not None and keeper.keeps_days > policy.keeps_days
+    lane = world.covering(key).enforced
+    if lane and policy.key in ties:
+        kept_longer |= (lane.effective.settings.archive.purge_after_days or math.inf) > policy.keeps_days
+    return kept_longer or any(map(world.is_holding, ties)) or bool(lane and lane.effective.purge_conflict)
+
+
+def _within_limit(names: dict[str, set[str]]) -> list[str]:
+    """A Job's orders are one variable, of at most 128 KiB. Where they would not fit, the longest lists become a `*`."""
+    spared: list[str] = []
+    room = _SPARED_BYTES
+    for size, namespace in sorted((sum(len(name) + 3 for name in own), ns) for ns, own in names.items()):
+        room -= size
+        spared += names[namespace] if room >= 0 else [f"{namespace}/*"]
+    return sorted(spared)

@@ -1,0 +1,1 @@
+"""Starting, watching and stopping Jobs, whatever they are for."""

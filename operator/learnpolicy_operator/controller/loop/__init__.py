@@ -1,0 +1,1 @@
+"""What every reconcile works with."""

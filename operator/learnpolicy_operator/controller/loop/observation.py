@@ -1,0 +1,50 @@
+"""What one reconcile found out about a workload. Status and metrics are made from it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from learnpolicy_operator.api.result import PodReports
+from learnpolicy_operator.api.status import Truth
+from learnpolicy_operator.api.task import Destination
+from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.workload import Key
+
+
+class Verdict(NamedTuple):
+    """A condition, before it has a type and a time."""
+
+    status: Truth
+    reason: str
+    message: str
+
+
+class Census(NamedTuple):
+    """The pods that a cluster policy, by uid and generation, was found not to cover."""
+
+    of: tuple[str, int]
+    time: datetime
+    pods: list[str]
+
+
+@dataclass
+class Observation:
+    key: Key
+    lane: Lane
+    conditions: dict[str, Verdict]
+    pods: int = 0
+    injected: int = 0
+    runs: list[LaunchedJob] = field(default_factory=list)
+    """The latest finished prune of each volume."""
+    pod_totals: list[PodReports] | None = None
+    last_success: datetime | None = None
+    next_prune: datetime | None = None
+    unanswered: set[str] = field(default_factory=set)
+    """Prune requests whose runs have yet to finish."""
+    out_of_reach: list[str] = field(default_factory=list)
+    earlier: list[Destination] = field(default_factory=list)
+
+    @property
+    def ready(self) -> Verdict:
+        return self.conditions["Ready"]

@@ -1,0 +1,1 @@
+"""Reconciles a workload with the policies that cover it."""
