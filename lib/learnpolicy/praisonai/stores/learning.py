@@ -13,15 +13,15 @@ from typing import Any
 from learnpolicy import layout, owners
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai.turns import people
-from learnpolicy.praisonai.turns.privacy import StreamReader, reader
+from learnpolicy.praisonai.turns.privacy import Audience, reader
 
 
-def _reader_of(store: Any) -> StreamReader | None:
+def _reader_of(store: Any) -> Audience | None:
     is_private = getattr(store.scope, "value", store.scope) == "private"
     return reader() if is_private and people.is_shared_id(str(store.user_id)) else None
 
 
-def _own(store: Any, looking: StreamReader | None) -> Any:
+def _own(store: Any, looking: Audience | None) -> Any:
     if not (looking and looking.person.is_named) or looking.person.id == str(store.user_id):
         return None
     path = Path(store.store_path)
@@ -53,7 +53,7 @@ def by_id(stock: Stock, store: Any, /, entry_id: str, *arguments: Any, **keyword
     return stock(store, "" if entry and _is_others(entry, store, looking) else entry_id, *arguments, **keywords)
 
 
-def _is_others(entry: Any, store: Any, looking: StreamReader) -> bool:
+def _is_others(entry: Any, store: Any, looking: Audience) -> bool:
     owner = owners.key_in(entry.metadata)
     return not looking.may_see(owner) and owner != layout.user_key(str(store.user_id))
 

@@ -24,7 +24,7 @@ from learnpolicy.turns import scope
 from learnpolicy.turns.person import Person
 
 
-class StreamReader(NamedTuple):
+class Audience(NamedTuple):
     person: Person
     key: str
     """The user key of the records that are theirs to see. In a group, none is."""
@@ -34,17 +34,17 @@ class StreamReader(NamedTuple):
         return not owner or owner == self.key
 
 
-def reader() -> StreamReader | None:
+def reader() -> Audience | None:
     """Whom the running code reads for. None if nothing is hidden from it."""
     turn, who = people.under_way(), people.named()
     if not (turn.is_on if turn else who.id and keeps_people_apart()):
         return None
     who = who if who.id else turn.person
     whose = (who.id or turn.agent_user) if who.private else ""
-    return StreamReader(who, layout.user_key(whose) if whose else "", turn)
+    return Audience(who, layout.user_key(whose) if whose else "", turn)
 
 
-def _reader_of(memory: Any) -> StreamReader | None:
+def _reader_of(memory: Any) -> Audience | None:
     """A program may open some other person's memory, as an administrator's might. That is left as it is."""
     if not (looking := reader()):
         return None
@@ -53,7 +53,7 @@ def _reader_of(memory: Any) -> StreamReader | None:
     return looking if is_turns or people.is_shared_id(user_of(None, memory)) else None
 
 
-def _is_visible(looking: StreamReader, memory: Any, hit: Any) -> bool:
+def _is_visible(looking: Audience, memory: Any, hit: Any) -> bool:
     text, metadata, _, _ = row_of(hit)
     who, turn, owner = looking.person, looking.turn, owners.key_in(metadata)
     if not looking.may_see(owner):  # Such as what the store_memory tool wrote during somebody else's turn.
