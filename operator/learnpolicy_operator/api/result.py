@@ -144,12 +144,19 @@ class Result(Model):
     """The run has looked at the whole archive. It lists a bucket only to purge it."""
     held: bool = False
     """A hold stopped, or would stop, destruction."""
+    held_by: list[str] = []
+    """The policies that are named by the hold markers which the run found and left. Only the first few."""
+    empty_buckets: list[str] = []
+    """The `Destination.id` of each bucket in which the workload's prefix was seen to hold no archived object."""
     already_done: bool = False
     """The request found its own receipt, and repeats the counts from it."""
     out_of_reach: list[str] = []
     """Data that the run knows of and could not touch."""
     found: list[str] = []
-    """The workloads that a survey found, in order, each as <namespace>/<workload>."""
+    """The workloads that a survey found, in order, each as <namespace>/<workload>.
+
+    For a sweep, those of the task's `vacated` that have no archived object in any of its buckets.
+    """
     more: bool = False
     """The survey has found more than a result can hold."""
     problems: list[Problem] = []

@@ -1,5 +1,7 @@
 """One run's orders. The controller hands them to a Job; the command line builds the same from a policy file."""
 
+import hashlib
+import json
 from datetime import datetime
 from typing import Literal
 
@@ -47,6 +49,11 @@ class Destination(Model):
     def identity(self) -> tuple[str, ...]:
         """The same for two destinations that differ only in how they are reached."""
         return self.server, self.s3.bucket, self.cluster, "/".join(prefix_parts(self.s3))
+
+    @property
+    def id(self) -> str:
+        """A short digest of the identity."""
+        return hashlib.sha256(json.dumps([self.identity]).encode()).hexdigest()[:10]
 
 
 def prefix_parts(s3: S3) -> list[str]:
@@ -113,6 +120,8 @@ class Task(Model):
     """origin.cluster is only the default, because the command line was given no cluster name."""
     volume_retired: bool = False
     """The workload no longer mounts this volume, so the reports on it say nothing of its pods."""
+    on_several_nodes: bool = False
+    """Pods on other nodes have the volume too, so a SQLite file in WAL mode must not be opened."""
     holds: list[str] = []
     """Policies that hold: each gets a marker, and nothing is destroyed."""
     releases: list[str] = []
@@ -122,6 +131,8 @@ class Task(Model):
 
     For an erasure, those whose buckets another run of the same request visits.
     """
+    vacated: list[str] = []
+    """Workloads that are gone, each as <namespace>/<workload>. A sweep says which of them have no objects left."""
     after: str = ""
     """A survey goes on after this <namespace>/<workload>."""
     heads: list[Head] | None = None
