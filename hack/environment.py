@@ -1,6 +1,7 @@
 """Keep the tests and the demo on this machine, and away from the caller's clusters and clouds."""
 
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +22,9 @@ def isolate() -> None:
     for name in [name for name in os.environ if name.startswith(AMBIENT)]:
         del os.environ[name]
     os.environ.update(NO_TELEMETRY)
+    # Many CI images set this, and each of hundreds of child processes would compile all that it imports again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     # Left unset, each of these falls back to a file in the caller's home.
     for name in ("KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
         os.environ[name] = os.devnull
