@@ -108,7 +108,7 @@ class Controller:
         self.worker = Worker(self.api, INSTALLATION, self.api.now)
 
         def watch(body, deleted):
-            for mirror in self.worker.context.world.watched:
+            for mirror in self.worker.world.watched:
                 if mirror.resource.kind == body["kind"]:
                     self.worker.deliver(mirror, body, deleted)
 
@@ -117,11 +117,11 @@ class Controller:
         self.settle()
 
     def settle(self):
-        worker, context = self.worker, self.worker.context
+        worker = self.worker
         while True:
             worker._take_events(0)
-            context.now, due = self.api.now(), context.agenda.next_due
-            if not (slots.next_in_turn(context) or (due and due <= self.api.now())):
+            worker._now, due = self.api.now(), worker.agenda.next_due
+            if not (slots.next_in_turn(worker.context()) or (due and due <= self.api.now())):
                 return
             worker.step()
             assert {key.namespace for key in worker._failures} <= self.may_fail

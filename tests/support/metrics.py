@@ -3,12 +3,13 @@
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS, Workloads
+from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS, Metrics
 
 
 def page(cluster) -> str:
     registry = CollectorRegistry()
-    registry.register(Workloads(cluster.worker.context, lambda: cluster.worker.ready))
+    worker = cluster.worker
+    registry.register(Metrics(worker.world, worker.board, worker.tally, lambda: worker.ready))
     registry.register(RECONCILE_ERRORS)
     return generate_latest(registry).decode()
 

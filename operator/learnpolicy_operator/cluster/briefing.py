@@ -10,9 +10,10 @@ from typing import Self
 from learnpolicy_operator.api.base import GROUP, Model
 from learnpolicy_operator.api.status import Setting
 from learnpolicy_operator.cluster.coverage.storage import Volume
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.past import NamespacePast
-from learnpolicy_operator.cluster.world import Subject, World
+from learnpolicy_operator.cluster.world import World
 
 BRIEFING_ANNOTATION = f"{GROUP}/briefing"
 MAX_BYTES = 128 << 10
@@ -28,8 +29,8 @@ class Briefing(Model):
     def on(cls, world: World, subject: Subject, volume: Volume) -> Self:
         """It leaves out the volumes that other Jobs tell of, or a large StatefulSet would fill etcd."""
         ours, effective = world.installation, subject.effective
-        past = world.ledger.past.root.get(subject.key.namespace) or NamespacePast()
-        used, others = world.ledger.past.used(subject.key), {each.name for each in subject.storage.volumes}
+        past = world.catalog.ledger.past.root.get(subject.key.namespace) or NamespacePast()
+        used, others = world.catalog.ledger.past.used(subject.key), {each.name for each in subject.storage.volumes}
         volumes = {name: each for name, each in used.volumes.items() if name == volume.name or name not in others}
         own = {subject.key.slug: used.model_copy(update={"volumes": volumes})}
         destinations = {name: past.destinations[name] for name in used.buckets}

@@ -10,13 +10,13 @@ from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, RequestOrders, Task, earlier_variable
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.coverage.storage import Paths, Volume
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, RESTRICTED
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.job import Purpose, TaskAction
 from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import digest
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.resolve import Effective
 
 CONTAINER = "learnpolicy"

@@ -24,7 +24,7 @@ def volumes(kube: Kube, world: World) -> list[RetainedVolume]:
     found = []
     covered = {
         (namespace, volume.claim)
-        for namespace, past in world.ledger.past.root.items()
+        for namespace, past in world.catalog.ledger.past.root.items()
         for used in past.workloads.values()
         for volume in used.volumes.values()
     }
@@ -32,7 +32,7 @@ def volumes(kube: Kube, world: World) -> list[RetainedVolume]:
         spec, phase = body["spec"], body.get("status", {}).get("phase")
         reference = spec.get("claimRef") or {}
         namespace, name = reference.get("namespace"), reference.get("name", "")
-        claim, is_covered = world.claims.get(namespace, name), (namespace, name) in covered
+        claim, is_covered = world.workloads.claims.get(namespace, name), (namespace, name) in covered
         is_reached = is_covered and claim and not claim.deleting and reference.get("uid", claim.uid) == claim.uid
         if not is_reached and (spec.get("persistentVolumeReclaimPolicy") == "Retain" or phase == "Failed"):
             found.append(

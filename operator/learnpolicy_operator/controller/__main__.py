@@ -8,7 +8,7 @@ import prometheus_client
 from learnpolicy_operator import serve
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import Kube
-from learnpolicy_operator.controller.metrics import Workloads
+from learnpolicy_operator.controller.metrics import Metrics
 from learnpolicy_operator.controller.worker import Worker
 
 
@@ -16,7 +16,9 @@ async def main() -> None:
     serve.configure_logging()
     installation = Installation.from_environment()
     worker = Worker(Kube.connect(), installation)
-    prometheus_client.REGISTRY.register(Workloads(worker.context, lambda: worker.ready and worker.alive))
+    prometheus_client.REGISTRY.register(
+        Metrics(worker.world, worker.board, worker.tally, lambda: worker.ready and worker.alive)
+    )
     thread = threading.Thread(target=worker.run, name="worker", daemon=True)
     thread.start()
     served = asyncio.Event()
@@ -25,9 +27,9 @@ async def main() -> None:
         alive=lambda: thread.is_alive() and worker.alive,
         ready=lambda: worker.ready and served.is_set(),
     ):
-        await serve.until_served(worker.context.kube, worker.context.world.watched)
+        await serve.until_served(worker.kube, worker.world.watched)
         served.set()
-        await serve.operate(*serve.watching(worker.context.world.watched, worker.deliver))
+        await serve.operate(*serve.watching(worker.world.watched, worker.deliver))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from learnpolicy_operator.cluster import departed, retained
 from learnpolicy_operator.controller.loop.context import Context
 
 
-def note(context: Context) -> None:
+def note(context: Context, last_labels: dict[str, dict[str, str]]) -> None:
     world, kube, home = context.world, context.kube, context.installation.namespace
     volumes, by_namespace = retained.volumes(kube, world), defaultdict(list)
     for volume in volumes:
@@ -15,7 +15,7 @@ def note(context: Context) -> None:
     existing = {volume.uid for volume in volumes}
     for name, uids in by_namespace.items():
         departed.note_retained(kube, home, name, uids, existing)
-    for name, past in world.ledger.past.root.items():
-        if name and world.namespaces.get(None, name) is None:
-            departed.note(kube, home, name, past, context.last_labels.get(name))
-    context.last_labels.clear()
+    for name, past in world.catalog.ledger.past.root.items():
+        if name and world.catalog.namespaces.get(None, name) is None:
+            departed.note(kube, home, name, past, last_labels.get(name))
+    last_labels.clear()

@@ -15,11 +15,12 @@ from prometheus_client.registry import Collector
 from learnpolicy.flush.result import Reason
 from learnpolicy_operator.api.request import DEFAULT_DEADLINE
 from learnpolicy_operator.api.result import REFUSAL_REASONS, TOKEN_DIRECTIONS
+from learnpolicy_operator.cluster.mirrors.requests import Requests
 from learnpolicy_operator.cluster.objects.job import add_counts
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Observation
-from learnpolicy_operator.controller.loop.tally import EVICTION_REASONS, POD_EVICTION_REASONS, Work, by_known
+from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.controller.loop.observation import Board, Observation
+from learnpolicy_operator.controller.loop.tally import EVICTION_REASONS, POD_EVICTION_REASONS, Tally, Work, by_known
 from learnpolicy_operator.controller.workload.conditions import is_backlog_overdue
 
 RECONCILE_ERRORS = Counter("learnpolicy_reconcile_errors", "Reconciles that failed and will be tried again.")
@@ -68,9 +69,9 @@ _Sample = tuple[str, tuple[str, ...], float | None]
 """A metric, its labels, and its value if it has one."""
 
 
-class Workloads(Collector):
-    def __init__(self, context: Context, working: Callable[[], bool]) -> None:
-        self._context = context
+class Metrics(Collector):
+    def __init__(self, world: World, board: Board, tally: Tally, working: Callable[[], bool]) -> None:
+        self._world, self._board, self._tally = world, board, tally
         self._working = working
 
     def collect(self) -> Iterator[Metric]:
@@ -86,24 +87,24 @@ class Workloads(Collector):
         yield from families.values()
 
     def _samples(self) -> Iterator[_Sample]:
-        context = self._context
+        world, board, tally = self._world, self._board, self._tally
         # First, so that a 1 is never beside what was read before the controller knew the cluster.
         yield "controller_ready", (), int(self._working())
-        for key, (seen, *_) in context.observations.copy().items():
+        for key, (seen, *_) in board.observations.copy().items():
             if not seen.lane.effective.audit:
                 labels = (key.namespace, key.slug)
                 yield from ((name, labels, value) for name, value in _gauges(seen).items())
-                yield "prune_owed_since_timestamp_seconds", labels, _seconds(context.behind.get(key))
-                yield from _counters(labels, seen, context.work.get(key, Work()))
-        for policy in context.world.cluster_policies:
-            census = context.censuses.get(policy.name)
+                yield "prune_owed_since_timestamp_seconds", labels, _seconds(board.behind.get(key))
+                yield from _counters(labels, seen, tally.get(key, Work()))
+        for policy in world.catalog.cluster_policies:
+            census = board.censuses.get(policy.name)
             yield "uncovered_pods", (policy.name,), len(census.pods) if census else None
             swept = [each["reason"] for each in policy.status.get("conditions", ()) if each["type"] == "Swept"]
             yield "sweep_overdue", (policy.name,), int("Overdue" in swept) if swept else None
-            yield "swept_total", (policy.name,), context.work.get(Key("", policy.kind, policy.name), Work()).purged
-        gaps = Counts((key.namespace, gap) for key, gap in context.gaps.copy().items())
+            yield "swept_total", (policy.name,), tally.get(Key("", policy.kind, policy.name), Work()).purged
+        gaps = Counts((key.namespace, gap) for key, gap in board.gaps.copy().items())
         yield from (("uncovered_workloads", place, count) for place, count in gaps.items())
-        yield from _erasures(context)
+        yield from _erasures(world.requests)
 
 
 def _seconds(time: datetime | None) -> float | None:
@@ -157,10 +158,10 @@ def _counters(labels: tuple[str, ...], seen: Observation, work: Work) -> Iterato
             yield name, (*labels, *more, word), count
 
 
-def _erasures(context: Context) -> Iterator[_Sample]:
-    world, deadlines = context.world, dict[tuple[str, ...], list[datetime]]()
-    wide = list(world.cluster_erasures)
-    due = [(each.kind, each.namespace, each.status, each.created + DEFAULT_DEADLINE) for each in world.erasures]
+def _erasures(requests: Requests) -> Iterator[_Sample]:
+    deadlines = dict[tuple[str, ...], list[datetime]]()
+    wide = list(requests.cluster_erasures)
+    due = [(each.kind, each.namespace, each.status, each.created + DEFAULT_DEADLINE) for each in requests.erasures]
     due += [(each.kind, "", each.status, each.deadline) for each in wide]
     for kind, namespace, status, deadline in due:
         deadlines.setdefault((kind, namespace, status.get("phase", "Waiting")), []).append(deadline)

@@ -21,14 +21,18 @@ from learnpolicy_operator.cluster.kube.client import (
     Kube,
 )
 from learnpolicy_operator.cluster.kube.mirror import Mirror
+from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller import departures
 from learnpolicy_operator.controller.certificates import Certificates
 from learnpolicy_operator.controller.cluster_erasure import one_workload
-from learnpolicy_operator.controller.cluster_erasure import reconcile as summing
-from learnpolicy_operator.controller.cluster_policy import reconcile
+from learnpolicy_operator.controller.cluster_erasure.reconcile import reconcile as reconcile_cluster_erasure
+from learnpolicy_operator.controller.cluster_erasure.record import Erasing
+from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
+from learnpolicy_operator.controller.cluster_policy.reconcile import reconcile as reconcile_cluster_policy
 from learnpolicy_operator.controller.jobs import lifecycle, readers, sealing, slots
+from learnpolicy_operator.controller.loop.agenda import Agenda
 from learnpolicy_operator.controller.loop.context import (
     CERTIFICATE,
     DEPARTURES,
@@ -38,10 +42,13 @@ from learnpolicy_operator.controller.loop.context import (
     Context,
     log,
 )
+from learnpolicy_operator.controller.loop.observation import Board
+from learnpolicy_operator.controller.loop.tally import Tally
 from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
-from learnpolicy_operator.controller.request import reconcile as requests
+from learnpolicy_operator.controller.request.reconcile import reconcile as reconcile_request
 from learnpolicy_operator.controller.triggers import Triggers
-from learnpolicy_operator.controller.workload import reconcile as workloads
+from learnpolicy_operator.controller.workload.reconcile import reconcile as reconcile_workload
+from learnpolicy_operator.controller.workload.reconcile import report_failure
 from learnpolicy_operator.serve import RELIST_SECONDS
 
 STUCK_SECONDS = 180
@@ -53,10 +60,16 @@ class Worker:
     def __init__(
         self, kube: Kube, installation: Installation, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:
-        self.context = Context(kube, World(installation), clock())
+        self.kube, self.world = kube, World(installation)
+        self.agenda, self.board, self.tally = Agenda(), Board(), Tally()
+        self._erasures: dict[str, Erasing] = {}
+        """The unfinished ClusterLearnErasures, by name."""
+        self._exemptions = Exemptions(self.world)
+        self._ledger_store, self._unsaved = LedgerStore(kube, installation.namespace), set[str]()
+        self._now = clock()
         self._clock = clock
         self.ready = False
-        self._triggers = Triggers(self.context)
+        self._triggers = Triggers(self.world, self.context, self.board, self._erasures, self._exemptions)
         self._certificates = Certificates()
         self._events: queue.SimpleQueue[tuple[Mirror[Any], Json, bool]] = queue.SimpleQueue()
         self._failures: Counter[Key] = Counter()
@@ -65,6 +78,11 @@ class Worker:
     @property
     def alive(self) -> bool:
         return time.monotonic() - self._heartbeat < STUCK_SECONDS
+
+    def context(self, key: Key = RELIST) -> Context:
+        return Context(
+            key, self._now, self.kube, self.world, self.agenda, self.tally, self._ledger_store, self._unsaved
+        )
 
     def deliver(self, mirror: Mirror[Any], body: Json, deleted: bool) -> None:
         self._events.put((mirror, body, deleted))
@@ -85,46 +103,45 @@ class Worker:
 
         With a partial view, a Job would be run twice or a hold ignored.
         """
-        context = self.context
+        context = self.context()
         if context.installation.certificate_seconds:
-            context.key = CERTIFICATE
-            self._certificates.reconcile(context)
-        context.world.ledger = context.ledger_store.load()
+            self._certificates.reconcile(self.context(CERTIFICATE))
+        context.world.catalog.ledger = context.ledger_store.load()
         sealing.load(context)
-        context.key = RELIST
-        self._relist()
-        for policy in (*context.world.policies, *context.world.cluster_policies):
+        self._relist(context)
+        for policy in (*context.world.catalog.policies, *context.world.catalog.cluster_policies):
             self._triggers.remember_hold(policy)
         self._save_every_part()
-        for name in (*context.world.ledger.rollouts, *context.world.ledger.behind):
+        for name in (*context.world.catalog.ledger.rollouts, *context.world.catalog.ledger.behind):
             context.agenda.add(Key(*name.split("/")), context.now)
         # A cluster policy that was summed before its workloads were seen would report on a part of them.
-        for policy in context.world.cluster_policies:
+        for policy in context.world.catalog.cluster_policies:
             context.agenda.postpone(Key("", policy.kind, policy.name), context.now + timedelta(microseconds=1))
         self.ready = True
 
     def step(self) -> None:
         """Takes in the events that have come, waiting up to a second for one, and then does one thing that is due."""
-        context = self.context
+        context = self.context()
         self._heartbeat = time.monotonic()
         due = context.now if slots.next_in_turn(context) else context.agenda.next_due
         self._take_events(min(1, (due - self._clock()).total_seconds()) if due else 1)
-        context.now = self._clock()
+        self._now = self._clock()
+        context = self.context()
         if key := slots.next_in_turn(context):
-            del context.waiting[key]
+            del self.agenda.waiting[key]
         elif (key := context.agenda.take(context.now)) is None:
             return
-        context.key = key
+        context = self.context(key)
         try:
-            self._reconcile(key)
+            self._reconcile(context)
         except Exception as error:
             self._failures[key] += 1
             context.again_in(min(2 ** min(self._failures[key], 10) / 4, MAX_RETRY_SECONDS))
             RECONCILE_ERRORS.inc()
             log.warning("Could not reconcile %s: %s", key, _safe(error), exc_info=not isinstance(error, ApiError))
-            if self._failures[key] >= FAILURES_UNTIL_REPORTED and key.kind in context.world.kinds:
+            if self._failures[key] >= FAILURES_UNTIL_REPORTED and key.kind in context.world.workloads.kinds:
                 with contextlib.suppress(Exception):  # The cause has been logged, and may stop this write too.
-                    workloads.report_failure(context, key)
+                    report_failure(context, self.board, key)
         else:
             self._failures.pop(key, None)
 
@@ -133,7 +150,7 @@ class Worker:
             event = self._events.get(timeout=wait) if wait > 0 else self._events.get_nowait()
         except queue.Empty:
             return
-        self.context.now = self._clock()
+        self._now = self._clock()
         for mirror, body, deleted in [event, *(self._events.get() for _ in range(self._events.qsize()))]:
             try:
                 if deleted and mirror.resource in (POLICIES, CLUSTER_POLICIES):
@@ -143,43 +160,47 @@ class Worker:
                 RECONCILE_ERRORS.inc()
                 log.exception("Could not read a %s", mirror.resource.kind)
 
-    def _reconcile(self, key: Key) -> None:
+    def _reconcile(self, context: Context) -> None:
+        key = context.key
         if key == RELIST:
-            self._relist()
+            self._relist(context)
         elif key == CERTIFICATE:
-            self._certificates.reconcile(self.context)
+            self._certificates.reconcile(context)
         elif key.kind == LEDGER_PART:
-            self.context.save_changes(key.namespace)
+            self._exemptions.changed(key.namespace)
+            context.save_changes(key.namespace)
         elif key == DEPARTURES:
-            departures.note(self.context)
+            departures.note(context, self.board.last_labels)
         elif key.kind == FORGERIES:
-            lifecycle.remove_forged(self.context, key.namespace)
+            lifecycle.remove_forged(context, key.namespace)
         elif key.kind == CLUSTER_POLICIES.kind:
-            reconcile.reconcile(self.context, key)
+            reconcile_cluster_policy(context, self.board, self._exemptions, key)
         elif key.kind in (ERASURES.kind, RESTORES.kind):
-            requests.reconcile(self.context, key)
+            reconcile_request(context, key)
+        elif key.kind == CLUSTER_ERASURES.kind and key.namespace:
+            one_workload.reconcile(context, self._erasures, key)
         elif key.kind == CLUSTER_ERASURES.kind:
-            (one_workload if key.namespace else summing).reconcile(self.context, key)
+            reconcile_cluster_erasure(context, self.board, self._erasures, key)
         else:
-            workloads.reconcile(self.context, key)
+            reconcile_workload(context, self.board, key)
 
-    def _relist(self) -> None:
-        for mirror in self.context.world.watched:
+    def _relist(self, context: Context) -> None:
+        for mirror in context.world.watched:
             self._heartbeat = time.monotonic()
-            mirror.replace(mirror.fetch(self.context.kube))
+            mirror.replace(mirror.fetch(context.kube))
         try:
-            departures.note(self.context)
+            departures.note(context, self.board.last_labels)
         except ApiError as error:  # A full quota of ConfigMaps must not keep the controller from starting.
             log.warning("Deleted namespaces stay in the ledger, since they cannot be noted: %s", error)
         else:
-            if self.context.world.forget_what_is_gone():
+            if context.world.resolver.forget_what_is_gone():
                 self._save_every_part()
-        self.context.again_in(RELIST_SECONDS)
-        readers.remove_ended(self.context)
+        context.again_in(RELIST_SECONDS)
+        readers.remove_ended(context)
 
     def _save_every_part(self) -> None:
-        for namespace in self.context.ledger_store.namespaces:
-            self.context.ledger_changed(namespace)
+        for namespace in self._ledger_store.namespaces:
+            self.context().ledger_changed(namespace)
 
 
 def _safe(error: Exception) -> str:

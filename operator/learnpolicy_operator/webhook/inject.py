@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, ROLE_LABEL
 from learnpolicy_operator.cluster import injection
 from learnpolicy_operator.cluster.coverage.catalog import Catalog
+from learnpolicy_operator.cluster.coverage.subject import policy_file
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, POLICY_FILE, POLICY_VOLUME, SITE
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import CLAIMS, Json, Kube
 from learnpolicy_operator.cluster.objects.job import claims_to_be_ours
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS, whole_of, workload_of
 from learnpolicy_operator.cluster.objects.workload import Key, agent_containers
-from learnpolicy_operator.cluster.world import policy_file
 from learnpolicy_operator.resolve import Effective
 from learnpolicy_operator.webhook import lending
 

@@ -11,7 +11,6 @@ from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import metrics
 from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.workload import conditions
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
@@ -31,10 +30,14 @@ def subject_of(container=None, **spec):
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     template = {"metadata": {}, "spec": {"containers": [agent | (container or {})], "volumes": volumes}}
     world, key = World(INSTALLATION), Key("ns", "Deployment", "support")
-    world.kinds["Deployment"].put(body("Deployment", "support", {"replicas": 1, "selector": {}, "template": template}))
-    world.claims.put(body("PersistentVolumeClaim", "data", {}, status={"phase": "Bound"}))
-    world.policies.put(body("LearnPolicy", "p", {"targetRef": {"kind": "Deployment", "name": "support"}} | spec))
-    return world.subject(key, world.covering(key).enforced)
+    world.workloads.kinds["Deployment"].put(
+        body("Deployment", "support", {"replicas": 1, "selector": {}, "template": template})
+    )
+    world.workloads.claims.put(body("PersistentVolumeClaim", "data", {}, status={"phase": "Bound"}))
+    world.catalog.policies.put(
+        body("LearnPolicy", "p", {"targetRef": {"kind": "Deployment", "name": "support"}} | spec)
+    )
+    return world.resolver.subject(key, world.resolver.covering(key).enforced)
 
 
 def runs_of(subject, waited=0, **reports):
@@ -131,25 +134,20 @@ def test_a_loss_counts_for_24_hours_and_a_time_in_the_future_for_no_longer(hours
 def test_a_loss_reaches_status_and_metrics_with_no_pod_left_and_clears_with_no_further_job(cluster):
     cluster.deployment()
     cluster.policy(flush={}, prune={"schedule": "0 0 29 2 *"})
-    lost_at = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
+    lost_at = cluster.api.now().replace(microsecond=0) - timedelta(hours=1)
     counts = {"flushes": {"completed": 1}, "recalls": {"recalled": 2}, "turns_given_up": 4}
     cluster.run_jobs(Result(reports=PodReports(**counts, last_given_up_at=lost_at)))
     assert cluster.condition("Flushing")["reason"] == "TurnsGivenUp"
     summary = cluster.api.objects["LearnPolicy", "ns", "support"]["status"]["lastPrune"]
     assert (summary["recalls"], summary["turnsGivenUp"]) == ({"recalled": 2}, 4)
-    context = cluster.worker.context
-    samples = [sample for family in metrics.Workloads(context, lambda: True).collect() for sample in family.samples]
-    found = {(sample.name, sample.labels.get("outcome")): sample.value for sample in samples}
+    found = {(sample.name, sample.labels.get("outcome")): sample.value for sample in samples(cluster)}
     assert (found["learnpolicy_recalls_total", "recalled"], found["learnpolicy_turns_given_up_total", None]) == (2, 4)
 
     for time, reason in (
-        (context.now + timedelta(minutes=1), "TurnsGivenUp"),
+        (cluster.api.now() + timedelta(minutes=1), "TurnsGivenUp"),
         (lost_at + timedelta(days=1), "Working"),
     ):
-        context.now = time
-        while key := context.agenda.take(time):
-            context.key = key
-            cluster.worker._reconcile(key)
+        cluster.wait(seconds=(time - cluster.api.now()).total_seconds())
         assert cluster.condition("Flushing")["reason"] == reason
 
 
@@ -217,7 +215,6 @@ def test_the_flushs_tokens_and_refusals_reach_status_and_metrics(cluster):
     cluster.run_jobs(Result(reports=PodReports(flush_tokens={"input": 70}, facts_refused={"credential": 2, "odd": 1})))
     summary = cluster.api.objects["LearnPolicy", "ns", "support"]["status"]["lastPrune"]
     assert (summary["flushTokens"], summary["factsRefused"]["credential"]) == ({"input": 70}, 2)
-    families = metrics.Workloads(cluster.worker.context, lambda: True).collect()
     found = {
         each.name: {[*one.labels.values()][-1]: one.value for one in each.samples if one.labels} for each in families
     }
@@ -229,8 +226,5 @@ def test_facts_that_pods_replace_and_forget_are_counted_under_those_reasons(clus
     cluster.deployment()
     cluster.policy(flush={})
     cluster.run_jobs(Result(reports=PodReports(evicted={"replaced": 2, "forgotten": 1})))
-    samples = [
-        one for each in metrics.Workloads(cluster.worker.context, lambda: True).collect() for one in each.samples
-    ]
-    by_pods = {one.labels["reason"]: one.value for one in samples if one.labels.get("by") == "pod"}
+    by_pods = {one.labels["reason"]: one.value for one in samples(cluster) if one.labels.get("by") == "pod"}
     assert by_pods == {"replaced": 2, "forgotten": 1}

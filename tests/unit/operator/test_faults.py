@@ -133,7 +133,7 @@ def test_watching_begins_only_when_the_crds_are_served(cluster, monkeypatch):
             raise answer
         return answer
 
-    asyncio.run(serve.until_served(SimpleNamespace(serves=serves), [cluster.worker.context.world.policies]))
+    asyncio.run(serve.until_served(SimpleNamespace(serves=serves), [cluster.worker.world.catalog.policies]))
     assert answers == []
 
 

@@ -51,7 +51,7 @@ def summary(cluster):
 def patch_for(cluster, metadata, spec=TEMPLATE["spec"]):
     pod = {"metadata": metadata, "spec": spec}
     return {
-        s["path"]: s["value"] for s in asyncio.run(admit(cluster.worker.context.world, cluster.api, NAMESPACE, pod))
+        s["path"]: s["value"] for s in asyncio.run(admit(cluster.worker.world.catalog, cluster.api, NAMESPACE, pod))
     }
 
 

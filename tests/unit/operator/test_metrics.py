@@ -69,7 +69,7 @@ def test_a_workload_under_only_a_cluster_policy_has_every_series_until_it_goes(c
     cluster.delete("ClusterLearnPolicy", "rules", None)
     assert "rules" not in page(cluster)
     cluster.wait(seconds=2)
-    assert not cluster.worker.context.work
+    assert not cluster.worker.tally
 
 
 def test_a_prune_that_does_not_end_becomes_overdue(cluster):

@@ -120,7 +120,7 @@ def test_workloads_whose_claims_differ_in_a_number_do_not_reconcile_each_other(c
     cluster.cluster_policy(maxEntries=5)
     cluster.deployment("one", claim="customer-1")
     reconciled, reconcile = [], cluster.worker._reconcile
-    monkeypatch.setattr(cluster.worker, "_reconcile", lambda key: reconciled.append(key.name) or reconcile(key))
+    monkeypatch.setattr(cluster.worker, "_reconcile", lambda on: reconciled.append(on.key.name) or reconcile(on))
     cluster.deployment("two", claim="customer-2")
     assert {"one", "two"}.intersection(reconciled) == {"two"}
 

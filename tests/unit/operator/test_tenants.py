@@ -168,6 +168,6 @@ def test_a_workload_that_cannot_be_reconciled_does_not_stay_ready(cluster, prune
 
     cluster.api.create = fail
     for _ in range(40):
-        cluster.api.ahead += (cluster.worker.context.agenda.next_due - cluster.api.now()) * 1.001
+        cluster.api.ahead += (cluster.worker.agenda.next_due - cluster.api.now()) * 1.001
         cluster.worker.step()
     assert cluster.condition("Ready")["reason"] == "ReconcileFailed"

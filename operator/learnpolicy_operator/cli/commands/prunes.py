@@ -105,7 +105,7 @@ def _by_itself(target: Target, yes: bool) -> tuple[Json, list[str]]:
 def _volumes(view: View, target: Target) -> set[str] | None:
     """None where the settings are not known."""
     lane = view.lane(target.key)
-    return {volume.name for volume in view.world.subject(target.key, lane).storage.volumes} if lane else None
+    return {volume.name for volume in view.world.resolver.subject(target.key, lane).storage.volumes} if lane else None
 
 
 def _why_stuck(target: Target, run: LaunchedJob) -> tuple[str, bool] | None:

@@ -2,9 +2,9 @@
 
 from learnpolicy_operator.cli.remote.targets import Target
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, summarize
-from learnpolicy_operator.cluster.world import Subject
 
 _Ready = tuple[str, str, str]
 
@@ -14,8 +14,8 @@ def document(target: Target) -> Json:
     view, key = target.view, target.key
     if (lane := view.lane(key)) is None:
         raise view.not_covered(key)
-    subject, effective = view.world.subject(key, lane), lane.effective
-    pods = view.world.current_pods(view.kube, subject.workload) if subject.workload else []
+    subject, effective = view.world.resolver.subject(key, lane), lane.effective
+    pods = view.world.workloads.current_pods(view.kube, subject.workload) if subject.workload else []
     pods = [pod for pod in pods if not pod.terminating]
     lacking = [] if effective.audit else [pod.name for pod in pods if not subject.has_library(pod)]
     last = _last_prunes(target, subject)
@@ -42,8 +42,8 @@ def document(target: Target) -> Json:
 
 def _last_prunes(target: Target, subject: Subject) -> list[LaunchedJob]:
     if not target.view.refusal:
-        return target.view.world.last_prunes(subject)
-    runs = sorted(target.view.world.runs.group(target.key), key=lambda run: run.purpose.sequence)
+        return target.view.world.jobs.last_prunes(subject)
+    runs = sorted(target.view.world.jobs.group(target.key), key=lambda run: run.purpose.sequence)
     own = [run for run in runs if (run.purpose.action, run.purpose.lane) == ("prune", subject.lane.name) and run.output]
     done = {run.purpose.volume: run for run in own}
     return [done[volume.name] for volume in subject.storage.volumes if volume.name in done]

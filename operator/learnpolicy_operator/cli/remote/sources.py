@@ -13,13 +13,13 @@ from learnpolicy_operator.cli.remote.view import View, key_of
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.catalog import Lane
 from learnpolicy_operator.cluster.coverage.storage import Volume
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.coverage.volume_users import evident_identity, holder_of
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, Json
 from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.resolve import Effective, resolve_alone, resolve_audit
 
 
@@ -98,14 +98,14 @@ def of(view: View, key: Key, *, writable: bool = False) -> Plan:
 def everything(view: View, namespace: str | None = None) -> Plan:
     """Each workload that a policy covers or has covered. With no namespace, the cluster policies' buckets too."""
     world = view.world
-    pasts = {name: past for name, past in world.ledger.past.root.items() if namespace in (None, name)}
+    pasts = {name: past for name, past in world.catalog.ledger.past.root.items() if namespace in (None, name)}
     used = (key_of(name, slug) for name, past in pasts.items() if view.has_namespace(name) for slug in past.workloads)
-    keys = sorted({*world.targets(namespace), *filter(None, used)})
+    keys = sorted({*world.workloads.targets(namespace), *filter(None, used)})
     workloads = {f"{key.namespace}/{key.slug}": source for key in keys if (source := _workload(view, key))}
     if namespace:
         return Plan(list(workloads.values()))
     deleted = (slug.partition(".")[2] for slug in (pasts[""].workloads if "" in pasts else ()))
-    names = sorted({*(policy.name for policy in world.cluster_policies), *deleted})
+    names = sorted({*(policy.name for policy in world.catalog.cluster_policies), *deleted})
     buckets = list(filter(None, (_buckets(view, name) for name in names)))
     for source in buckets:
         source.heads = {name: heads for name, heads in (view.heads or {}).items() if name not in workloads}
@@ -115,11 +115,11 @@ def everything(view: View, namespace: str | None = None) -> Plan:
 
 
 def _workload(view: View, key: Key, *, writable: bool = False) -> ReaderGroup | None:
-    world, past = view.world, view.world.ledger.past
+    world, past = view.world, view.world.catalog.ledger.past
     lane = view.lane(key)
     if lane is None and not (past.volumes(key) or past.destinations(key, besides=None) or past.used(key).databases):
         return None
-    subject = world.subject(key, lane or Lane("", resolve_audit([]), []))
+    subject = world.resolver.subject(key, lane or Lane("", resolve_audit([]), []))
     if subject.workload is None or lane is None:
         subject = _with_its_past_claims(view, subject)
     storage, effective = subject.storage, subject.effective
@@ -127,7 +127,9 @@ def _workload(view: View, key: Key, *, writable: bool = False) -> ReaderGroup | 
         str(key), [], reached=storage.reached if subject.workload and lane else None, effective=effective
     )
     source.holds = (
-        effective.holds if lane else world.past_holds(key, subject.workload.labels if subject.workload else None)
+        effective.holds
+        if lane
+        else world.catalog.past_holds(key, subject.workload.labels if subject.workload else None)
     )
     source.unvisited = [*storage.left_behind, *filter(None, [view.doubt(key)])]
     source.unvisited += [
@@ -140,7 +142,7 @@ def _workload(view: View, key: Key, *, writable: bool = False) -> ReaderGroup | 
         source.unread += [f"its databases, whose URLs are no longer known; {advice}"] * bool(had_databases)
     elif not storage.volumes and not storage.awaited:
         source.unread.append("its files, which are on no claim; mount a claim, or set storage.paths")
-    pods = world.current_pods(view.kube, subject.workload) if subject.workload else []
+    pods = world.workloads.current_pods(view.kube, subject.workload) if subject.workload else []
     source.unread += [
         f"the files of pod {pod.name}, which lacks the mount of storage.claimName; export them with --data in the pod"
         for pod in pods
@@ -156,12 +158,12 @@ def _with_its_past_claims(view: View, subject: Subject) -> Subject:
     """The ledger says where the data is, as no spec or policy does any longer."""
     world, key = view.world, subject.key
     storage = replace(subject.storage, volumes=[], left_behind=[], unreachable=[], unvisited=[])
-    for used in world.ledger.past.volumes(key).values():
-        if (claim := world.claims.get(key.namespace, used.claim)) and claim.bound and not claim.deleting:
+    for used in world.catalog.ledger.past.volumes(key).values():
+        if (claim := world.workloads.claims.get(key.namespace, used.claim)) and claim.bound and not claim.deleting:
             storage.volumes.append(Volume(claim, used.sub_path, "", used.paths, used.store_paths, retired=True))
         elif claim:
             storage.left_behind.append(f"claim {claim.name}, which is not bound or is being deleted")
-    if world.ledger.past.has_overflowed(key):
+    if world.catalog.ledger.past.has_overflowed(key):
         storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
     return replace(subject, storage=storage, containers=[*subject.containers, {"name": ""}])
 
@@ -187,21 +189,25 @@ def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod],
 def _identity(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> FileOwner | None:
     if found := evident_identity(subject, volume.container, pods):
         return found
-    if (used := view.world.ledger.past.volumes(subject.key).get(volume.name)) and used.identity:
+    if (used := view.world.catalog.ledger.past.volumes(subject.key).get(volume.name)) and used.identity:
         return used.identity
-    checks = [run for run in view.world.runs.group(subject.key) if run.purpose.action == "check" and run.output]
+    checks = [run for run in view.world.jobs.group(subject.key) if run.purpose.action == "check" and run.output]
     messages = (json.loads(run.output or "").get("messages", {}) for run in checks)
     return next(filter(None, (FileOwner.parse(each.get(probe_name(volume.container), "")) for each in messages)), None)
 
 
 def _buckets(view: View, name: str) -> ReaderGroup | None:
     """Of a cluster policy, which may be gone. As in a sweep, only what the policy itself has named is read."""
-    ours, policy, kind = view.world.installation, view.world.cluster_policies.get(None, name), CLUSTER_POLICIES.kind
+    ours, policy, kind = (
+        view.world.installation,
+        view.world.catalog.cluster_policies.get(None, name),
+        CLUSTER_POLICIES.kind,
+    )
     effective = resolve_alone(policy) if policy else resolve_audit([])
     task = effective.task("erase", Origin(cluster=ours.cluster_name, namespace="", workload="", volume=""))
     s3 = task.s3 if policy and policy.enforces else None
     task = task.model_copy(update={"dry_run": True, "databases": [], "s3": s3})
-    task.earlier = view.world.ledger.past.destinations(Key("", kind, name), besides=task.destination)
+    task.earlier = view.world.catalog.ledger.past.destinations(Key("", kind, name), besides=task.destination)
     if not (task.s3 or task.earlier):
         return None
     spec = manifests.bucket_pod(ours, effective, task)

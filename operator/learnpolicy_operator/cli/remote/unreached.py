@@ -20,7 +20,9 @@ def find(view: View, workloads: Collection[str], buckets: Collection[tuple[str, 
     """Besides these workloads, and these destinations, which are read from the operator's namespace."""
     world = view.world
     noted = departed.load(view.kube, world.installation.namespace)
-    gone = [(name, past) for name, past in world.ledger.past.root.items() if name and not view.has_namespace(name)]
+    gone = [
+        (name, past) for name, past in world.catalog.ledger.past.root.items() if name and not view.has_namespace(name)
+    ]
     for namespace, past in (*gone, *noted.items()):
         yield from _left_by(namespace, past, buckets)
     try:
@@ -28,11 +30,11 @@ def find(view: View, workloads: Collection[str], buckets: Collection[tuple[str, 
             yield Unreached(f"{namespace}/PersistentVolume/{name}", retained.ADVICE)
     except ApiError as error:
         yield Unreached("PersistentVolumes", f"any that have outlived their claims: {error}")
-    for key in world.targets():
-        if str(key) not in workloads and (world.policies.group(key) or world.is_left_alone(key)):
+    for key in world.workloads.targets():
+        if str(key) not in workloads and (world.catalog.policies.group(key) or world.resolver.is_left_alone(key)):
             cause = "its policy is in conflict with another, or its namespace is excluded"
             yield Unreached(str(key), f"its data, since {cause}; use `learnpolicy export --data`", False)
-    for policy in world.cluster_policies:
+    for policy in world.catalog.cluster_policies:
         for pod in policy.status.get("uncoveredPods", ()):
             advice = "use `learnpolicy export --data` where its volume is mounted"
             yield Unreached(policy.key, f"pod {pod}, which belongs to no covered workload; {advice}", False)

@@ -43,9 +43,9 @@ class View:
         """Raises ApiError, which names the missing permission, if not even that much may be read."""
         try:
             world = World(controller.installation(kube))
-            world.ledger = LedgerStore(kube, world.installation.namespace).load()
-            world.namespaces.replace(world.namespaces.fetch(kube))
-            world.cluster_policies.replace(world.cluster_policies.fetch(kube))
+            world.catalog.ledger = LedgerStore(kube, world.installation.namespace).load()
+            world.catalog.namespaces.replace(world.catalog.namespaces.fetch(kube))
+            world.catalog.cluster_policies.replace(world.catalog.cluster_policies.fetch(kube))
             view = cls(kube, world)
         except ApiError as error:
             if error.status != 403 or namespace is None:
@@ -53,7 +53,13 @@ class View:
             view = cls(kube, World(Installation(namespace="", image="")), str(error))
             view._read_briefings(namespace)
         world = view.world
-        own: list[Mirror[Any]] = [world.policies, *world.kinds.values(), world.claims, world.pods, world.runs]
+        own: list[Mirror[Any]] = [
+            world.catalog.policies,
+            *world.workloads.kinds.values(),
+            world.workloads.claims,
+            world.workloads.pods,
+            world.jobs,
+        ]
         for mirror in own:
             mirror.replace(mirror.fetch(kube, namespace))
         return view
@@ -70,9 +76,9 @@ class View:
         # The last one counts: what is enforced comes after what is only audited, and then the newest.
         for key, run, briefing in sorted(found, key=lambda each: (not each[1].purpose.lane, each[1].started)):
             self._briefed[key] = run, briefing
-        past = self.world.ledger.past.root[namespace] = NamespacePast()
+        past = self.world.catalog.ledger.past.root[namespace] = NamespacePast()
         for _, briefing in sorted(self._briefed.values(), key=lambda each: each[0].started):
-            self.world.installation = briefing.installation
+            self.world.installation = self.world.catalog.installation = briefing.installation
             past.destinations |= briefing.past.destinations
             past.workloads |= briefing.past.workloads
             past.overflowed |= briefing.past.overflowed
@@ -83,10 +89,10 @@ class View:
     def lane(self, key: Key) -> Lane | None:
         """The settings that are enforced on a workload, or else those that a policy audits it under."""
         if not self.refusal:
-            return next(iter(self.world.covering(key).lanes), None)
+            return next(iter(self.world.resolver.covering(key).lanes), None)
         if key not in self._briefed:
             return None
-        (run, briefing), own = self._briefed[key], self.world.policies.group(key)
+        (run, briefing), own = self._briefed[key], self.world.catalog.policies.group(key)
         values = {path: setting.value for path, setting in briefing.settings.items()}
         sources = {path: setting.source for path, setting in briefing.settings.items()}
         effective = Effective(own, bool(run.purpose.lane), run.purpose.holds, run.purpose.releases, values, sources)
@@ -101,9 +107,13 @@ class View:
 
     def _revisions(self, key: Key) -> set[str]:
         """Those in force, by its LearnPolicies, or else by its pods."""
-        if stated := {policy.status["revision"] for policy in self.world.policies.group(key) if policy.is_in_force}:
+        if stated := {
+            policy.status["revision"] for policy in self.world.catalog.policies.group(key) if policy.is_in_force
+        }:
             return stated
-        files = (pod.policy_file for pod in self.world.watched_pods(key) if not (pod.finished or pod.terminating))
+        files = (
+            pod.policy_file for pod in self.world.workloads.watched_pods(key) if not (pod.finished or pod.terminating)
+        )
         return {revision for file in files if file and (revision := _revision_in(file))}
 
     @cached_property
@@ -112,7 +122,7 @@ class View:
         return None if self.refusal else EvidenceStore(self.kube, self.world.installation.namespace).every_head()
 
     def has_namespace(self, name: str) -> bool:
-        return self.world.namespaces.get(None, name) is not None
+        return self.world.catalog.namespaces.get(None, name) is not None
 
     def pods_in(self, namespace: str) -> list[Pod]:
         """Those that have not ended, whoever they belong to."""
@@ -123,12 +133,12 @@ class View:
     def is_covered(self, key: Key) -> bool:
         if not self.refusal:
             return self.lane(key) is not None
-        return bool(self.world.runs.group(key) or self._revisions(key))
+        return bool(self.world.jobs.group(key) or self._revisions(key))
 
     def not_covered(self, key: Key) -> CommandError:
         """For a workload that has no `lane`."""
         named = f"{key.described} in namespace {key.namespace}"
-        if self.world.workload(key) is None and not self.world.policies.group(key):
+        if self.world.workloads.get(key) is None and not self.world.catalog.policies.group(key):
             return CommandError(f"there is no {named}; check the name and -n")
         if not self.refusal:
             return CommandError(f"no policy covers {named}; apply a LearnPolicy, or give it a cluster policy's labels")

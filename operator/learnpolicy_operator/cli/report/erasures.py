@@ -22,7 +22,7 @@ _WITHDRAWN = "The request was deleted before it finished, so the person's data m
 
 def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Omissions) -> list[Erasure]:
     """Call after the world is read, so that a request that has been deleted since is in one or the other."""
-    present = {request.uid: ErasureReceipt.of(request) for request in world.erasures}
+    present = {request.uid: ErasureReceipt.of(request) for request in world.requests.erasures}
     kept: dict[str, ErasureReceipt] = {}
     with unread.noting("The receipts of LearnErasures that have been deleted"):
         for name, file in EvidenceStore(kube, world.installation.namespace).erasures():
@@ -54,11 +54,11 @@ def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Omis
 
     add_kept("records", f"{ROLE_LABEL}={Begun.ROLE}", Begun.PREFIX, _withdrawn)
     try:
-        world.cluster_erasures.replace(world.cluster_erasures.fetch(kube))
+        world.requests.cluster_erasures.replace(world.requests.cluster_erasures.fetch(kube))
     except ApiError as error:
         unread.append(f"ClusterLearnErasures that have not finished could not be read: {error}")
         found.clear()
-    for request in world.cluster_erasures:
+    for request in world.requests.cluster_erasures:
         add(summary.name_digest(request.name), _requested(request))
     add_kept("receipts", summary.SELECTOR, summary.PREFIX, _summed_up)
     for each in found.values() if namespace else ():

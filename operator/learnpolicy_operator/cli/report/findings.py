@@ -13,12 +13,13 @@ from learnpolicy_operator.cli.terminal.errors import CommandError
 from learnpolicy_operator.cluster import departed, retained
 from learnpolicy_operator.cluster.coverage import gaps
 from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, NAMESPACES, Kube
 from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, summarize
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.past import NamespacePast, Used
-from learnpolicy_operator.cluster.world import Subject, World
+from learnpolicy_operator.cluster.world import World
 
 _GRACE_DAYS = 1
 """Data passes its limit between two prunes, which is no fault."""
@@ -26,7 +27,7 @@ _GRACE_DAYS = 1
 
 def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
     world, unread = World(controller.installation(kube)), Omissions()
-    world.ledger = LedgerStore(kube, world.installation.namespace).load()
+    world.catalog.ledger = LedgerStore(kube, world.installation.namespace).load()
     for mirror in world.mirrors:
         mirror.replace(mirror.fetch(kube, None if mirror.resource in (NAMESPACES, CLUSTER_POLICIES) else namespace))
     stopped = controller.why_not_running(kube)
@@ -36,8 +37,8 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         gone = departed.load(kube, world.installation.namespace)
     left = dict(_left_behind(world, gone, namespace))
     covered, uncovered, others = [], [], []
-    for key in sorted({*world.targets(), *left}):
-        coverage = world.covering(key)
+    for key in sorted({*world.workloads.targets(), *left}):
+        coverage = world.resolver.covering(key)
         if coverage.enforced:
             covered.append(each := _covered(kube, world, key, coverage.enforced, now))
             each.unknown += ["No controller is running"] * bool(stopped)
@@ -73,17 +74,19 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         unread=unread,
     )
     has_traces = uncovered or unread or any(each.workload for each in found.erasures)
-    if namespace and not (world.namespaces.get(None, namespace) or has_traces):
+    if namespace and not (world.catalog.namespaces.get(None, namespace) or has_traces):
         raise CommandError(f"there is no namespace {namespace}, and nothing is left of one; check -n")
     return found
 
 
 def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> Covered:
-    subject, effective = world.subject(key, lane), lane.effective
-    runs = world.last_prunes(subject)
+    subject, effective = world.resolver.subject(key, lane), lane.effective
+    runs = world.jobs.last_prunes(subject)
     summary, explained = summarize(runs), effective.explained()
     pods = (
-        [pod for pod in world.current_pods(kube, subject.workload) if not pod.terminating] if subject.workload else []
+        [pod for pod in world.workloads.current_pods(kube, subject.workload) if not pod.terminating]
+        if subject.workload
+        else []
     )
     injected = sum(map(subject.has_library, pods))
     problems = [problem.message for run in runs if run.result for problem in run.result.problems]
@@ -149,22 +152,22 @@ def _days(since: datetime | None, now: datetime) -> float | None:
 
 def _left_behind(world: World, gone: Mapping[str, NamespacePast], namespace: str | None) -> Iterator[tuple[Key, str]]:
     """Each workload that has had a place for data, and what to say of it if no policy covers it now."""
-    for name, past in (*gone.items(), *world.ledger.past.root.items()):
+    for name, past in (*gone.items(), *world.catalog.ledger.past.root.items()):
         for slug, used in past.workloads.items() if name and namespace in (None, name) else ():
             buckets = {past.destinations[each].s3.bucket for each, ok in used.buckets.items() if ok is not False}
             if (key := key_of(name, slug)) and (places := _places(world, name, used, buckets)):
-                state = "No policy matches it any longer" if world.workload(key) else "It is gone"
+                state = "No policy matches it any longer" if world.workloads.get(key) else "It is gone"
                 yield key, f"{state}, and its data may remain in {', '.join(places)}."
 
 
 def _places(world: World, namespace: str, used: Used, buckets: set[str]) -> list[str]:
-    claims = {each.claim for each in used.volumes.values() if world.claims.get(namespace, each.claim)}
+    claims = {each.claim for each in used.volumes.values() if world.workloads.claims.get(namespace, each.claim)}
     named = [*(f"claim {name}" for name in sorted(claims)), *(f"bucket {name}" for name in sorted(buckets))]
     return named + ["its databases"] * used.databases
 
 
 def _loose_pods(world: World, namespace: str | None, unread: Omissions) -> Iterator[Uncovered]:
-    for policy in world.cluster_policies:
+    for policy in world.catalog.cluster_policies:
         if len(pods := policy.status.get("uncoveredPods") or ()) >= MAX_LISTED:
             unread.append(f"{policy.key} names only the first {MAX_LISTED} pods that it selects and cannot cover")
         for pod in pods:
@@ -175,11 +178,14 @@ def _loose_pods(world: World, namespace: str | None, unread: Omissions) -> Itera
 
 
 def _holds(world: World, namespace: str | None, covered: list[Covered]) -> list[Hold]:
-    held: dict[str, set[str]] = {policy: set() for policy in world.ledger.cluster_holds}
+    held: dict[str, set[str]] = {policy: set() for policy in world.catalog.ledger.cluster_holds}
     pairs = [
-        (w, p) for w, policies in world.ledger.holds.items() for p in policies if namespace in (None, w.split("/")[0])
+        (w, p)
+        for w, policies in world.catalog.ledger.holds.items()
+        for p in policies
+        if namespace in (None, w.split("/")[0])
     ]
     for workload, policy in pairs + [(each.workload, policy) for each in covered for policy in each.holds]:
         held.setdefault(policy, set()).add(workload)
-    present = {policy.key for policy in (*world.policies, *world.cluster_policies)}
+    present = {policy.key for policy in (*world.catalog.policies, *world.catalog.cluster_policies)}
     return [Hold(policy=name, policy_exists=name in present, workloads=sorted(held[name])) for name in sorted(held)]

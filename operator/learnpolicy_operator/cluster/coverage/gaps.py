@@ -21,9 +21,9 @@ def gap(world: World, key: Key, coverage: Coverage) -> Gap | None:
         return None
     if coverage.audits:
         return "Audit"
-    if world.policies.group(key):
+    if world.catalog.policies.group(key):
         return "NotInForce"
-    if any(pod.injected for pod in world.watched_pods(key)):
+    if any(pod.injected for pod in world.workloads.watched_pods(key)):
         return "NoLongerCovered"
-    workload = world.workload(key)
+    workload = world.workloads.get(key)
     return "NoPolicy" if workload and "praison" in workload.template_text.lower() else None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
-from learnpolicy_operator.cluster.world import Subject
 
 
 def holder_of(claim: str, pods: Iterable[Pod]) -> Pod | None:

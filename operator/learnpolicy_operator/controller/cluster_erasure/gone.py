@@ -6,10 +6,11 @@ from dataclasses import replace
 from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster.coverage.catalog import Lane, StoredPolicy
 from learnpolicy_operator.cluster.coverage.storage import Volume, WorkloadData
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.pod import FileOwner
 from learnpolicy_operator.cluster.objects.workload import Key, Workload, claim_family, claim_names
-from learnpolicy_operator.cluster.world import Subject, World
+from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.cluster_erasure.scope import NamedBucket, bucket_id, key_of, named_buckets
 from learnpolicy_operator.resolve import Effective
 
@@ -29,26 +30,30 @@ def settings(policies: Iterable[StoredPolicy], destination: Destination | None) 
 
 def _with_holds(world: World, key: Key, effective: Effective, labels: Mapping[str, str] | None) -> Effective:
     """The pods' labels are lost, so any cluster policy's hold on the namespace counts. `labels` are the namespace's."""
-    own, workload = world.policies.group(key), world.workload(key)
-    holds = world.past_holds(key, workload.labels if workload else None)
+    own, workload = world.catalog.policies.group(key), world.workloads.get(key)
+    holds = world.catalog.past_holds(key, workload.labels if workload else None)
     effective.holds = sorted({*holds, *(policy.key for policy in own if policy.spec.legal_hold)})
     effective.possible_holds = sorted(
         name
-        for name, hold in world.ledger.cluster_holds.items()
+        for name, hold in world.catalog.ledger.cluster_holds.items()
         if labels is None or hold.namespace_selector is None or hold.namespace_selector.matches(labels)
     )
-    effective.releases = sorted(each.key for each in (*world.cluster_policies, *own) if each.spec.legal_hold is False)
+    effective.releases = sorted(
+        each.key for each in (*world.catalog.cluster_policies, *own) if each.spec.legal_hold is False
+    )
     return effective
 
 
 def lane(world: World, key: Key, labels: Mapping[str, str] | None) -> Lane:
     """For a workload that is gone from a namespace that is not, and that no LearnPolicy names."""
     tied = [
-        policy for policy in map(world.policy, sorted(world.ledger.ties.of(key))) if policy and not policy.namespace
+        policy
+        for policy in map(world.catalog.policy, sorted(world.catalog.ledger.ties.of(key)))
+        if policy and not policy.namespace
     ]
     named = named_buckets(world)
     # Any other is visited as an earlier bucket: its Secret may have gone too, and would then be waited for in vain.
-    used = world.ledger.past.destinations(key, besides=None)
+    used = world.catalog.ledger.past.destinations(key, besides=None)
     current = next((each for each in used if (bucket := named.get(bucket_id(each))) and bucket.current), None)
     return Lane("", _with_holds(world, key, settings(tied, current), labels), tied)
 
@@ -66,11 +71,11 @@ def in_bucket(world: World, key: Key, bucket: NamedBucket, labels: Mapping[str, 
 def with_past_claims(world: World, subject: Subject) -> Subject:
     """Reaches the claims that `World.subject` only names, as an erasure of one workload must."""
     key, storage, containers = subject.key, subject.storage, list(subject.containers)
-    present, past = [volume for volume in storage.volumes if not volume.retired], world.ledger.past.used(key)
+    present, past = [volume for volume in storage.volumes if not volume.retired], world.catalog.ledger.past.used(key)
     reached: set[str] = set()
     left: set[str] = set()
     for name, used in past.volumes.items():
-        claim = world.claims.get(key.namespace, used.claim)
+        claim = world.workloads.claims.get(key.namespace, used.claim)
         if claim is None or claim.deleting or any(volume.name == name for volume in storage.volumes):
             continue
         volume = Volume(claim, used.sub_path, "", used.paths, used.store_paths, retired=True)
@@ -89,7 +94,7 @@ def with_past_claims(world: World, subject: Subject) -> Subject:
         storage.volumes.append(volume)
         reached.add(claim.name)
         for other in past_users(world, key.namespace, {claim.name}):
-            subject.effective.possible_holds += world.past_holds(other, None)
+            subject.effective.possible_holds += world.catalog.past_holds(other, None)
     stems = tuple(f"claim {name}, " for name in reached - left)
     storage.left_behind = [what for what in storage.left_behind if not what.startswith(stems)]
     if past.databases and subject.workload is None:
@@ -98,7 +103,7 @@ def with_past_claims(world: World, subject: Subject) -> Subject:
 
 
 def past_users(world: World, namespace: str, claims: set[str]) -> list[Key]:
-    past = world.ledger.past.root.get(namespace)
+    past = world.catalog.ledger.past.root.get(namespace)
     users = (
         slug
         for slug, used in (past.workloads.items() if past else ())
@@ -110,16 +115,16 @@ def past_users(world: World, namespace: str, claims: set[str]) -> list[Key]:
 def _mounting(world: World, namespace: str, claim: str) -> list[Workload]:
     return [
         other
-        for other in world.users_of(namespace, claim_family(claim))
+        for other in world.workloads.users_of(namespace, claim_family(claim))
         if other.claim_templates
         or claim in claim_names(other.template["spec"]).values()
-        or any(policy.claim_name == claim for policy in world.policies.group(other.key))
+        or any(policy.claim_name == claim for policy in world.catalog.policies.group(other.key))
     ]
 
 
 def _searched_directories(world: World, key: Key) -> set[tuple[str, str]]:
-    enforced = world.covering(key).enforced
-    return world.subject(key, enforced).storage.directories() if enforced else set()
+    enforced = world.resolver.covering(key).enforced
+    return world.resolver.subject(key, enforced).storage.directories() if enforced else set()
 
 
 def _container(name: str, identity: FileOwner) -> Json:

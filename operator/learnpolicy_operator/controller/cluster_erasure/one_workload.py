@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from learnpolicy_operator.cluster import departed
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import Subject, World
+from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.cluster_erasure import gone, scope
 from learnpolicy_operator.controller.cluster_erasure.record import (
     OWN_JOBS,
@@ -22,9 +23,9 @@ _WORST_FIRST = ("Held", "Waiting", "Partial", "Completed")
 _LOOK_AGAIN_SECONDS = 300
 
 
-def reconcile(context: Context, key: Key) -> None:
+def reconcile(context: Context, erasures: dict[str, Erasing], key: Key) -> None:
     name, workload = parse_key(key)
-    erasing, erasure = context.erasures.get(name), context.world.cluster_erasures.get(None, name)
+    erasing, erasure = erasures.get(name), context.world.requests.cluster_erasures.get(None, name)
     if erasing is None or erasure is None or erasure.uid != erasing.erasure.uid:
         return
     progress: Progress | None = Progress(state="Waiting", reason="ReconcileFailed", message="See the controller's log")
@@ -84,16 +85,22 @@ def _advance(context: Context, erasing: Erasing, key: Key) -> list[Progress]:
 
 def _obstacle(world: World, key: Key, record: WorkloadRecord) -> Progress | None:
     """Why nothing of the workload is touched."""
-    namespace, workload, own = world.namespaces.get(None, key.namespace), world.workload(key), world.policies.group(key)
+    namespace, workload, own = (
+        world.catalog.namespaces.get(None, key.namespace),
+        world.workloads.get(key),
+        world.catalog.policies.group(key),
+    )
     was_covered = bool(
-        record.selected or record.buckets or world.ledger.past.used(key).model_dump(exclude_defaults=True)
+        record.selected or record.buckets or world.catalog.ledger.past.used(key).model_dump(exclude_defaults=True)
     )
     if world.installation.excludes(key.namespace):
         message = "The operator leaves this namespace alone; erase its data with `learnpolicy erase --data`"
-        return _named("NamespaceExcluded", message) if own or world.is_left_alone(key) or was_covered else None
-    if (key.namespace, key.name) in world.kinds[key.kind].unreadable and (own or any(world.cluster_policies)):
+        return _named("NamespaceExcluded", message) if own or world.resolver.is_left_alone(key) or was_covered else None
+    if (key.namespace, key.name) in world.workloads.kinds[key.kind].unreadable and (
+        own or any(world.catalog.cluster_policies)
+    ):
         return _named("TargetUnreadable", "It cannot be read; look for a field that is left out, and erase again")
-    coverage = world.covering(key)
+    coverage = world.resolver.covering(key)
     if namespace is None and workload is None:
         return None
     if (namespace is None or namespace.terminating) and (coverage.lanes or was_covered):
@@ -122,18 +129,18 @@ def _by_its_own_jobs(
     world = context.world
     if OWN_JOBS in record.done:
         return [record.done[OWN_JOBS]], record.visited
-    if world.namespaces.get(None, key.namespace) is None or world.installation.excludes(key.namespace):
+    if world.catalog.namespaces.get(None, key.namespace) is None or world.installation.excludes(key.namespace):
         return [], []
-    enforced = world.covering(key).enforced
-    if enforced is None and world.workload(key):
+    enforced = world.resolver.covering(key).enforced
+    if enforced is None and world.workloads.get(key):
         return [], []
     lane = enforced or gone.lane(world, key, scope.labels_of(world, erasing, key.namespace))
-    subject = gone.with_past_claims(world, world.subject(key, lane))
+    subject = gone.with_past_claims(world, world.resolver.subject(key, lane))
     buckets = [scope.bucket_id(each) for each in (subject.destination, *subject.earlier) if each]
     if not (subject.workload or subject.storage.volumes or buckets):
         if left := subject.out_of_reach([]):
             return [_named("Partial", "; ".join(f"out of reach: {what}" for what in left))], []
-        if enforced is None or world.ledger.past.volumes(key):
+        if enforced is None or world.catalog.ledger.past.volumes(key):
             return [], []
     record.buckets = list(dict.fromkeys([*record.buckets, *buckets]))
     progress = _visit(context, erasing, record, subject, key.namespace, _peers(world, erasing, subject))
@@ -145,8 +152,10 @@ def _peers(world: World, erasing: Erasing, subject: Subject) -> set[Key]:
     """Those that share a claim with it, and have Jobs of their own in this erasure."""
     key = subject.key
     claims = {volume.claim.name for volume in subject.storage.volumes if volume.claim}
-    others = {other.key for other in world.neighbours(key)}.union(gone.past_users(world, key.namespace, claims)) - {key}
-    peers = {other for other in others if world.workload(other) is None or world.covering(other).enforced}
+    others = {other.key for other in world.workloads.neighbours(key)}.union(
+        gone.past_users(world, key.namespace, claims)
+    ) - {key}
+    peers = {other for other in others if world.workloads.get(other) is None or world.resolver.covering(other).enforced}
     for peer in peers:  # This workload now relies on them, so they must count even if they cease to match.
         erasing.record.workloads.setdefault(str(peer), WorkloadRecord()).selected = True
     return peers
@@ -158,7 +167,7 @@ def _left_by_a_namespace(world: World, erasing: Erasing, key: Key) -> tuple[list
     if not (past and (used := past.workloads.get(key.slug))):
         return [], []
     surveyed = {name for name, bucket in scope.named_buckets(world).items() if bucket.policy}
-    left = [gone.DATABASES] * (used.databases and world.workload(key) is None)
+    left = [gone.DATABASES] * (used.databases and world.workloads.get(key) is None)
     left += ["earlier buckets, of which there were too many to remember"] * (used.overflowed or past.overflowed)
     return [name for name in used.buckets if name not in surveyed], left
 

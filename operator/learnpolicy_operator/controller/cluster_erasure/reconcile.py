@@ -20,27 +20,27 @@ from learnpolicy_operator.controller.cluster_policy import uncovered
 from learnpolicy_operator.controller.jobs import lifecycle
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
-from learnpolicy_operator.controller.request import reconcile as requests
+from learnpolicy_operator.controller.loop.observation import Board, Verdict
+from learnpolicy_operator.controller.request.reconcile import clear_away
 
 
-def reconcile(context: Context, key: Key) -> None:
-    erasure, erasing = context.world.cluster_erasures.get(None, key.name), context.erasures.get(key.name)
+def reconcile(context: Context, board: Board, erasures: dict[str, Erasing], key: Key) -> None:
+    erasure, erasing = context.world.requests.cluster_erasures.get(None, key.name), erasures.get(key.name)
     if erasing and (erasure is None or erasure.uid != erasing.erasure.uid or erasure.finished):
         # Not left to the garbage collector, which may lag while a Job destroys.
-        lifecycle.remove(context, context.world.runs.group(erasing.erasure.uid))
-        del context.erasures[key.name]
+        lifecycle.remove(context, context.world.jobs.group(erasing.erasure.uid))
+        del erasures[key.name]
         erasing = None
     if erasure is None:
         return
     if erasure.finished:
-        requests.clear_away(context, context.world.cluster_erasures, erasure)
+        clear_away(context, context.world.requests.cluster_erasures, erasure)
     elif erasure.invalid:
         why = f"Nothing was erased, because of {erasure.invalid}; delete this erasure, correct it, and apply it again"
         _fail(context, erasure, ClusterErasureStatus(), "InvalidSpec", why)
-    elif erasing := erasing or _begin(context, erasure):
+    elif erasing := erasing or _begin(context, erasures, erasure):
         erasing.erasure = erasure
-        _advance(context, erasing)
+        _advance(context, board, erasures, erasing)
 
 
 def _selector(erasure: StoredClusterErasure) -> Json | None:
@@ -48,7 +48,7 @@ def _selector(erasure: StoredClusterErasure) -> Json | None:
     return (selector.wire() or None) if selector else None
 
 
-def _begin(context: Context, erasure: StoredClusterErasure) -> Erasing | None:
+def _begin(context: Context, erasures: dict[str, Erasing], erasure: StoredClusterErasure) -> Erasing | None:
     """None if the name has been used, and the status then says so."""
     kube, home = context.kube, context.installation.namespace
     fresh = Record(
@@ -73,14 +73,14 @@ def _begin(context: Context, erasure: StoredClusterErasure) -> Erasing | None:
             name: WorkloadRecord(selected=each.selected, buckets=each.buckets)
             for name, each in before.workloads.items()
         }
-        context.erasures[erasure.name] = Erasing(erasure, before if before.uid == erasure.uid else fresh)
-    return context.erasures.get(erasure.name)
+        erasures[erasure.name] = Erasing(erasure, before if before.uid == erasure.uid else fresh)
+    return erasures.get(erasure.name)
 
 
-def _advance(context: Context, erasing: Erasing) -> None:
+def _advance(context: Context, board: Board, erasures: dict[str, Erasing], erasing: Erasing) -> None:
     world, erasure = context.world, erasing.erasure
     if erasing.rescan:
-        departures.note(context)
+        departures.note(context, board.last_labels)
         erasing.departed = departed.load(context.kube, context.installation.namespace)
         for key in scope.candidates(world, erasing):
             erasing.look_at(key, context.agenda, context.now)
@@ -90,7 +90,7 @@ def _advance(context: Context, erasing: Erasing) -> None:
     buckets = surveys.advance(context, erasing)
     surveying = [progress for _, progress in buckets if not progress.settled]
     lines = [Line(key.namespace, f"{key.kind.lower()}/{key.name}", each) for key, each in erasing.progress.items()]
-    lines += [*_unreachable(context, erasing), *_retained(context, erasing)]
+    lines += [*_unreachable(context, board, erasing), *_retained(context, erasing)]
     concerns_any = bool(lines)
     lines += [
         Line("", f"clusterlearnpolicy/{bucket.policy.name}", progress)
@@ -108,10 +108,10 @@ def _advance(context: Context, erasing: Erasing) -> None:
         if context.now < erasure.deadline:
             context.again_at(erasure.deadline)
     elif not erasing.refreshed:
-        _refresh(context, erasing)
+        _refresh(context, board, erasing)
     elif concerns_any:
         receipt = _receipt(context, erasing, lines)
-        del context.erasures[erasure.name]  # If the answer is lost, `_begin` finds out whether the receipt was made.
+        del erasures[erasure.name]  # If the answer is lost, `_begin` finds out whether the receipt was made.
         context.kube.create(CONFIG_MAPS, context.installation.namespace, receipt.config_map(erasure.name))
         _end(context, erasure, receipt)
     else:
@@ -119,10 +119,10 @@ def _advance(context: Context, erasing: Erasing) -> None:
         _fail(context, erasure, document, "NoWorkloads", _why_none(context, erasing))
 
 
-def _unreachable(context: Context, erasing: Erasing) -> Iterator[Line]:
+def _unreachable(context: Context, board: Board, erasing: Erasing) -> Iterator[Line]:
     """Pods and policies that belong to no workload that we know."""
     world = context.world
-    pods = {pod: policy for policy in world.cluster_policies for pod in uncovered.pods(context, policy)}
+    pods = {pod: policy for policy in world.catalog.cluster_policies for pod in uncovered.pods(context, board, policy)}
     for pod, policy in pods.items():
         namespace, _, described = pod.partition("/")
         name, _, owner = described.partition(" ")
@@ -131,7 +131,7 @@ def _unreachable(context: Context, erasing: Erasing) -> Iterator[Line]:
                 f"It matches {policy.key} and belongs to no covered workload {owner}; use `learnpolicy erase --data`"
             )
             yield Line(namespace, f"pod/{name}", Progress(state="Partial", reason="PodNotCovered", message=message))
-    for mirror in (world.policies, world.cluster_policies):
+    for mirror in (world.catalog.policies, world.catalog.cluster_policies):
         for home, name in mirror.unreadable:
             if home is None or scope.selects(world, erasing, home):
                 message = "It cannot be read, so what it covers is not known; correct it, and erase again"
@@ -152,25 +152,30 @@ def _save(context: Context, erasing: Erasing) -> None:
     """And then deletes the Jobs that are done, so that the user id stays in a namespace no longer than it must."""
     saved = erasing.record
     if record.save(context.kube, context.installation.namespace, erasing):
-        for run in context.world.runs.group(erasing.erasure.uid):
+        for run in context.world.jobs.group(erasing.erasure.uid):
             workload = saved.workloads.get(str(run.purpose.workload))
             if run.purpose.lane in (workload.done if workload else saved.surveys):
                 lifecycle.remove(context, [run])
 
 
-def _refresh(context: Context, erasing: Erasing) -> None:
+def _refresh(context: Context, board: Board, erasing: Erasing) -> None:
     """A gap in a watch may hide a workload, so the erasure does not end on the watch's word."""
     world = context.world
-    mirrors: list[Mirror[Any]] = [world.namespaces, world.cluster_policies, world.policies, world.claims]
-    for mirror in (*mirrors, *world.kinds.values()):
+    mirrors: list[Mirror[Any]] = [
+        world.catalog.namespaces,
+        world.catalog.cluster_policies,
+        world.catalog.policies,
+        world.workloads.claims,
+    ]
+    for mirror in (*mirrors, *world.workloads.kinds.values()):
         mirror.replace(mirror.fetch(context.kube))
-    context.censuses.clear()
+    board.censuses.clear()
     erasing.refreshed = erasing.rescan = True
     context.again_in(0)
 
 
 def _why_none(context: Context, erasing: Erasing) -> str:
-    selected = sum(bool(scope.selects(context.world, erasing, each.name)) for each in context.world.namespaces)
+    selected = sum(bool(scope.selects(context.world, erasing, each.name)) for each in context.world.catalog.namespaces)
     cause = f"No policy covers a workload in the {selected} selected namespaces"
     cause = cause if selected else "namespaceSelector matches no namespace"
     return f"{cause}, so nothing was erased; delete this erasure, put that right, and apply it again"
@@ -215,4 +220,4 @@ def _fail(
 
 
 def _write(context: Context, erasure: StoredClusterErasure, document: ClusterErasureStatus, ready: Verdict) -> None:
-    status.write(context, context.world.cluster_erasures, erasure, document, {"Ready": ready})
+    status.write(context, context.world.requests.cluster_erasures, erasure, document, {"Ready": ready})

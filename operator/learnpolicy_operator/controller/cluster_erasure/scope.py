@@ -40,12 +40,12 @@ def url(destination: Destination) -> str:
 
 def named_buckets(world: World) -> dict[str, NamedBucket]:
     named = []
-    own = world.ledger.past.root.get("")
+    own = world.catalog.ledger.past.root.get("")
     for slug in own.workloads if own else ():
         name = slug.partition(".")[2]
-        destinations = world.ledger.past.destinations(Key("", CLUSTER_POLICIES.kind, name), besides=None)
-        named += [NamedBucket(each, world.cluster_policies.get(None, name), False) for each in destinations]
-    for policy in world.cluster_policies:
+        destinations = world.catalog.ledger.past.destinations(Key("", CLUSTER_POLICIES.kind, name), besides=None)
+        named += [NamedBucket(each, world.catalog.cluster_policies.get(None, name), False) for each in destinations]
+    for policy in world.catalog.cluster_policies:
         if policy.enforces and (s3 := resolve_alone(policy).s3):
             named.append(NamedBucket(Destination(s3=s3, cluster=world.installation.cluster_name), policy, True))
     named.sort(key=lambda bucket: (bucket.current, bucket.policy is not None))
@@ -61,7 +61,7 @@ def key_of(namespace: str, slug: str) -> Key | None:
 
 def labels_of(world: World, erasing: Erasing, namespace: str) -> Mapping[str, str] | None:
     """A namespace's, or its last. None if they went with it."""
-    if present := world.namespaces.get(None, namespace):
+    if present := world.catalog.namespaces.get(None, namespace):
         return {NAME_LABEL: namespace} | present.labels
     departed = erasing.departed.get(namespace)
     return {NAME_LABEL: namespace} | departed.labels if departed and departed.labels is not None else None
@@ -84,20 +84,20 @@ def selects(world: World, erasing: Erasing, namespace: str) -> bool | None:
 
 
 def may_select_any(world: World, erasing: Erasing) -> bool:
-    known = [*(namespace.name for namespace in world.namespaces), *erasing.departed]
+    known = [*(namespace.name for namespace in world.catalog.namespaces), *erasing.departed]
     return _goes_by_name(erasing) or any(selects(world, erasing, namespace) for namespace in known)
 
 
 def candidates(world: World, erasing: Erasing) -> list[Key]:
     """Every workload that exists or is remembered. `one_workload.reconcile` tells which of them count."""
-    pasts = [*world.ledger.past.root.items(), *erasing.departed.items()]
+    pasts = [*world.catalog.ledger.past.root.items(), *erasing.departed.items()]
     remembered = (key_of(namespace, slug) for namespace, past in pasts for slug in past.workloads)
-    keys = [*world.targets(), *_unreadable(world), *filter(None, remembered)]
+    keys = [*world.workloads.targets(), *_unreadable(world), *filter(None, remembered)]
     selected = {namespace: selects(world, erasing, namespace) for namespace in {key.namespace for key in keys}}
     recorded = (Key(*name.split("/")) for name in erasing.record.workloads)
     return list(dict.fromkeys([*(k for k in keys if selected[k.namespace] is not False), *recorded, *erasing.progress]))
 
 
 def _unreadable(world: World) -> Iterator[Key]:
-    for kind, mirror in world.kinds.items():
+    for kind, mirror in world.workloads.kinds.items():
         yield from (Key.of(namespace or "", kind, name) for namespace, name in mirror.unreadable)

@@ -28,7 +28,7 @@ def advance(context: Context, erasing: Erasing) -> list[tuple[scope.NamedBucket,
 
 def _history(context: Context, erasing: Erasing, name: str) -> list[LaunchedJob]:
     uid = erasing.erasure.uid
-    own = [run for run in context.world.runs.group(uid) if run.purpose.action == "survey" and run.purpose.lane == name]
+    own = [run for run in context.world.jobs.group(uid) if run.purpose.action == "survey" and run.purpose.lane == name]
     return sorted((run for run in own if run.works_for(uid)), key=lambda run: run.purpose.sequence)
 
 

@@ -9,27 +9,41 @@ from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.resolve import longest_keeper
 
 _SPARED_BYTES = 64 << 10
 _KINDS = {kind.lower(): kind for kind in WORKLOAD_KINDS}
 
 
-def to_spare(context: Context, policy: StoredPolicy, *, afresh: bool = False) -> list[str]:
-    """As a sweep's orders list them. Unless `afresh`, a namespace is gone through again only after a change in it."""
-    world, names = context.world, {}
-    namespaces = {namespace.name for namespace in world.namespaces}.union(world.ledger.past.root)
-    for namespace in namespaces - {""}:
-        known = context.spared.setdefault(namespace, {})
-        if afresh or policy.name not in known:
-            known[policy.name] = _in_namespace(world, policy, namespace)
-        names[namespace] = set(known[policy.name])
-    held = [Key(*name.split("/")) for name in world.ledger.holds]
-    # A hold that the ledger had no room for counts while its policy exists.
-    for key in held + [each.target for each in world.policies if each.target and each.spec.legal_hold]:
-        names.setdefault(key.namespace, set()).add(_name(key))
-    return _within_limit({namespace: own for namespace, own in names.items() if own})
+class Exemptions:
+    """Goes through a namespace again only after a change in it, or when asked to do so `afresh`."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._known: dict[str, dict[str, list[str]]] = {}
+        """By namespace and cluster policy."""
+
+    def changed(self, namespace: str | None) -> None:
+        """None stands for every namespace."""
+        if namespace is None:
+            self._known.clear()
+        else:
+            self._known.pop(namespace, None)
+
+    def to_spare(self, policy: StoredPolicy, *, afresh: bool = False) -> list[str]:
+        """As a sweep's orders list them."""
+        world, names = self._world, {}
+        namespaces = {namespace.name for namespace in world.catalog.namespaces}.union(world.catalog.ledger.past.root)
+        for namespace in namespaces - {""}:
+            known = self._known.setdefault(namespace, {})
+            if afresh or policy.name not in known:
+                known[policy.name] = _in_namespace(world, policy, namespace)
+            names[namespace] = set(known[policy.name])
+        held = [Key(*name.split("/")) for name in world.catalog.ledger.holds]
+        # A hold that the ledger had no room for counts while its policy exists.
+        for key in held + [each.target for each in world.catalog.policies if each.target and each.spec.legal_hold]:
+            names.setdefault(key.namespace, set()).add(_name(key))
+        return _within_limit({namespace: own for namespace, own in names.items() if own})
 
 
 def _name(key: Key) -> str:
@@ -38,10 +52,10 @@ def _name(key: Key) -> str:
 
 def _in_namespace(world: World, policy: StoredPolicy, namespace: str) -> list[str]:
     """Also among the workloads that are gone, which are known by the buckets that they used."""
-    past = world.ledger.past.root.get(namespace)
+    past = world.catalog.ledger.past.root.get(namespace)
     used = (slug.partition(".") for slug in (past.workloads if past else ()))
     gone = [Key(namespace, _KINDS[kind], name) for kind, _, name in used if kind in _KINDS]
-    known = {*world.targets(namespace), *gone}
+    known = {*world.workloads.targets(namespace), *gone}
     spared = {key for key in known if _is_spared(world, key, policy)} | _with_databases(world, known)
     return list(map(_name, spared))
 
@@ -52,20 +66,20 @@ def _with_databases(world: World, keys: set[Key]) -> set[Key]:
     A workload's own Jobs do see it, so they alone purge. Once it has none, we cannot tell which database it had, and a
     hold on any workload of the namespace that lists one counts.
     """
-    listing = {key for key in keys if world.ledger.past.used(key).databases}
-    if any(world.past_holds(key, None) for key in listing):
+    listing = {key for key in keys if world.catalog.ledger.past.used(key).databases}
+    if any(world.catalog.past_holds(key, None) for key in listing):
         return listing
-    return {key for key in listing if world.workload(key) and world.covering(key).enforced}
+    return {key for key in listing if world.workloads.get(key) and world.resolver.covering(key).enforced}
 
 
 def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
-    ties = world.ties(key)
-    keeper = longest_keeper(filter(None, map(world.policy, ties))) if policy.key in ties else None
+    ties = world.resolver.ties(key)
+    keeper = longest_keeper(filter(None, map(world.catalog.policy, ties))) if policy.key in ties else None
     kept_longer = keeper is not None and keeper.keeps_days > policy.keeps_days
-    lane = world.covering(key).enforced
+    lane = world.resolver.covering(key).enforced
     if lane and policy.key in ties:
         kept_longer |= (lane.effective.settings.archive.purge_after_days or math.inf) > policy.keeps_days
-    return kept_longer or any(map(world.is_holding, ties)) or bool(lane and lane.effective.purge_conflict)
+    return kept_longer or any(map(world.catalog.is_holding, ties)) or bool(lane and lane.effective.purge_conflict)
 
 
 def _within_limit(names: dict[str, set[str]]) -> list[str]:

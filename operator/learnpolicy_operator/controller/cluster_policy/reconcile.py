@@ -9,11 +9,12 @@ from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, summarize
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.workload import Key, digest
-from learnpolicy_operator.controller.cluster_policy import exemptions, uncovered
+from learnpolicy_operator.controller.cluster_policy import uncovered
+from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
 from learnpolicy_operator.controller.jobs import launch, lifecycle, overdue, slots
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Observation, Verdict
+from learnpolicy_operator.controller.loop.observation import Board, Observation, Verdict
 from learnpolicy_operator.controller.workload import prunes
 from learnpolicy_operator.resolve import Effective, resolve_alone
 
@@ -22,27 +23,27 @@ _MESSAGE_LENGTH = 256
 _PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeeded", "RestartWouldLoseData")
 
 
-def reconcile(context: Context, key: Key) -> None:
-    policy = context.world.cluster_policies.get(None, key.name)
+def reconcile(context: Context, board: Board, exempt: Exemptions, key: Key) -> None:
+    policy = context.world.catalog.cluster_policies.get(None, key.name)
     if policy is None:
-        overdue.forget(context, key)
-        context.censuses.pop(key.name, None)
-        context.work.pop(key, None)
+        overdue.forget(context, board, key)
+        board.censuses.pop(key.name, None)
+        context.tally.pop(key, None)
         return
-    covered = [each for all_lanes in context.observations.values() for each in all_lanes if _is_under(each, policy)]
+    covered = [each for all_lanes in board.observations.values() for each in all_lanes if _is_under(each, policy)]
     covered.sort(key=lambda observation: observation.key)
     failing = [observation for observation in covered if observation.ready.status == "False"]
     held = [str(observation.key) for observation in covered if observation.lane.effective.holds]
-    missed = uncovered.pods(context, policy)
+    missed = uncovered.pods(context, board, policy)
     history = _sweeps(context, policy)
     last_sweep = next((run.finished for run in reversed(history) if run.succeeded), None)
-    sweep, owed_since = _sweep(context, policy, history)
+    sweep, owed_since = _sweep(context, exempt, policy, history)
     if sweep:
-        sweep = overdue.unless_late(context, key, "sweep of the bucket", owed_since, last_sweep, sweep)
+        sweep = overdue.unless_late(context, board, key, "sweep of the bucket", owed_since, last_sweep, sweep)
     else:
-        overdue.forget(context, key)
+        overdue.forget(context, board, key)
     document = ClusterLearnPolicyStatus(
-        legal_hold=context.world.is_holding(policy.key),
+        legal_hold=context.world.catalog.is_holding(policy.key),
         limits=resolve_alone(policy).limits,
         covered=len(covered),
         held=len(held),
@@ -58,7 +59,7 @@ def reconcile(context: Context, key: Key) -> None:
         rank=_rank(context, policy),
     )
     verdicts = {"Ready": _ready(policy, covered, document, missed, sweep)} | ({"Swept": sweep} if sweep else {})
-    status.write(context, context.world.cluster_policies, policy, document, verdicts)
+    status.write(context, context.world.catalog.cluster_policies, policy, document, verdicts)
 
 
 def _rank(context: Context, policy: StoredPolicy) -> int | None:
@@ -66,7 +67,9 @@ def _rank(context: Context, policy: StoredPolicy) -> int | None:
     if "rank" in policy.status:
         return int(policy.rank)
     seniors = [
-        p for p in context.world.cluster_policies if p.created == policy.created and p.seniority < policy.seniority
+        p
+        for p in context.world.catalog.cluster_policies
+        if p.created == policy.created and p.seniority < policy.seniority
     ]
     if any("rank" not in senior.status for senior in seniors):
         context.again_in(1)
@@ -79,11 +82,11 @@ def _is_under(observation: Observation, policy: StoredPolicy) -> bool:
 
 
 def _why(context: Context, failing: Observation, covered: list[Observation]) -> str:
-    message, workload = failing.ready.message[:_MESSAGE_LENGTH], context.world.workload(failing.key)
+    message, workload = failing.ready.message[:_MESSAGE_LENGTH], context.world.workloads.get(failing.key)
     if failing.ready.reason not in _PERHAPS_NO_AGENT or workload is None:
         return message
     beside = [each.key for each in covered if each.key.namespace == failing.key.namespace and each is not failing]
-    others = [other.labels for other in map(context.world.workload, beside[:MAX_LISTED]) if other]
+    others = [other.labels for other in map(context.world.workloads.get, beside[:MAX_LISTED]) if other]
     own = [label for label in workload.labels.items() if not any(label in labels.items() for labels in others)]
     selecting = {label for policy in failing.lane.policies for label in (policy.get("selector.matchLabels") or {})}
     if label := min((label for label in own if label[0] not in selecting), default=None):
@@ -126,7 +129,7 @@ def _ready(
 
 def _sweeps(context: Context, policy: StoredPolicy) -> list[LaunchedJob]:
     def own() -> list[LaunchedJob]:
-        found = context.world.runs.group(policy.uid)
+        found = context.world.jobs.group(policy.uid)
         return [r for r in found if r.purpose.action == "sweep" and r.namespace == context.installation.namespace]
 
     lifecycle.collect(context, own())
@@ -134,10 +137,10 @@ def _sweeps(context: Context, policy: StoredPolicy) -> list[LaunchedJob]:
 
 
 def _sweep(
-    context: Context, policy: StoredPolicy, history: list[LaunchedJob]
+    context: Context, exempt: Exemptions, policy: StoredPolicy, history: list[LaunchedJob]
 ) -> tuple[Verdict | None, datetime | None]:
     """Starts or stops the Job. Returns Swept, if there is a bucket to purge, and since when a sweep is owed."""
-    ledger, last = context.world.ledger, history[-1] if history else None
+    ledger, last = context.world.catalog.ledger, history[-1] if history else None
     lifecycle.tidy(context, history, context.installation.jobs.history)
     effective = resolve_alone(policy)
     schedule = prunes.schedule_of(effective)
@@ -147,7 +150,9 @@ def _sweep(
     # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
     paused = bool(ledger.cluster_holds) or effective.settings.prune.suspend
     outdated = not purges or paused or isinstance(schedule, Verdict)
-    lifecycle.remove(context, [run for run in history if run.active and (outdated or _is_stale(context, policy, run))])
+    lifecycle.remove(
+        context, [run for run in history if run.active and (outdated or _is_stale(context, exempt, policy, run))]
+    )
     if not purges or isinstance(schedule, Verdict):
         return None, None
     if paused:
@@ -164,12 +169,12 @@ def _sweep(
     elif (due := prunes.due_time(wanted, last, schedule, policy.key, context.now)) and due > context.now:
         context.again_at(due)
     else:
-        pending, owed_since = _start_sweep(context, policy, effective, wanted), owed_since or due
+        pending, owed_since = _start_sweep(context, exempt, policy, effective, wanted), owed_since or due
     return _swept(context, history, pending), owed_since
 
 
-def _is_stale(context: Context, policy: StoredPolicy, run: LaunchedJob) -> bool:
-    orders = resolve_alone(policy).revision, digest(exemptions.to_spare(context, policy))
+def _is_stale(context: Context, exempt: Exemptions, policy: StoredPolicy, run: LaunchedJob) -> bool:
+    orders = resolve_alone(policy).revision, digest(exempt.to_spare(policy))
     return (run.purpose.revision, run.purpose.spared) != orders
 
 
@@ -191,21 +196,23 @@ def _remember_bucket(context: Context, policy: StoredPolicy, effective: Effectiv
     """Only what the policy itself has named: a sweep runs with the operator's credentials."""
     if policy.enforces and effective.s3:
         destination = Destination(s3=effective.s3, cluster=context.installation.cluster_name)
-        if context.world.ledger.past.add(_key(policy), destination):
+        if context.world.catalog.ledger.past.add(_key(policy), destination):
             context.save_ledger()
 
 
-def _start_sweep(context: Context, policy: StoredPolicy, effective: Effective, purpose: Purpose) -> Verdict:
+def _start_sweep(
+    context: Context, exempt: Exemptions, policy: StoredPolicy, effective: Effective, purpose: Purpose
+) -> Verdict:
     if not slots.ask(context):
         return slots.QUEUED
     if not launch.policies_are_current(context, None):
         return launch.OUTDATED
     world, installation = context.world, context.installation
-    spared = exemptions.to_spare(context, policy, afresh=True)
+    spared = exempt.to_spare(policy, afresh=True)
     purpose = purpose.model_copy(update={"spared": digest(spared)})
     origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
     task = effective.task("sweep", origin).model_copy(update={"releases": [], "spared": spared})
-    task.earlier = world.ledger.past.destinations(_key(policy), besides=task.destination)
+    task.earlier = world.catalog.ledger.past.destinations(_key(policy), besides=task.destination)
     pod = manifests.bucket_pod(installation, effective, task)
     pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]
     job = manifests.job(purpose, [policy.reference], pod, installation.jobs.deadline_seconds)

@@ -11,7 +11,7 @@ from learnpolicy_operator.cluster.objects.kinds.base import query
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Census
+from learnpolicy_operator.controller.loop.observation import Board, Census
 
 # They lack our label, so no watch tells of them.
 LOOK_EVERY = timedelta(seconds=30)
@@ -19,15 +19,19 @@ LOOK_EVERY = timedelta(seconds=30)
 _SETTLED_SECONDS = 30
 
 
-def pods(context: Context, policy: StoredPolicy) -> list[str]:
+def pods(context: Context, board: Board, policy: StoredPolicy) -> list[str]:
     """Each as namespace/name, with the kind of its controller."""
-    census = context.censuses.get(policy.name)
+    census = board.censuses.get(policy.name)
     if not census or census.of != (policy.uid, policy.generation) or context.now >= census.time + LOOK_EVERY:
         assert isinstance(policy.spec, ClusterLearnPolicySpec)
         unwatched = context.kube.each(PODS, None, f"{query(policy.spec.selector.wire())},!{ROLE_LABEL}")
-        found = [pod for pod in (*map(Pod.parse, unwatched), *context.world.pods) if _is_missed(context, policy, pod)]
+        found = [
+            pod
+            for pod in (*map(Pod.parse, unwatched), *context.world.workloads.pods)
+            if _is_missed(context, policy, pod)
+        ]
         names = sorted({f"{pod.namespace}/{pod.name} ({pod.owner or 'no controller'})" for pod in found})
-        census = context.censuses[policy.name] = Census((policy.uid, policy.generation), context.now, names)
+        census = board.censuses[policy.name] = Census((policy.uid, policy.generation), context.now, names)
     context.again_at(census.time + LOOK_EVERY)
     return census.pods
 
@@ -39,10 +43,10 @@ def _is_missed(context: Context, policy: StoredPolicy, pod: Pod) -> bool:
     if READER_LABEL in pod.labels and pod.watched and not pod.owner:
         return False  # `readers` deletes such a pod at the Jobs' deadline, so no agent can stay behind the label.
     if pod.workload:
-        is_our_job = pod.job_uid and world.runs.get(pod.namespace, pod.workload.name)
+        is_our_job = pod.job_uid and world.jobs.get(pod.namespace, pod.workload.name)
         if is_our_job or context.seconds_since(pod.created) < _SETTLED_SECONDS:
             return False
-        workload = world.workload(world.whole(pod.workload))
-        if workload and world.selects(policy.spec, workload.key, workload.labels):
+        workload = world.workloads.get(world.workloads.whole(pod.workload))
+        if workload and world.catalog.selects(policy.spec, workload.key, workload.labels):
             return False
-    return world.selects(policy.spec, Key(pod.namespace, "Pod", pod.name), pod.labels)
+    return world.catalog.selects(policy.spec, Key(pod.namespace, "Pod", pod.name), pod.labels)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from learnpolicy_operator.cluster import manifests
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.coverage.volume_users import evident_identity
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.kube.client import CLUSTER_ERASURES, ERASURES
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import digest
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.jobs import lifecycle, slots
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -31,7 +31,7 @@ def passed(
     context: Context, subject: Subject, pods: Sequence[Pod], since: datetime | None = None
 ) -> LaunchedJob | Verdict:
     """A check that has succeeded, begun after `since`; or why there is none yet."""
-    history = context.world.history(subject, "check")
+    history = context.world.jobs.history(subject, "check")
     revision, last = fingerprint(context, subject), history[-1] if history else None
     lifecycle.remove(context, history[:-1])
     if last and last.purpose.revision == revision and not (since and last.started < since) and not last.deleting:

@@ -23,7 +23,7 @@ def with_heads(context: Context, purpose: Purpose, task: Task) -> tuple[Purpose,
 
 def keep_erasure(context: Context, key: Key) -> None:
     """Call after each write of a request's status. One that has not finished is kept too, in case it is deleted."""
-    if key.kind == ERASURES.kind and (request := context.world.erasures.get(key.namespace, key.name)):
+    if key.kind == ERASURES.kind and (request := context.world.requests.erasures.get(key.namespace, key.name)):
         receipt = ErasureReceipt.of(request)
         if not receipt.finished:  # Its message changes often, and the request has it.
             receipt.phase, receipt.message = "Waiting", ""

@@ -7,13 +7,14 @@ from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.briefing import Briefing
 from learnpolicy_operator.cluster.coverage.catalog import Namespace, StoredPolicy
 from learnpolicy_operator.cluster.coverage.storage import Volume
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.coverage.volume_users import holder_of
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
+from learnpolicy_operator.cluster.mirrors.jobs import ACTIVE
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.objects.kinds import parse_workload
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import ACTIVE, Subject
 from learnpolicy_operator.controller.jobs import checks, evidence, lifecycle, slots
 from learnpolicy_operator.controller.loop.context import RELIST, Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -51,7 +52,9 @@ def launch(
     destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
-    if not task.dry_run and context.world.ledger.past.add(subject.key, task.destination, [volume], identity=identity):
+    if not task.dry_run and context.world.catalog.ledger.past.add(
+        subject.key, task.destination, [volume], identity=identity
+    ):
         context.ledger_changed(subject.key.namespace)
     context.save_changes(subject.key.namespace)
     node = holder.node if holder else None
@@ -66,23 +69,23 @@ def launch(
 
 
 def _places_a_hold(context: Context, subject: Subject, purpose: Purpose) -> bool:
-    last = [run for run in context.world.last_prunes(subject) if run.purpose.volume == purpose.volume]
+    last = [run for run in context.world.jobs.last_prunes(subject) if run.purpose.volume == purpose.volume]
     return bool(set(purpose.holds).difference(*(run.purpose.holds for run in last)))
 
 
 def is_misplaced(context: Context, run: LaunchedJob, pods: Sequence[Pod]) -> bool:
     """The volume has gone to another node before the Job could start."""
     holder = holder_of(run.purpose.claim or "", pods)
-    claim = context.world.claims.get(run.namespace, run.purpose.claim or "")
+    claim = context.world.workloads.claims.get(run.namespace, run.purpose.claim or "")
     if not (holder and claim) or "ReadWriteMany" in claim.access_modes or holder.node == run.purpose.node:
         return False
-    own = context.world.pods.group(run.uid)
+    own = context.world.workloads.pods.group(run.uid)
     return bool(own) and all(pod.phase == "Pending" and pod.node != holder.node for pod in own)
 
 
 def _working_on(context: Context, key: Key, volume: Volume) -> LaunchedJob | None:
     claim = volume.claim.name if volume.claim else None
-    for run in context.world.runs.group(ACTIVE):
+    for run in context.world.jobs.group(ACTIVE):
         same = run.namespace == key.namespace and run.purpose.claim == claim and run.purpose.action != "check"
         if same and (claim or run.purpose.workload == key):
             return run
@@ -90,15 +93,19 @@ def _working_on(context: Context, key: Key, volume: Volume) -> LaunchedJob | Non
 
 
 def _neighbours_pods(context: Context, key: Key) -> list[Pod]:
-    return [pod for other in context.world.neighbours(key) for pod in context.world.live_pods(context.kube, other)]
+    return [
+        pod
+        for other in context.world.workloads.neighbours(key)
+        for pod in context.world.workloads.live_pods(context.kube, other)
+    ]
 
 
 def _labels_are_current(context: Context, key: Key) -> bool:
     """The labels of a workload and its namespace decide which cluster policies, and so which holds, cover it."""
-    world, mirror = context.world, context.world.kinds[key.kind]
-    if not (world.ledger.cluster_holds or any(world.cluster_policies)):
+    world, mirror = context.world, context.world.workloads.kinds[key.kind]
+    if not (world.catalog.ledger.cluster_holds or any(world.catalog.cluster_policies)):
         return True
-    namespace, workload = world.namespaces.get(None, key.namespace), world.workload(key)
+    namespace, workload = world.catalog.namespaces.get(None, key.namespace), world.workloads.get(key)
     for body in context.kube.each(NAMESPACES, None, fields=f"metadata.name={key.namespace}"):
         if Namespace.parse(body) != namespace:
             return False
@@ -116,10 +123,10 @@ def _neighbours_are_current(context: Context, key: Key) -> bool:
     This takes a list request for each kind, so it is done only in a namespace where some hold may apply.
     """
     world = context.world
-    if not ((families := world.claim_families(key)) and world.may_hold_in(key.namespace)):
+    if not ((families := world.workloads.claim_families(key)) and world.catalog.may_hold_in(key.namespace)):
         return True
-    lent_to = {policy.target for family in families for policy in world.policies.group((key.namespace, family))}
-    for mirror in world.kinds.values():
+    lent_to = {policy.target for family in families for policy in world.catalog.policies.group((key.namespace, family))}
+    for mirror in world.workloads.kinds.values():
         for name, (_, live) in mirror.fetch(context.kube, key.namespace).items.items():
             if live and not live.part_of and (live.claim_families & families or live.key in lent_to):
                 known = mirror.get(*name)
@@ -134,16 +141,16 @@ def _policies_that_matter(context: Context, key: Key | None) -> tuple[list[Json]
     Every hold in the namespace is relevant, because its workload may have used the same directory.
     """
     world, kube, namespace = context.world, context.kube, key.namespace if key else None
-    live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.cluster_policies)
-    around = world.policies.group(namespace) if namespace else list(world.policies)
-    if key and world.neighbours(key):
+    live, known = list(kube.each(CLUSTER_POLICIES, None)), list(world.catalog.cluster_policies)
+    around = world.catalog.policies.group(namespace) if namespace else list(world.catalog.policies)
+    if key and world.workloads.neighbours(key):
         return [*live, *kube.each(POLICIES, namespace)], known + around
     live += kube.each(POLICIES, namespace, fields="spec.legalHold=true")
     known += [policy for policy in around if policy.spec.legal_hold]
     if key:
         bodies = kube.each(POLICIES, namespace, fields="" if key.may_be_cut else f"spec.targetRef.name={key.name}")
         live += [body for body in bodies if Key.of(key.namespace, **body["spec"]["targetRef"]) == key]
-        known += world.policies.group(key)
+        known += world.catalog.policies.group(key)
     return live, known
 
 
@@ -159,7 +166,7 @@ def policies_are_current(context: Context, key: Key | None) -> bool:
         not key or (_labels_are_current(context, key) and _neighbours_are_current(context, key))
     ):
         return True
-    unreadable = world.policies.unreadable | world.cluster_policies.unreadable
+    unreadable = world.catalog.policies.unreadable | world.catalog.cluster_policies.unreadable
     if any((body["metadata"].get("namespace"), body["metadata"]["name"]) in unreadable for body in live):
         # An unreadable policy may have a hold. Listing again would not help, so wait.
         context.again_in(_LOOK_AGAIN_SECONDS)

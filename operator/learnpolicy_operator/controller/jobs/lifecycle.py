@@ -9,13 +9,12 @@ from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.kube.client import EVENTS, JOBS, PODS, ApiError, Json
 from learnpolicy_operator.cluster.manifests import CONTAINER
+from learnpolicy_operator.cluster.mirrors.jobs import FORGED
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, over_attempts, parse_result
 from learnpolicy_operator.cluster.objects.pod import Fault, Pod
-from learnpolicy_operator.cluster.world import FORGED
 from learnpolicy_operator.controller.jobs import evidence
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
-from learnpolicy_operator.controller.loop.tally import Work
 
 # How long a Job may take to get a running pod before its Events are looked at.
 _SUSPECT_SECONDS = 5
@@ -24,11 +23,11 @@ _PULL_FOR = timedelta(minutes=5)
 
 
 def start(context: Context, namespace: str, job: Json) -> Verdict:
-    name, seal = job["metadata"]["name"], context.world.seal
+    name, seal = job["metadata"]["name"], context.world.jobs.seal
     assert seal
     job["metadata"]["annotations"] = seal.on(namespace, name, job["metadata"]["annotations"])
     try:
-        context.world.runs.put(created := context.kube.create(JOBS, namespace, job))
+        context.world.jobs.put(created := context.kube.create(JOBS, namespace, job))
     except ApiError as error:
         if error.status == 409:
             return _name_is_taken(context, namespace, name)
@@ -47,7 +46,7 @@ def _name_is_taken(context: Context, namespace: str, name: str) -> Verdict:
 
     It is ours if the answer to its creation was lost. Any other has been edited or planted, and is deleted.
     """
-    mirror, found = context.world.runs, context.kube.get(JOBS, namespace, name)
+    mirror, found = context.world.jobs, context.kube.get(JOBS, namespace, name)
     was_known = mirror.get(namespace, name) is not None
     mirror.put(found)
     run = mirror.get(namespace, name)
@@ -60,20 +59,20 @@ def _name_is_taken(context: Context, namespace: str, name: str) -> Verdict:
 
 
 def remove_forged(context: Context, namespace: str) -> None:
-    remove(context, [run for run in context.world.runs.group(FORGED) if run.namespace == namespace])
+    remove(context, [run for run in context.world.jobs.group(FORGED) if run.namespace == namespace])
 
 
 def note(context: Context, run: LaunchedJob, purpose: Purpose, output: str | None) -> None:
-    assert context.world.seal
+    assert context.world.jobs.seal
     notes = {RUN_ANNOTATION: purpose.model_dump_json(exclude_defaults=True)}
     notes |= {} if output is None else {RESULT_ANNOTATION: output}
-    patch = {"metadata": {"uid": run.uid, "annotations": context.world.seal.on(run.namespace, run.name, notes)}}
-    context.world.runs.put(context.kube.merge(JOBS, run.namespace, run.name, patch))
+    patch = {"metadata": {"uid": run.uid, "annotations": context.world.jobs.seal.on(run.namespace, run.name, notes)}}
+    context.world.jobs.put(context.kube.merge(JOBS, run.namespace, run.name, patch))
 
 
 def progress(context: Context, run: LaunchedJob) -> Verdict:
     """The verdict on an active Job. It is False if something keeps the Job from starting."""
-    pods = [pod for pod in context.world.pods.group(run.uid) if not pod.finished]
+    pods = [pod for pod in context.world.workloads.pods.group(run.uid) if not pod.finished]
     fault = None
     if not run.deleting and not any(pod.phase == "Running" for pod in pods):
         age = context.seconds_since(max([run.created, *(pod.created for pod in pods)]))
@@ -114,18 +113,10 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
         output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)
         evidence.keep_head(context, run.purpose, output)
         note(context, run, run.purpose, output)
-        if done := context.world.runs.get(run.namespace, run.name):
+        if done := context.world.jobs.get(run.namespace, run.name):
             collected.append(done)
-            _count(context, done)
+            context.tally.count(done.purpose.workload or context.key, done)
     return collected
-
-
-def _count(context: Context, run: LaunchedJob) -> None:
-    """A sweep counts for the policy that is being reconciled. A request's Job counts if its workload is covered."""
-    key = run.purpose.workload or context.key
-    has_series = run.purpose.action in ("prune", "sweep") or key in context.observations
-    if has_series and run.result and not run.result.dry_run:
-        context.work[key] = context.work.get(key, Work()).plus(run.result)
 
 
 def _check_output(run: LaunchedJob, pods: Sequence[Pod]) -> str:

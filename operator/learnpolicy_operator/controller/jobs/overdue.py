@@ -5,33 +5,34 @@ Tenants can delete Jobs, so the time is not read from those alone. It goes into 
 
 from datetime import datetime, timedelta
 
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
+from learnpolicy_operator.controller.loop.observation import Board, Verdict
 
 ALLOWED_SECONDS = 3600
 _REMEMBERED_AFTER = timedelta(minutes=5)
 
 
-def forget(context: Context, key: Key) -> None:
-    context.behind.pop(key, None)
-    if context.world.ledger.behind.pop(str(key), None):
+def forget(context: Context, board: Board, key: Key) -> None:
+    board.behind.pop(key, None)
+    if context.world.catalog.ledger.behind.pop(str(key), None):
         context.save_ledger()
 
 
-def judge(context: Context, subject: Subject, owed_since: datetime | None, pruned: Verdict) -> Verdict:
+def judge(context: Context, board: Board, subject: Subject, owed_since: datetime | None, pruned: Verdict) -> Verdict:
     """The Pruned condition, or Overdue in its place."""
     if subject.effective.audit:
         return pruned
-    successes = {run.purpose.volume: run.finished for run in context.world.history(subject, "prune") if run.pruned}
+    successes = {run.purpose.volume: run.finished for run in context.world.jobs.history(subject, "prune") if run.pruned}
     times = [successes.get(volume.name) for volume in subject.storage.volumes]
     last_success = min(filter(None, times), default=None) if all(times) else None
-    return unless_late(context, subject.key, "prune", owed_since, last_success, pruned)
+    return unless_late(context, board, subject.key, "prune", owed_since, last_success, pruned)
 
 
 def unless_late(
     context: Context,
+    board: Board,
     key: Key,
     action: str,
     owed_since: datetime | None,
@@ -39,13 +40,13 @@ def unless_late(
     verdict: Verdict,
 ) -> Verdict:
     """The verdict, or Overdue in its place. `owed_since` is what the Jobs that exist tell."""
-    remembered = context.world.ledger.behind
+    remembered = context.world.catalog.ledger.behind
     if owed_since is None:
-        forget(context, key)
+        forget(context, board, key)
         return verdict
-    since = min(filter(None, (owed_since, context.behind.get(key), remembered.get(str(key)))))
+    since = min(filter(None, (owed_since, board.behind.get(key), remembered.get(str(key)))))
     # If runs follow each other with no gap, one is always owed. Count from the last success, so that this is not late.
-    context.behind[key] = since = max(since, last_success or since)
+    board.behind[key] = since = max(since, last_success or since)
     if context.now < since + _REMEMBERED_AFTER:
         context.again_at(since + _REMEMBERED_AFTER)
     elif remembered.get(str(key)) != since:

@@ -9,7 +9,7 @@ from learnpolicy_operator.controller.loop.context import Context
 
 def remove_ended(context: Context) -> None:
     """A reader ends by itself, but for as long as its pod exists, the claim that it mounted cannot be deleted."""
-    for pod in context.world.pods:
+    for pod in context.world.workloads.pods:
         if READER_LABEL in pod.labels and pod.watched and not pod.owner and not pod.terminating:
             overdue = context.seconds_since(pod.created) > context.installation.jobs.deadline_seconds
             if pod.finished or overdue:

@@ -18,7 +18,7 @@ def load(context: Context) -> None:
     kube, namespace = context.kube, context.installation.namespace
     new = {"metadata": {"name": SECRET}, "data": {"key": base64.b64encode(secrets.token_bytes(32)).decode()}}
     data = (kube.get(SECRETS, namespace, SECRET) or kube.create(SECRETS, namespace, new))["data"]
-    context.world.seal = Seal(base64.b64decode(data["key"]))
+    context.world.jobs.seal = Seal(base64.b64decode(data["key"]))
     if _ADOPTED not in data:
         for body in kube.each(JOBS, None, ROLE_LABEL):
             if (run := LaunchedJob.parse(body)) and not run.forged:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from learnpolicy_operator.cluster.mirrors.jobs import ACTIVE
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import ACTIVE
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
 
@@ -21,7 +21,7 @@ def _takes_a_place(context: Context, run: LaunchedJob) -> bool:
     A Job that cannot start or cannot end does not count. Otherwise a few missing Secrets or a lost node would stop all
     other runs.
     """
-    pods, age = context.world.pods.group(run.uid), context.seconds_since(run.created)
+    pods, age = context.world.workloads.pods.group(run.uid), context.seconds_since(run.created)
     if any(pod.phase == "Running" and not pod.terminating for pod in pods):
         return age <= context.installation.jobs.deadline_seconds + _STUCK_SECONDS
     return age <= _STUCK_SECONDS and not any(pod.obstacle for pod in pods if not pod.finished)
@@ -29,7 +29,7 @@ def _takes_a_place(context: Context, run: LaunchedJob) -> bool:
 
 def _taken(context: Context) -> Counter[str]:
     """By namespace."""
-    return Counter(run.namespace for run in context.world.runs.group(ACTIVE) if _takes_a_place(context, run))
+    return Counter(run.namespace for run in context.world.jobs.group(ACTIVE) if _takes_a_place(context, run))
 
 
 def _has_room(context: Context, taken: Counter[str], key: Key, *, urgent: bool) -> bool:
@@ -47,17 +47,17 @@ def ask(context: Context, *, urgent: bool = False) -> bool:
     """Whether a Job may start now. If not, this reconcile is repeated in its turn. Holds and erasures are urgent."""
     if _has_room(context, _taken(context), context.key, urgent=urgent):
         return True
-    context.waiting[context.key] = urgent or context.waiting.get(context.key, False)
+    context.agenda.waiting[context.key] = urgent or context.agenda.waiting.get(context.key, False)
     return False
 
 
 def next_in_turn(context: Context) -> Key | None:
     """The urgent first, then the namespace with the fewest Jobs, stuck or not, then whichever has waited longest."""
-    if not context.waiting or (taken := _taken(context)).total() >= context.installation.jobs.max_concurrent:
+    if not context.agenda.waiting or (taken := _taken(context)).total() >= context.installation.jobs.max_concurrent:
         return None
-    firsts = {(urgent, key.namespace): key for key, urgent in reversed(context.waiting.items())}
-    order = {key: position for position, key in enumerate(context.waiting)}
-    active = Counter(run.namespace for run in context.world.runs.group(ACTIVE))
+    firsts = {(urgent, key.namespace): key for key, urgent in reversed(context.agenda.waiting.items())}
+    order = {key: position for position, key in enumerate(context.agenda.waiting)}
+    active = Counter(run.namespace for run in context.world.jobs.group(ACTIVE))
     turns = [
         (not urgent, active[_namespace(context, key)], order[key], key)
         for (urgent, _), key in firsts.items()

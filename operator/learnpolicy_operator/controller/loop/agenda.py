@@ -14,6 +14,11 @@ class Agenda:
         self._due: dict[Key, datetime] = {}
         self._heap: list[tuple[datetime, int, Key]] = []
         self._order = itertools.count()
+        self.waiting: dict[Key, bool] = {}
+        """For a Job to end, so that theirs may start, and whether it is urgent. The first has waited longest."""
+
+    def __len__(self) -> int:
+        return len(self._due)
 
     def add(self, key: Key, due: datetime) -> None:
         if key not in self._due or due < self._due[key]:

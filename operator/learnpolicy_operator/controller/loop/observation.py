@@ -8,6 +8,7 @@ from learnpolicy_operator.api.result import PodReports
 from learnpolicy_operator.api.status import Truth
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.coverage.gaps import Gap
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.workload import Key
 
@@ -48,3 +49,17 @@ class Observation:
     @property
     def ready(self) -> Verdict:
         return self.conditions["Ready"]
+
+
+@dataclass(frozen=True)
+class Board:
+    """The latest that each reconcile has found. Cluster policies sum it up, and the metrics are made from it."""
+
+    observations: dict[Key, list[Observation]] = field(default_factory=dict)
+    gaps: dict[Key, Gap] = field(default_factory=dict)
+    behind: dict[Key, datetime] = field(default_factory=dict)
+    """Since when a workload's prune, or a cluster policy's sweep, has been due."""
+    censuses: dict[str, Census] = field(default_factory=dict)
+    """By cluster policy."""
+    last_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Of the namespaces that have just been deleted."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from learnpolicy.fact import FORGOTTEN, REPLACED
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.workload import Key
 
 EVICTION_REASONS = ("cap", "idle", "age")
 POD_EVICTION_REASONS = (*EVICTION_REASONS, REPLACED, FORGOTTEN)
@@ -36,6 +37,15 @@ class Work:
             self.purged + result.purged,
             self.evicted + by_known(result.evicted, EVICTION_REASONS),
         )
+
+
+class Tally(dict[Key, Work]):
+    """By workload, and for sweeps by cluster policy. A key is here for as long as it has series in the metrics."""
+
+    def count(self, key: Key, run: LaunchedJob) -> None:
+        """A request's Job counts only if its workload has series."""
+        if run.result and not run.result.dry_run and (key in self or run.purpose.action in ("prune", "sweep")):
+            self[key] = self.get(key, Work()).plus(run.result)
 
 
 def pod_totals(history: Sequence[LaunchedJob], volumes: Collection[str]) -> list[PodReports] | None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from learnpolicy_operator.api.status import RequestStatus
 from learnpolicy_operator.cluster.coverage.storage import OWN_DISKS
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.request import StoredRequest
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -22,12 +22,12 @@ def may_hold_data(
         return False
     earlier = [
         other.finished
-        for other in context.world.erasures.group(request.target)
+        for other in context.world.requests.erasures.group(request.target)
         if other.finished and other.status.get("phase") != "Failed" and other.spec["userId"] == request.spec["userId"]
     ]
     earlier += [
         other.finished
-        for other in context.world.cluster_erasures
+        for other in context.world.requests.cluster_erasures
         if other.finished and other.spec["userId"] == request.spec["userId"] and other.left_partial(request.target)
     ]
     return any(found_rows or not earlier or pod.created <= max(earlier) for pod in pods)
@@ -38,13 +38,13 @@ def complete_once_replaced(context: Context, request: StoredRequest) -> None:
     world, finished = context.world, request.finished
     if not finished or request.status.get("outOfReach") != [OWN_DISKS]:
         return
-    workload = world.workload(request.target)
-    if any(pod.created <= finished and not pod.finished for pod in world.watched_pods(request.target)) or (
-        workload and any(pod.created <= finished for pod in world.live_pods(context.kube, workload))
+    workload = world.workloads.get(request.target)
+    if any(pod.created <= finished and not pod.finished for pod in world.workloads.watched_pods(request.target)) or (
+        workload and any(pod.created <= finished for pod in world.workloads.live_pods(context.kube, workload))
     ):
         context.again_in(_LOOK_AGAIN_SECONDS)
         return
     entries = request.status.get("entries", 0)
     document = RequestStatus(phase="Completed", entries=entries, completion_time=finished)
     message = f"Erased {entries} {'entry' if entries == 1 else 'entries'}, and the pods of that time have been replaced"
-    status.write(context, world.erasures, request, document, {"Ready": Verdict("True", "Completed", message)})
+    status.write(context, world.requests.erasures, request, document, {"Ready": Verdict("True", "Completed", message)})

@@ -15,7 +15,7 @@ from learnpolicy_operator.controller.request import own_disks, work
 
 
 def reconcile(context: Context, key: Key) -> None:
-    mirror = context.world.requests_of(key.kind)
+    mirror = context.world.requests.of_kind(key.kind)
     request = mirror.get(key.namespace, key.name)
     if request is None:
         return
@@ -35,7 +35,7 @@ def reconcile(context: Context, key: Key) -> None:
 def clear_away(context: Context, mirror: Mirror[Any], request: StoredRequest | StoredClusterErasure) -> None:
     """Deletes a finished request's Jobs, whose orders hold the user id, and the request too once its time is up."""
     assert request.finished
-    own = context.world.runs.group(request.uid)
+    own = context.world.jobs.group(request.uid)
     lifecycle.remove(context, [run for run in own if request.namespace in (None, run.namespace)])
     if (ttl := request.spec.get("ttlSecondsAfterFinished")) is not None:
         if context.seconds_since(request.finished) >= ttl:
@@ -45,9 +45,9 @@ def clear_away(context: Context, mirror: Mirror[Any], request: StoredRequest | S
 
 
 def _advance(context: Context, request: StoredRequest) -> tuple[RequestStatus, Verdict]:
-    lane = context.world.covering(request.target).enforced
+    lane = context.world.resolver.covering(request.target).enforced
     if lane is None or any(policy.invalid for policy in lane.policies):
         work.stop(context, request)
         message = f"No valid policy in Enforce mode covers {request.target.described}, so its data cannot be found"
         return work.unfinished(Verdict("False", "NoPolicy", f"{message}; apply a LearnPolicy"))
-    return work.advance(context, request, context.world.subject(request.target, lane))
+    return work.advance(context, request, context.world.resolver.subject(request.target, lane))

@@ -11,11 +11,11 @@ from learnpolicy_operator.api.summary import request_name
 from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.storage import OWN_DISKS, Volume
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.request import StoredRequest
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.jobs import launch, lifecycle, own_namespace
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -32,7 +32,7 @@ def runs_of(context: Context, request: StoredRequest, lane: str = "") -> list[La
     """Oldest first. `lane` tells apart the buckets that Jobs in the operator's namespace visit."""
     own = [
         run
-        for run in context.world.runs.group(request.target)
+        for run in context.world.jobs.group(request.target)
         if request.uid in run.owners
         and (run.namespace, run.purpose.action, run.purpose.lane) == (request.namespace, request.action, lane)
         # A tenant can give any Job this owner. Only a LearnErasure may have Jobs from before they named their erasure.
@@ -45,7 +45,7 @@ def stop(context: Context, request: StoredRequest, lane: str = "") -> None:
     # `runs_of` leaves out a Job whose owners were edited, or whose uid a controller stopped before noting.
     doubted = [
         run
-        for run in context.world.runs.group(request.target)
+        for run in context.world.jobs.group(request.target)
         if (run.namespace, run.purpose.erasure, run.purpose.lane) == (request.namespace, request.uid, lane)
     ]
     own = {run.uid: run for run in (*runs_of(context, request, lane), *doubted) if run.active}
@@ -67,7 +67,7 @@ def advance(
     if request.action == "erase" and (holds := subject.effective.holds + subject.effective.possible_holds):
         stop(context, request, lane)
         return unfinished(Verdict("False", "LegalHold", f"The erasure waits until {holds[0]} says legalHold: false"))
-    pods = context.world.live_pods(context.kube, subject.workload) if subject.workload else []
+    pods = context.world.workloads.live_pods(context.kube, subject.workload) if subject.workload else []
     if obstacle := _obstacle(context, subject, pods):
         stop(context, request, lane)
         return unfinished(obstacle)
@@ -182,8 +182,11 @@ def _out_of_reach(
     if not subject.storage.volumes and (subject.workload or not request.is_cluster_wide):
         found.append(f"its volumes: {conditions.no_volume(subject).message}")
     ours = subject.storage.directories()
-    for other in context.world.neighbours(subject.key):
-        if other.key not in peers and ours & context.world.subject(other.key, subject.lane).storage.directories():
+    for other in context.world.workloads.neighbours(subject.key):
+        if (
+            other.key not in peers
+            and ours & context.world.resolver.subject(other.key, subject.lane).storage.directories()
+        ):
             found.append(f"the caches and the archive of {other.key.described}, which shares the data directory")
     return found
 
@@ -192,7 +195,7 @@ def _unshipped(context: Context, subject: Subject) -> list[str]:
     """The claims of the past that may have archives of their own, which no Job can move to another claim."""
     emptied = {
         run.purpose.volume
-        for run in context.world.last_prunes(subject)
+        for run in context.world.jobs.last_prunes(subject)
         if run.succeeded and run.result and not run.result.archived
     }
     left = [volume.name for volume in subject.storage.volumes if volume.retired and volume.name not in emptied]

@@ -7,10 +7,10 @@ from learnpolicy_operator.api.applied import AppliedFlush
 from learnpolicy_operator.api.databases import holds_no_memory
 from learnpolicy_operator.api.policy import Identity
 from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.pod import Pod
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.loop.observation import Verdict
 
 # A program may take this long to import PraisonAI.

@@ -2,7 +2,8 @@
 
 from learnpolicy_operator.api.status import Lent
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
-from learnpolicy_operator.cluster.world import Subject, World
+from learnpolicy_operator.cluster.coverage.subject import Subject
+from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.loop.observation import Observation, Verdict
 
 
@@ -10,7 +11,7 @@ def fault(world: World, subject: Subject) -> Verdict | None:
     name, workload, target = subject.effective.settings.storage.claim_name, subject.workload, subject.key.described
     if not (name and workload and subject.storage.lent):
         return None
-    claim = world.claims.get(subject.key.namespace, name)
+    claim = world.workloads.claims.get(subject.key.namespace, name)
     if claim is None or claim.deleting:
         message = f"Claim {name} does not exist, so pods of {target} start without it"
         return Verdict("False", "ClaimNotFound", f"{message}; create it or fix spec.storage.claimName")
@@ -33,7 +34,7 @@ def lent(world: World, policy: StoredPolicy) -> Lent | None:
     directory as root, and the claim may be the very reason that injection has stopped.
     """
     assert policy.target
-    pods = [pod for pod in world.watched_pods(policy.target) if pod.has_run] if policy.claim_name else []
+    pods = [pod for pod in world.workloads.watched_pods(policy.target) if pod.has_run] if policy.claim_name else []
     for pod in sorted(pods, key=lambda pod: pod.created, reverse=True):
         paths: dict[str, list[str]] = {}
         for claim, container, path in sorted(pod.lent):
@@ -48,11 +49,11 @@ def explained(world: World, policy: StoredPolicy, seen: Observation | None, read
     """Adds what becomes of the claim, where the policy is not in force."""
     assert policy.target
     had = lent(world, policy)
-    lapsed = seen is None or seen.lane.effective.audit or world.ledger.block(policy.target)
+    lapsed = seen is None or seen.lane.effective.audit or world.catalog.ledger.block(policy.target)
     if world.installation.excludes(policy.target.namespace):
         return ready
     if had and (lapsed or ready.reason in ("InvalidSpec", "ContainerNotFound")):
-        claim = world.claims.get(policy.namespace, had.claim_name)
+        claim = world.workloads.claims.get(policy.namespace, had.claim_name)
         if claim and not claim.deleting:
             note = f"New pods keep the mounts of claim {had.claim_name} that earlier pods had"
         else:

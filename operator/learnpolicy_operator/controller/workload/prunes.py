@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from learnpolicy_operator.api.schedule import InvalidSchedule, Schedule, parse_schedule
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.storage import Volume
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.objects.pod import Pod
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.jobs import launch, lifecycle
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -72,7 +72,7 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
     entries back.
     """
     effective, pruning = subject.effective, Pruning()
-    history = context.world.history(subject, "prune")
+    history = context.world.jobs.history(subject, "prune")
     lifecycle.tidy(context, history, context.installation.jobs.history)
     schedule = schedule_of(effective)
     if isinstance(schedule, Verdict):

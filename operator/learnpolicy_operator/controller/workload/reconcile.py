@@ -7,14 +7,14 @@ from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting
 from learnpolicy_operator.cluster.coverage.catalog import Coverage, StoredPolicy
 from learnpolicy_operator.cluster.coverage.gaps import gap
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import summarize
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.jobs import lifecycle, overdue
 from learnpolicy_operator.controller.loop import status, tally
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Observation, Verdict
+from learnpolicy_operator.controller.loop.observation import Board, Observation, Verdict
 from learnpolicy_operator.controller.workload import conditions, lending, prunes, rollout
 from learnpolicy_operator.resolve import no_limits
 
@@ -22,48 +22,48 @@ from learnpolicy_operator.resolve import no_limits
 _SUMMING_DELAY = timedelta(seconds=1)
 
 
-def reconcile(context: Context, key: Key) -> None:
+def reconcile(context: Context, board: Board, key: Key) -> None:
     world = context.world
-    namespace = world.namespaces.get(None, key.namespace)
+    namespace = world.catalog.namespaces.get(None, key.namespace)
     leaving = namespace is not None and namespace.terminating
     if not context.installation.excludes(key.namespace):
         _remember_ties(context, key)
-    coverage = Coverage() if leaving else world.covering(key)
-    workload = world.workload(key)
+    coverage = Coverage() if leaving else world.resolver.covering(key)
+    workload = world.workloads.get(key)
     if reason := None if leaving else gap(world, key, coverage):
-        context.gaps[key] = reason
+        board.gaps[key] = reason
     else:
-        context.gaps.pop(key, None)
+        board.gaps.pop(key, None)
     _collect(context, key, coverage)
-    pods = world.current_pods(context.kube, workload) if workload and coverage.lanes else []
+    pods = world.workloads.current_pods(context.kube, workload) if workload and coverage.lanes else []
     if not (coverage.enforced or leaving):
         _release(context, key, workload)
     elif workload is None or leaving:
         rollout.forget(context, key)
 
     if not coverage.enforced:
-        overdue.forget(context, key)
+        overdue.forget(context, board, key)
 
-    observations = [_observe(context, world.subject(key, lane), pods) for lane in coverage.lanes]
+    observations = [_observe(context, board, world.resolver.subject(key, lane), pods) for lane in coverage.lanes]
     # The ledger is saved only now, so that a failure to save it cannot keep an outdated Job from being stopped.
     context.save_changes(key.namespace)
-    _publish(context, key, observations)
-    for policy in () if leaving else world.policies.group(key):
+    _publish(context, board, key, observations)
+    for policy in () if leaving else world.catalog.policies.group(key):
         _write_status(context, policy, coverage, observations)
 
 
-def report_failure(context: Context, key: Key) -> None:
+def report_failure(context: Context, board: Board, key: Key) -> None:
     """A workload that cannot be reconciled must not keep the status that it last had."""
-    coverage = context.world.covering(key)
+    coverage = context.world.resolver.covering(key)
     verdict = Verdict("False", "ReconcileFailed", f"{key.described} cannot be reconciled; see the controller's log")
     observations = [Observation(key, lane, {"Ready": verdict}) for lane in coverage.lanes]
-    _publish(context, key, observations)
-    for policy in context.world.policies.group(key):
+    _publish(context, board, key, observations)
+    for policy in context.world.catalog.policies.group(key):
         _write_status(context, policy, coverage, observations)
 
 
 def _remember_ties(context: Context, key: Key) -> None:
-    changed, sharers = context.world.remember_ties(key)
+    changed, sharers = context.world.resolver.remember_ties(key)
     if changed:
         context.ledger_changed(key.namespace)
     for sharer in sharers:
@@ -72,7 +72,7 @@ def _remember_ties(context: Context, key: Key) -> None:
 
 def _collect(context: Context, key: Key, coverage: Coverage) -> None:
     """Reads the Jobs that have finished, and stops those of policies that no longer cover the workload."""
-    own = [r for r in context.world.runs.group(key) if r.purpose.action in ("check", "prune") and r.namespace == key[0]]
+    own = [r for r in context.world.jobs.group(key) if r.purpose.action in ("check", "prune") and r.namespace == key[0]]
     owners = {lane.name: {policy.uid: policy for policy in lane.policies} for lane in coverage.lanes}
     believed = [run for run in own if run.owners & owners.get(run.purpose.lane, {}).keys()]
     # Not left to the garbage collector: it may lag, and it spares the Jobs of a policy deleted with --cascade=orphan.
@@ -84,18 +84,18 @@ def _collect(context: Context, key: Key, coverage: Coverage) -> None:
 
 
 def _release(context: Context, key: Key, workload: Workload | None) -> None:
-    pods = [pod for pod in context.world.watched_pods(key) if not (pod.finished or pod.terminating)]
-    held = context.world.past_holds(key, workload.labels if workload else None)
+    pods = [pod for pod in context.world.workloads.watched_pods(key) if not (pod.finished or pod.terminating)]
+    held = context.world.catalog.past_holds(key, workload.labels if workload else None)
     if rollout.hand_policy_to(context, pods, no_limits(held=bool(held))) and workload:
         message = "No policy enforces limits on it any longer. Its pods keep the library until they are replaced"
         context.event(workload.reference, key.namespace, "NoLongerCovered", message)
     rollout.forget(context, key)
 
 
-def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observation:
+def _observe(context: Context, board: Board, subject: Subject, pods: Sequence[Pod]) -> Observation:
     if invalid := next((policy for policy in subject.lane.policies if policy.invalid), None):
         # The edit may have added a hold or lengthened the purge time, and the Job has the orders from before it.
-        lifecycle.remove(context, [run for run in context.world.history(subject, "prune") if run.active])
+        lifecycle.remove(context, [run for run in context.world.jobs.history(subject, "prune") if run.active])
         message = f"{invalid.key} cannot be read ({invalid.invalid}); no Job runs until it is corrected"
         return Observation(subject.key, subject.lane, {"Ready": Verdict("False", "InvalidSpec", message)})
 
@@ -103,12 +103,12 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         _remember(context, subject)
     injected = _injected(context, subject, pods)
     pruning = prunes.tend(context, subject, pods, wait_for_pods=injected.status == "Unknown" and bool(pods))
-    last = context.world.last_prunes(subject)
+    last = context.world.jobs.last_prunes(subject)
     present = [pod for pod in pods if not pod.terminating]
     parts = {
         "Injected": conditions.attached(injected, subject, present, last),
         "Pruned": overdue.judge(
-            context, subject, pruning.owed_since, conditions.pruned(subject, pruning.pending, last)
+            context, board, subject, pruning.owed_since, conditions.pruned(subject, pruning.pending, last)
         ),
         "Archived": conditions.archived(subject, pruning.pending, last),
     }
@@ -120,7 +120,7 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
         context.again_at(loss + conditions.LOSS_SHOWN_FOR)
     flushing = conditions.flushing(subject, last, loss=loss)
     counted = [verdict for name, verdict in parts.items() if not (subject.effective.audit and name == "Injected")]
-    history = context.world.history(subject, "prune")
+    history = context.world.jobs.history(subject, "prune")
     successes = {run.purpose.volume: run.finished for run in history if run.succeeded}
     times = [successes.get(run.purpose.volume) for run in last]
     return Observation(
@@ -141,10 +141,10 @@ def _observe(context: Context, subject: Subject, pods: Sequence[Pod]) -> Observa
 
 def _remember(context: Context, subject: Subject) -> None:
     """Notes the workload's claims, and whether its Jobs have reached the bucket. `launch` notes the bucket itself."""
-    past, revision = context.world.ledger.past, subject.effective.revision
+    past, revision = context.world.catalog.ledger.past, subject.effective.revision
     databases = bool(subject.storage.databases.sources) if subject.workload else None
     changed = past.add(subject.key, None, subject.storage.volumes, databases=databases)
-    own = [run for run in context.world.runs.group(subject.key) if run.namespace == subject.key.namespace]
+    own = [run for run in context.world.jobs.group(subject.key) if run.namespace == subject.key.namespace]
     results = [run.result for run in own if run.purpose.revision == revision and not run.purpose.lane]
     if subject.destination and results:
         refused = [bool(result and _never_reached_the_bucket(result)) for result in results]
@@ -160,7 +160,7 @@ def _never_reached_the_bucket(result: Result) -> bool:
 
 
 def _injected(context: Context, subject: Subject, pods: Sequence[Pod]) -> Verdict:
-    if (subject.key.namespace, subject.key.name) in context.world.kinds[subject.key.kind].unreadable:
+    if (subject.key.namespace, subject.key.name) in context.world.workloads.kinds[subject.key.kind].unreadable:
         advice = "look for a field that is left out, such as a claim template's name"
         return Verdict("False", "TargetUnreadable", f"{subject.key.described} cannot be read, and is skipped; {advice}")
     if subject.workload is None:
@@ -177,12 +177,13 @@ def _injected(context: Context, subject: Subject, pods: Sequence[Pod]) -> Verdic
     return verdict
 
 
-def _publish(context: Context, key: Key, observations: list[Observation]) -> None:
-    before = context.observations.pop(key, [])
+def _publish(context: Context, board: Board, key: Key, observations: list[Observation]) -> None:
+    before = board.observations.pop(key, [])
     if observations:
-        context.observations[key] = observations
+        board.observations[key] = observations
+        context.tally.setdefault(key, tally.Work())
     else:
-        context.work.pop(key, None)
+        context.tally.pop(key, None)
     for policy in (policy for observation in before + observations for policy in observation.lane.policies):
         if not policy.namespace:
             context.agenda.add(Key("", policy.kind, policy.name), context.now + _SUMMING_DELAY)
@@ -197,7 +198,9 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
     seen = next((each for each in observations if any(p.uid == policy.uid for p in each.lane.policies)), None)
     if seen is None:
         verdicts = {"Ready": _not_in_force(context, policy, coverage)}
-        document.shares_directory_with = rival.name if (rival := context.world.directory_rival(policy)) else None
+        document.shares_directory_with = (
+            rival.name if (rival := context.world.resolver.directory_rival(policy)) else None
+        )
     else:
         effective, verdicts = seen.lane.effective, seen.conditions
         explained = effective.explained()
@@ -213,21 +216,21 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
         if policy.request_token in seen.unanswered:
             document.observed_prune_request = policy.status.get("observedPruneRequest")
     verdicts = verdicts | {"Ready": lending.explained(context.world, policy, seen, verdicts["Ready"])}
-    status.write(context, context.world.policies, policy, document, verdicts | _refused_hold(context, policy))
+    status.write(context, context.world.catalog.policies, policy, document, verdicts | _refused_hold(context, policy))
 
 
 def _is_held(context: Context, policy: StoredPolicy, coverage: Coverage) -> bool:
     assert policy.target
     if coverage.lanes:
         return any(lane.effective.holds for lane in coverage.lanes)
-    workload = context.world.workload(policy.target)
-    return bool(context.world.past_holds(policy.target, workload.labels if workload else None))
+    workload = context.world.workloads.get(policy.target)
+    return bool(context.world.catalog.past_holds(policy.target, workload.labels if workload else None))
 
 
 def _refused_hold(context: Context, policy: StoredPolicy) -> dict[str, Verdict]:
-    if policy.spec.legal_hold and context.world.remember_hold(policy):  # There is room again.
+    if policy.spec.legal_hold and context.world.catalog.remember_hold(policy):  # There is room again.
         context.save_ledger()
-    if not policy.spec.legal_hold or policy.key in context.world.ledger.holds.get(str(policy.target), ()):
+    if not policy.spec.legal_hold or policy.key in context.world.catalog.ledger.holds.get(str(policy.target), ()):
         return {}
     context.again_in(60)
     cause = "This namespace has too many holds to remember another, so deleting this policy may end its hold"
@@ -239,7 +242,7 @@ def _not_in_force(context: Context, policy: StoredPolicy, coverage: Coverage) ->
     assert policy.target
     if context.installation.excludes(policy.target.namespace):
         return Verdict("False", "NamespaceExcluded", "The operator leaves this namespace alone; move the workload")
-    if rival := context.world.directory_rival(policy):
+    if rival := context.world.resolver.directory_rival(policy):
         cause = (
             f"{policy.target.described} shares a data directory with the target of the older LearnPolicy {rival.name}"
         )

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.injection import INSTALLER
 from learnpolicy_operator.cluster.kube.client import PODS, ApiError, Json
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.pod import Fault
 from learnpolicy_operator.cluster.objects.workload import Workload
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.loop.context import Context
 
 

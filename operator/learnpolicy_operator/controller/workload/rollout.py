@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
 from learnpolicy_operator.api.status import MAX_MESSAGE
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import PODS, ApiError
 from learnpolicy_operator.cluster.ledger import Block, Rollout
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.pod import Fault, Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
-from learnpolicy_operator.cluster.world import Subject
 from learnpolicy_operator.controller.jobs import checks, launch
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -32,12 +32,12 @@ def hand_policy_to(context: Context, pods: Sequence[Pod], policy_file: str) -> l
     for pod in stale:
         patch = {"metadata": {"uid": pod.uid, "annotations": {POLICY_ANNOTATION: policy_file}}}
         patched = context.kube.merge(PODS, pod.namespace, pod.name, patch)
-        context.world.pods.put(patched if pod.watched else None)
+        context.world.workloads.pods.put(patched if pod.watched else None)
     return stale
 
 
 def forget(context: Context, key: Key) -> None:
-    if context.world.ledger.rollouts.pop(str(key), None):
+    if context.world.catalog.ledger.rollouts.pop(str(key), None):
         context.save_ledger()
 
 
@@ -47,13 +47,13 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     pods = [pod for pod in pods if not pod.terminating]
     lacking = [pod for pod in pods if not (subject.has_library(pod) and subject.has_mounts(pod))]
     fingerprint = checks.fingerprint(context, subject)
-    state = context.world.ledger.rollouts.get(str(subject.key))
+    state = context.world.catalog.ledger.rollouts.get(str(subject.key))
     if state is None or state.fingerprint != fingerprint:
         forget(context, subject.key)
         state = Rollout(fingerprint=fingerprint)
 
     # Under restartPolicy: Never, a pod whose init container fails has ended, and the Job's next would fail as well.
-    ended = [pod for pod in context.world.watched_pods(subject.key) if pod.job_uid and pod.finished]
+    ended = [pod for pod in context.world.workloads.watched_pods(subject.key) if pod.job_uid and pod.finished]
     faulty = [pod for pod in (*pods, *ended) if pod.our_fault and not pod.terminating]
     if faulty and not state.block:
         assert faulty[0].our_fault
@@ -140,7 +140,7 @@ def _may_act_on_the_watch(context: Context, subject: Subject) -> bool:
 
 
 def _remember(context: Context, subject: Subject, state: Rollout) -> None:
-    context.world.ledger.rollouts[str(subject.key)] = state
+    context.world.catalog.ledger.rollouts[str(subject.key)] = state
     context.save_ledger()
 
 
@@ -212,7 +212,7 @@ def _replace(
         context.again_at(due)
         return Verdict("False", "PodsNotInjected", f"{missing} even after a restart, which will be tried again")
     if _restarts_under_way(context) >= context.installation.max_concurrent_restarts:
-        context.again_in(5 + min(len(context.observations) / 20, 55))
+        context.again_in(5 + min(len(context.agenda) / 20, 55))
         return Verdict("Unknown", "Queued", f"{missing}; the restart waits for those of other workloads")
 
     check = checks.passed(context, subject, pods)
@@ -240,7 +240,7 @@ def _restart(context: Context, subject: Subject, workload: Workload, state: Roll
     patch = {"metadata": {"uid": workload.uid}, "spec": {"template": {"metadata": {"annotations": annotations}}}}
     key = workload.key
     try:
-        mirror = context.world.kinds[key.kind]
+        mirror = context.world.workloads.kinds[key.kind]
         mirror.put(context.kube.merge(mirror.resource, key.namespace, workload.name, patch))
     except ApiError as error:
         if not error.is_refusal:
@@ -252,7 +252,7 @@ def _restart(context: Context, subject: Subject, workload: Workload, state: Roll
 
 def _under_way(context: Context, workload: Workload, pods: Sequence[Pod], message: str) -> Verdict:
     waited = context.seconds_since(max(pod.created for pod in pods))
-    restart = context.world.ledger.rollouts.get(str(workload.key))
+    restart = context.world.catalog.ledger.rollouts.get(str(workload.key))
     if restart and restart.restarted_at:
         waited = min(waited, context.seconds_since(restart.restarted_at))
     if waited < STALLED_SECONDS:
@@ -263,8 +263,8 @@ def _under_way(context: Context, workload: Workload, pods: Sequence[Pod], messag
 
 def _restarts_under_way(context: Context) -> int:
     count = 0
-    for name, state in context.world.ledger.rollouts.items():
+    for name, state in context.world.catalog.ledger.rollouts.items():
         if state.restarted_at and context.seconds_since(state.restarted_at) < STALLED_SECONDS:
-            workload = context.world.workload(Key(*name.split("/")))
+            workload = context.world.workloads.get(Key(*name.split("/")))
             count += bool(workload and (workload.rolling or workload.available < workload.desired))
     return count

@@ -1,0 +1,67 @@
+"""A workload, which may be gone, together with one lane's settings and the data that they apply to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from learnpolicy_operator.api.task import Destination, Origin
+from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.coverage.storage import WorkloadData, data_paths
+from learnpolicy_operator.cluster.kube.client import Json
+from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.pod import Pod
+from learnpolicy_operator.cluster.objects.workload import Key, Workload
+from learnpolicy_operator.resolve import Effective
+
+
+@dataclass(frozen=True)
+class Subject:
+    key: Key
+    lane: Lane
+    origin: Origin
+    workload: Workload | None
+    template: Json
+    containers: list[Json]
+    missing_containers: list[str]
+    storage: WorkloadData
+    earlier: list[Destination]
+    """Where its archives went before."""
+
+    @property
+    def destination(self) -> Destination | None:
+        return Destination(s3=s3, cluster=self.origin.cluster) if (s3 := self.effective.s3) else None
+
+    @property
+    def effective(self) -> Effective:
+        return self.lane.effective
+
+    @property
+    def container_names(self) -> frozenset[str]:
+        return frozenset(container["name"] for container in self.containers)
+
+    @property
+    def policy_file(self) -> str:
+        return policy_file(self.effective, self.containers)
+
+    def has_library(self, pod: Pod) -> bool:
+        return bool(pod.injected) and self.container_names <= pod.injected
+
+    def has_mounts(self, pod: Pod) -> bool:
+        """Whether the pod mounts storage.claimName at each directory that needs it."""
+        return all((self.effective.settings.storage.claim_name, *place) in pod.lent for place in self.storage.lent)
+
+    def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
+        """Data that no Job visits, going by the spec and by what the pods have reported."""
+        found = self.storage.unreachable + self.storage.left_behind + self.storage.unvisited
+        found += self.storage.databases.unlisted
+        if self.workload is None and self.effective.settings.storage.databases:
+            found.append("its databases, whose URLs went with it; create it again, even with no replicas")
+        for result in filter(None, (run.result for run in runs)):
+            reported = result.reports.every_directory
+            found += [f"{path}, where a pod keeps data" for path in reported if path not in self.storage.reached]
+            found += [f"the {backend} backend" for backend in result.reports.unreachable_backends]
+            found += result.out_of_reach
+        return list(dict.fromkeys(found))
+
+
+def policy_file(effective: Effective, containers: Iterable[Json]) -> str:
+    return effective.policy_file(dict.fromkeys(path for c in containers for path in data_paths(c, effective)))
