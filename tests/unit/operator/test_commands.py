@@ -19,10 +19,10 @@ from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.interruption import Interrupted
 from tests.support.controller import NAMESPACE, orders_of
 from tests.support.erasing import remove_tenant
+from tests.support.pods import running
 from tests.support.records import PERSONA, numbered, write
 from tests.support.remembering import LONG_TERM, fact, verbatim
 from tests.support.terminal import Caller
-from tests.unit.operator.test_restarts import running
 
 SUPPORT = ("deployment/support", "-n", NAMESPACE)
 ALICE = ("--user", "alice")

@@ -10,8 +10,7 @@ from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.kube.client import ApiError
 from tests.support import controller
 from tests.support.controller import NAMESPACE, orders_of
-from tests.unit.operator.test_kinds import TEMPLATE
-from tests.unit.operator.test_restarts import running
+from tests.support.pods import TEMPLATE, running
 
 PURGING = {"s3": {"bucket": "archives"}, "purgeAfterDays": 30}
 

@@ -14,8 +14,8 @@ from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.job.message import termination_message
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
-from tests.unit.operator.test_conditions import runs_of, subject_of
-from tests.unit.operator.test_reports import NOW, ORIGIN, leave
+from tests.support.pod_reports import NOW, ORIGIN, leave
+from tests.support.subjects import runs_of, subject_of
 
 HOOKS = ("limits", "holds", "privacy", "flush", "ties", "turns")
 OLD_HOOKS = ("stores", "memory", "owners", "sessions", "agents")

@@ -5,7 +5,7 @@ import pytest
 from learnpolicy import policy
 from learnpolicy_operator.cluster.injection import INSTALLER
 from learnpolicy_operator.webhook.inject import POLICY_ANNOTATION
-from tests.unit.operator.test_lending import METADATA, admitted
+from tests.support.pods import METADATA, admitted
 
 
 @pytest.mark.parametrize("kind", ["policy", "cluster_policy"])

@@ -1,6 +1,5 @@
 """DaemonSets, CronJobs and Jobs are covered, and pods of any other kind are named."""
 
-import asyncio
 import copy
 from functools import reduce
 from operator import getitem
@@ -11,25 +10,8 @@ from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.reading import READER_LABEL
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.injection import INSTALLER
-from learnpolicy_operator.webhook.inject import admit
-from tests.support.controller import NAMESPACE
+from tests.support.pods import LABELS, TEMPLATE, owned_by, patch_for
 
-LABELS = {"governed": "yes"}
-TEMPLATE = {
-    "metadata": {"labels": LABELS},
-    "spec": {
-        "containers": [
-            {
-                "name": "agent",
-                "image": "a",
-                "workingDir": "/data",
-                "volumeMounts": [{"name": "d", "mountPath": "/data"}],
-            }
-        ],
-        "volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}],
-        "securityContext": {"runAsUser": 1, "runAsGroup": 1},
-    },
-}
 ENDED = {"conditions": [{"type": "Complete", "status": "True"}]}
 BODIES = {
     "DaemonSet": {"spec": {"template": TEMPLATE}, "status": {"observedGeneration": 9}},
@@ -38,21 +20,9 @@ BODIES = {
 }
 
 
-def owned_by(kind, name, group="batch"):
-    owner = {"apiVersion": f"{group}/v1", "kind": kind, "name": name, "uid": name, "controller": True}
-    return {"labels": LABELS, "ownerReferences": [owner]}
-
-
 def summary(cluster):
     cluster.restart()
     return cluster.api.objects["ClusterLearnPolicy", None, "rules"]["status"]
-
-
-def patch_for(cluster, metadata, spec=TEMPLATE["spec"]):
-    pod = {"metadata": metadata, "spec": spec}
-    return {
-        s["path"]: s["value"] for s in asyncio.run(admit(cluster.worker.world.catalog, cluster.api, NAMESPACE, pod))
-    }
 
 
 def running_cron_job(cluster):

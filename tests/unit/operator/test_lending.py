@@ -8,24 +8,10 @@ from pydantic import ValidationError
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec
 from learnpolicy_operator.cluster.objects.workload import claim_names
 from tests.support.controller import NAMESPACE
-from tests.unit.operator.test_kinds import owned_by, patch_for
-from tests.unit.operator.test_restarts import restarted, running
+from tests.support.pods import METADATA, admitted, restarted, running
 
 LENT = {"claimName": "data", "paths": ["/data", "/home/.praisonai"]}
 RUNNING = {"phase": "Running", "containerStatuses": [{"name": "agent", "state": {"running": {}}}]}
-METADATA = owned_by("ReplicaSet", "support-1", "apps") | {"labels": {"pod-template-hash": "1"}}
-
-
-def admitted(cluster, pod=None):
-    template = cluster.api.all("Deployment")[0]["spec"]["template"]
-    pod = copy.deepcopy(pod or {"metadata": METADATA, "spec": template["spec"]})
-    for path, value in patch_for(cluster, pod["metadata"], pod["spec"]).items():
-        *steps, last = path.split("/")[1:]
-        parent = pod
-        for step in steps:
-            parent = parent[int(step) if step.isdigit() else step]
-        parent[last] = value
-    return pod
 
 
 def mounts(pod):

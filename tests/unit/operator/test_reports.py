@@ -1,26 +1,13 @@
 """From the reports that processes leave on a volume, to a Job's result."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
-from learnpolicy_operator.api.task import Origin, Task
+from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.job.execute import execute
-
-NOW = datetime(2026, 3, 1, tzinfo=UTC)
-ORIGIN = Origin(cluster="default", namespace="ns", workload="deployment.support", volume="data")
-
-
-def ago(minutes):
-    return NOW - timedelta(minutes=minutes)
-
-
-def leave(data, name, silent_for=0, **fields):
-    file = data / ".learnpolicy" / "reports" / f"{name}.json"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps({"format": 1, "places": [], "updatedAt": ago(silent_for).timestamp()} | fields))
-    return file
+from tests.support.pod_reports import NOW, ORIGIN, ago, leave
 
 
 def collected(data, now=NOW):

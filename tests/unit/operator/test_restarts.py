@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from learnpolicy_operator.cluster.injection import INSTALLER
-from tests.support.controller import NAMESPACE
+from tests.support.pods import restarted, running
 
 HOME = [{"name": "PRAISONAI_HOME", "value": "/data/.praisonai"}]
 OFF_CLAIM = {
@@ -14,18 +14,6 @@ OFF_CLAIM = {
     "memory beside the claim": {"workingDir": "/app", "env": HOME},
     "no known directory": {"workingDir": ""},
 }
-
-
-def running(cluster, status=None, **deployment):
-    cluster.deployment(replicas=1, **deployment)
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "support-1", "controller": True}
-    metadata = {"labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]}
-    cluster.apply("Pod", "pod", metadata=metadata, spec={"containers": [{"name": "agent"}]}, status=status or {})
-
-
-def restarted(cluster):
-    cluster.run_jobs()
-    return cluster.api.objects["Deployment", NAMESPACE, "support"]["metadata"]["generation"] > 1
 
 
 @pytest.mark.parametrize("deployment", OFF_CLAIM.values(), ids=OFF_CLAIM)
