@@ -185,9 +185,9 @@ def test_the_flushs_tokens_and_refusals_reach_status_and_metrics(cluster):
     cluster.run_jobs(Result(reports=PodReports(flush_tokens={"input": 70}, facts_refused={"credential": 2, "odd": 1})))
     summary = cluster.api.objects["LearnPolicy", "ns", "support"]["status"]["lastPrune"]
     assert (summary["flushTokens"], summary["factsRefused"]["credential"]) == ({"input": 70}, 2)
-    found = {
-        each.name: {[*one.labels.values()][-1]: one.value for one in each.samples if one.labels} for each in families
-    }
+    found = {}
+    for one in (one for one in samples(cluster) if one.labels):
+        found.setdefault(one.name.removesuffix("_total"), {})[[*one.labels.values()][-1]] = one.value
     assert found["learnpolicy_flush_tokens"] == {"input": 70}
     assert found["learnpolicy_facts_refused"] == {"credential": 2, "other": 1}
 
