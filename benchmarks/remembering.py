@@ -110,8 +110,8 @@ def recall_alone(directory: Path) -> Figure:
         questions = {f"user{count}": plant(program, model, f"user{count}", count) for count in (1000, 10_000)}
         times = program.run(
             """
-            from learnpolicy.praisonai import recalling
-            from learnpolicy.praisonai.backends import backend_of
+            from learnpolicy.praisonai.turns import recalling
+            from learnpolicy.praisonai.memories.backends import backend_of
             memories = [backend_of(agent, agent._memory_instance) for agent in map(again, questions)]
             from learnpolicy.recall.section import choose
             recall = lambda memory, question: choose(recalling.ranked(memory, question), 500)

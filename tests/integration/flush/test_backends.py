@@ -217,7 +217,7 @@ def test_a_commit_that_ends_after_the_deadline_is_taken_back_and_made_by_the_nex
     result, written = program.run(
         f"""
         from unittest import mock
-        from learnpolicy.praisonai.backends import backend_of
+        from learnpolicy.praisonai.memories.backends import backend_of
         kind, written = type(backend_of(agent, agent._memory_instance)), []
         def slow(self, *arguments, commit=kind.commit):
             commit(self, *arguments)

@@ -118,7 +118,7 @@ def test_an_agent_that_has_flushed_can_be_collected(program, llm):
     program.run(
         """
         import gc, weakref
-        from learnpolicy.praisonai.people import _seen
+        from learnpolicy.praisonai.turns.people import _seen
         agent = new_agent(llm=llm)
         flush(agent, "My customer id is C-99.")
         agent.chat("This turn waits in the backlog.")

@@ -147,7 +147,7 @@ def test_a_session_from_before_the_policy_is_flushed_once_under_its_own_date(pro
     program.run("agent._session_store._modify_session_locked('s', lambda s: setattr(s.messages[0], 'timestamp', 1e9))")
     under_policy(flush={})
     for _ in range(2):
-        program.run("from learnpolicy.praisonai import loaded; loaded._checked.clear()")
+        program.run("from learnpolicy.praisonai.turns import loaded; loaded._checked.clear()")
         program.run(f"{start}; agent.chat('Hello.'); drain()")
     assert sum("Oslo" in request.transcript for request in model.flushes) == 1
     assert f"- 2001-09-09: {CITY}" in model.prompt

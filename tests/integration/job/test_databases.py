@@ -299,7 +299,8 @@ def test_a_database_that_a_pod_reports_or_a_variable_names_is_out_of_reach_until
 
 @only_mongodb
 def test_an_erasure_with_no_data_directory_tells_running_agents_through_the_database(db):
-    db.talk().program.run("from learnpolicy.praisonai.backends import backend_of; agent = agent_of(user)", user=ANN)
+    db.talk().program.run("from learnpolicy.praisonai.memories.backends import backend_of")
+    db.program.run("agent = agent_of(user)", user=ANN)
     tokens = "len(backend_of(agent, agent._memory_instance).erasure_tokens())"
     db.erase(user=BOB, paths=[])
     assert db.program.run(tokens) == 0
