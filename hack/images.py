@@ -6,6 +6,7 @@ An image's tag is a hash of all that goes into it, so a node never runs a stale 
 import hashlib
 import io
 import json
+import re
 import shutil
 import ssl
 import tarfile
@@ -24,6 +25,8 @@ STORE = TOOLS / "images"
 BUILDAH = ("buildah", "--root", STORE / "storage", "--runroot", STORE / "run", "--storage-driver", "overlay")
 # Without this, mounts that a killed build leaves would keep the checkout from being deleted.
 PRIVATE_MOUNTS = ("unshare", "--mount")
+# Not the checkout's path, which a pod's user cannot enter if it is under root's home.
+POSTGRESQL = "/opt/postgresql"
 
 
 def buildah(*arguments, check: bool = True):
@@ -120,13 +123,35 @@ def minio() -> str:
 
 @cache
 def postgresql() -> str:
-    """At the path where it is installed here, which a conda package has built into it."""
-    prefix, archive = (TOOLS / "conda/postgresql").resolve(), io.BytesIO()
+    dockerfile = f"FROM {python_base()}\nADD root.tar /\nENV PATH={POSTGRESQL}/bin:/usr/bin:/bin\nUSER 65534:65534\n"
+    root = moved(TOOLS / "conda/postgresql", POSTGRESQL, "bin", "lib", "share")
+    return build("postgresql", {"Dockerfile": dockerfile.encode(), "root.tar": root})
+
+
+def moved(prefix: Path, target: str, *parts: str) -> bytes:
+    """A tar of parts of a conda prefix, which any user can run at `target`.
+
+    The prefix is built into the programs as C strings. Each is rewritten and padded to its length, as conda does it.
+    """
+    old, new, archive = bytes(prefix.resolve()), target.encode(), io.BytesIO()
+    c_strings = re.compile(re.escape(old) + rb"[^\0]*")
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for part in ("bin", "lib", "share"):
-            tar.add(prefix / part, filter=lambda each: None if each.name.endswith(".a") else each)
-    dockerfile = f"FROM {python_base()}\nADD root.tar /\nENV PATH={prefix}/bin:/usr/bin:/bin\nUSER 65534:65534\n"
-    return build("postgresql", {"Dockerfile": dockerfile.encode(), "root.tar": archive.getvalue()})
+        for path in sorted(path for part in parts for path in (prefix / part, *(prefix / part).rglob("*"))):
+            entry, content = tarfile.TarInfo(f"{target[1:]}/{path.relative_to(prefix)}"), b""
+            entry.mode = 0o755
+            if path.is_symlink():
+                entry.type, entry.linkname = tarfile.SYMTYPE, str(path.readlink())
+            elif path.is_dir():
+                entry.type = tarfile.DIRTYPE
+            elif path.suffix == ".a":
+                continue
+            elif b"\0" in (content := path.read_bytes()):
+                content = c_strings.sub(lambda found: found[0].replace(old, new).ljust(len(found[0]), b"\0"), content)
+            else:
+                content = content.replace(old, new)
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+    return archive.getvalue()
 
 
 def derive(image: str, instructions: str) -> str:

@@ -26,8 +26,6 @@ def test_a_workload_with_postgresql_and_no_claim_is_pruned_and_erased(ns, s3, cl
         "command": ["bash", "-ec", START],
         "envFrom": [{"secretRef": {"name": "db"}}],
         "readinessProbe": {"exec": {"command": ["pg_isready", "-h", "/data"]}, "periodSeconds": 1, "timeoutSeconds": 5},
-        # The image has PostgreSQL at the checkout's path, which a volume at /tmp could hide.
-        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
     }
     service = {"selector": {"app": "db"}, "ports": [{"port": 5432}]}
     agent = idle(ns.workload(claim=None, env={"DATABASE_URL": "postgresql://agent:$(POSTGRES_PASSWORD)@db/postgres"}))
