@@ -84,16 +84,25 @@ def test_an_erased_memory_is_not_written_back_from_the_cache(program, data):
 def test_no_write_is_lost_beside_a_prune(program, tmp_path, backend):
     program.run(
         """
-        import threading
-        memory = new_agent({"backend": backend, "user_id": "alice"})._memory_instance
-        writer = threading.Thread(target=lambda: [memory.store_long_term(f"fact {n}") for n in range(150)])
-        writer.start()
+        from concurrent.futures import ThreadPoolExecutor
+        memory, writer = new_agent({"backend": backend, "user_id": "alice"})._memory_instance, ThreadPoolExecutor(1)
+        write = lambda numbers: [memory.store_long_term(f"fact {number}") for number in numbers]
         """,
         backend=backend,
     )
-    data, evicted = tmp_path / ".praisonai", 0
-    while program.run("writer.is_alive()") or not evicted:
-        evicted += sum(sum(source.prune(Limits(max_age_days=1e-9)).evicted.values()) for source in find_memory(data))
+    data = tmp_path / ".praisonai"
+
+    def prune():
+        return sum(sum(source.prune(Limits(max_age_days=1e-9)).evicted.values()) for source in find_memory(data))
+
+    # In bursts, because sqlite has no queue for its lock. A writer that never pauses keeps a prune out, and on a slow
+    # disk for so long that the prune gives up.
+    for first in range(0, 150, 10):
+        program.run("burst = writer.submit(write, range(first, first + 10))", first=first)
+        evicted = prune()
+        while not program.run("burst.done()") or not evicted:
+            evicted += prune()
+            program.run("burst.done() and burst.result()")
     found = [each["content"] for source in find_memory(data) for each in (*source.records(), *source.archived())]
     assert sorted(found) == sorted(f"fact {number}" for number in range(150))
 
