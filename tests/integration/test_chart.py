@@ -9,23 +9,14 @@ from hack.paths import ROOT
 from hack.shell import CommandFailed, run
 from learnpolicy_operator.api.policy import TargetRef
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
+from tests.support.chart import of_kind, rendered
 from tests.support.release import CHART
-from tests.support.tools import tool
 
 FIRST_RELEASE = "0a642ae"
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 SWITCHED_ON = [
     f"{name}.enabled=true" for name, block in VALUES.items() if isinstance(block, dict) and "enabled" in block
 ]
-
-
-def rendered(*settings, chart=CHART):
-    text = run(tool("helm"), "template", chart, "--set=image.repository=ours", *(f"--set={s}" for s in settings)).stdout
-    return [document for document in yaml.safe_load_all(text) if document]
-
-
-def of_kind(documents, kind):
-    return [document for document in documents if document["kind"] == kind]
 
 
 def test_rendering_is_repeatable_and_holds_no_certificate():

@@ -10,7 +10,7 @@ import yaml
 from hack.paths import ROOT
 from hack.shell import run
 from learnpolicy_operator.api.result import PodReports, Result
-from tests.integration.test_chart import of_kind, rendered
+from tests.support.chart import of_kind, rendered
 from tests.support.controller import Controller
 from tests.support.metrics import page, samples
 from tests.support.tools import tool
