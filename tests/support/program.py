@@ -10,6 +10,8 @@ from pathlib import Path
 from learnpolicy.bootstrap import SITE_DIRECTORY
 
 SCRIPT = Path(__file__).with_name("agent_program.py")
+# More of every program's environment. tests/conftest.py fills it; the benchmarks leave it empty, to measure real costs.
+SHORTCUTS: dict[str, str] = {}
 
 
 class Program:
@@ -19,7 +21,7 @@ class Program:
         directory.mkdir(parents=True, exist_ok=True)
         self._log = directory / "stderr.log"
         self._log_start = 0
-        own = {
+        own = SHORTCUTS | {
             "HOME": str(directory),
             "PYTHONPATH": SITE_DIRECTORY if attached else "",
             "OPENAI_API_KEY": "ambient-key",

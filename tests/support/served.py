@@ -17,6 +17,7 @@ from hack.shell import free_port
 from learnpolicy import report
 from learnpolicy.bootstrap import SITE_DIRECTORY
 from tests.support.environments import environment
+from tests.support.program import SHORTCUTS
 from tests.support.waiting import until
 
 SCRIPT = Path(__file__).with_name("server_program.py")
@@ -58,7 +59,7 @@ class Server:
         self.kind, self.directory, self.port = kind, directory, free_port()
         self.data = directory / ".praisonai"
         self.data.mkdir(parents=True, exist_ok=True)
-        env = {
+        env = SHORTCUTS | {
             "HOME": str(directory),
             "PRAISONAI_HOME": str(self.data),
             "PYTHONPATH": SITE_DIRECTORY if attached else "",
