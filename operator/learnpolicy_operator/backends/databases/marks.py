@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol
 
 from learnpolicy.databases import ERASED, MARKS
 from learnpolicy.layout import user_key
 from learnpolicy.retention import DAY
 from learnpolicy_operator.api.task import Origin
-from learnpolicy_operator.archive.holds import marker_name
+from learnpolicy_operator.archive.hold_markers import marker_name
 from learnpolicy_operator.run.errors import Failure
 
 RULER = "ruler"
@@ -30,7 +31,7 @@ class Marks(Protocol):
 
 @dataclass(frozen=True)
 class MarkedDatabase:
-    """A listed database, as one workload marks it."""
+    """A listed database, as one workload marks it. Its marks under `hold/` are its `HoldMarkers`."""
 
     subject: str
     marks: Marks
@@ -42,18 +43,18 @@ class MarkedDatabase:
     def _workload(self) -> str:
         return f"{self.origin.cluster}/{self.origin.namespace}/{self.origin.workload}"
 
-    def _hold(self, policy: str) -> str:
+    def name_of(self, policy: str) -> str:
         """Two clusters may each have a policy of the same name."""
         return _HOLD + marker_name(f"{self.origin.cluster}/{policy}").removesuffix(".json")
 
-    def place_hold(self, policy: str) -> bool:
-        return self.marks.add(self._hold(policy), f"{self.origin.cluster}/{policy}")
+    def names(self) -> set[str]:
+        return set(self.marks.read(_HOLD))
 
-    def lift_hold(self, policy: str) -> bool:
-        return self.marks.remove(self._hold(policy))
+    def add(self, policy: str, since: datetime) -> None:
+        self.marks.add(self.name_of(policy), f"{self.origin.cluster}/{policy}")
 
-    def is_held(self, lifted: list[str]) -> bool:
-        return bool(self.marks.read(_HOLD).keys() - set(map(self._hold, lifted)))
+    def remove(self, policy: str) -> None:
+        self.marks.remove(self.name_of(policy))
 
     def rival(self, *, claim: bool) -> str | None:
         """The other workload that rules the database, if one does. The first to claim it rules."""

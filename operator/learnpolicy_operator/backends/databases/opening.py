@@ -28,15 +28,6 @@ class Databases:
     in_doubt: bool = False
     """One could not be opened. It, or the one that was meant, may have a hold's mark."""
 
-    def place_hold(self, policy: str) -> bool:
-        return any([database.place_hold(policy) for database in self.marked])  # noqa: C419
-
-    def lift_hold(self, policy: str) -> bool:
-        return any([database.lift_hold(policy) for database in self.marked])  # noqa: C419
-
-    def is_held(self, lifted: list[str]) -> bool:
-        return any(database.is_held(lifted) for database in self.marked)
-
     def announce_erasure(self, user: str) -> None:
         for database in self.marked:
             database.announce_erasure(user)
