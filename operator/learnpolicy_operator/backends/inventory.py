@@ -16,7 +16,7 @@ from learnpolicy.layout import OWN_DIRECTORY, STORE_NAMES, listing
 from learnpolicy.store.source import stem_of
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach
-from learnpolicy_operator.backends.stores import sqlite_files
+from learnpolicy_operator.backends.stores import sqlite_files, wal
 from learnpolicy_operator.backends.stores.directories import Parts
 from learnpolicy_operator.backends.stores.user_ids import lossy_name, users_in
 
@@ -73,6 +73,8 @@ class Inventory(Backend[DataDirectory]):
         self._backends = backends
 
     def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[OutOfReach]:
+        if at.on_several_nodes:
+            yield from _in_wal_mode(at, user)
         if user is None and not at.terms.max_age_days:
             return
         # A scheduled run does not walk every user's directory a second time.
@@ -123,7 +125,7 @@ class Inventory(Backend[DataDirectory]):
 
     def _is_accounted_for(self, at: DataDirectory, parts: Parts, entry: os.DirEntry[str]) -> bool:
         try:
-            if any(backend.claims(at, parts) for backend in self._backends):
+            if _is_left_alone(at, parts) or any(backend.claims(at, parts) for backend in self._backends):
                 return True
             if Path(entry.path).parent in at.terms.store_paths and stem_of(entry.name) in STORE_NAMES:
                 return True
@@ -158,6 +160,25 @@ def _walk(at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, os.DirE
                     waiting.append(parts)
 
 
+def _is_left_alone(at: DataDirectory, parts: Parts) -> bool:
+    database = sqlite_files.database_of(parts)
+    is_searched = database[0] not in _BY_USER and database[-1].endswith(sqlite_files.SUFFIXES)
+    return is_searched and wal.is_left_alone(at, at.path.joinpath(*database))
+
+
+def _in_wal_mode(at: DataDirectory, user: str | None) -> Iterator[OutOfReach]:
+    """The backends pass over these files, since they cannot tell whose they are without opening them."""
+    found = set()
+    for parts, entry in _walk(at, {OWN_DIRECTORY, *_BY_USER}):
+        with contextlib.suppress(OSError):
+            if entry and entry.is_file(follow_symlinks=False) and _is_left_alone(at, parts):
+                found.add((sqlite_files.database_of(parts)[0], len(parts) > 1))
+    ids = _ids(at, user, set()) if found else []
+    for name, is_directory in sorted(found)[:MAX_NAMED]:
+        subject = f"A file in {_masked(name, ids)}/" if is_directory else _masked(name, ids)
+        yield OutOfReach(subject, wal.failure(subject))
+
+
 def _in_the_working_directory(at: DataDirectory) -> Iterator[str]:
     """PraisonAI writes these to the working directory, which is the parent of a project's `.praisonai`."""
     if at.path.name == ".praisonai" and at.path.parent not in at.terms.directories:
@@ -182,9 +203,9 @@ def _is_unused_database(at: DataDirectory, parts: Parts) -> bool:
     parts = sqlite_files.database_of(parts)
     if parts[0] not in ("state", "runs") or not sqlite_files.may_be_database(parts):
         return False
-    if not sqlite_files.schema_of(path := at.path.joinpath(*parts), read_only=at.read_only):
+    if not sqlite_files.schema_of(at, path := at.path.joinpath(*parts)):
         return False
-    with sqlite_files.opened(path, read_only=at.read_only) as connection:
+    with sqlite_files.opened(at, path) as connection:
         # sqlite's own tables too: a counter in sqlite_sequence shows that there have been rows.
         names = [row[0] for row in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         quoted = (name.replace('"', '""') for name in names)

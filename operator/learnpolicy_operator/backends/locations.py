@@ -1,7 +1,7 @@
 """The places in which a workload keeps data."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -20,6 +20,10 @@ class Location(ABC):
     """The subject of messages about it."""
     read_only: bool
     """In a dry run, when not even opening a store may change a byte."""
+    on_several_nodes: bool = False
+    """Pods on other nodes may have its files open."""
+    wal_modes: dict[Path, bool] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """What `stores.wal` has found, so that it reads no file again while a connection to it is open."""
 
     @property
     @abstractmethod
@@ -101,7 +105,9 @@ def locations(orders: Orders) -> list[Location]:
         directories=frozenset(orders.paths),
         store_paths=frozenset(orders.store_paths),
     )
+    kinds = ((DataDirectory, orders.paths), (StoreDirectory, orders.store_paths))
     return [
-        *(DataDirectory(path, terms, read_only=orders.dry_run) for path in orders.paths),
-        *(StoreDirectory(path, terms, read_only=orders.dry_run) for path in orders.store_paths),
+        kind(path, terms, read_only=orders.dry_run, on_several_nodes=task.on_several_nodes)
+        for kind, paths in kinds
+        for path in paths
     ]

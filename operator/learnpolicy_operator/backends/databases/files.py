@@ -24,6 +24,7 @@ from learnpolicy_operator.backends.databases.mongodb import MongoMemory
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
+from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.sqlite_files import SUFFIXES, database_of, schema_of
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
@@ -50,9 +51,9 @@ class ConversationFiles(Backend[DatabaseFiles]):
         listed = {database.url for database in at.listed}
         for file in _candidates(at.path):
             try:
-                if os.path.realpath(file) in listed:
+                if os.path.realpath(file) in listed or wal.is_left_alone(at, file):  # The inventory names those.
                     continue
-                found = stores_in(at.path, file, read_only=at.read_only, directories=at.directories)
+                found = stores_in(at, file, directories=at.directories)
                 if user is not None:
                     yield from [each for store in found for each in store.search(user)]
                 elif at.ages_all:
@@ -65,9 +66,9 @@ class ConversationFiles(Backend[DatabaseFiles]):
     def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
         """Not a file that also has tables of some other kind."""
         file = at.path.joinpath(*(parts := database_of(parts)))
-        if not (_is_searched(parts) and file.is_file() and (found := stores_in(at.path, file, read_only=at.read_only))):
+        if not (_is_searched(parts) and file.is_file() and (found := stores_in(at, file))):
             return False
-        return len(schema_of(file, read_only=at.read_only).keys() - {MARKS}) == 2 * len(found)
+        return len(schema_of(at, file).keys() - {MARKS}) == 2 * len(found)
 
     def recognises(self, address: Address) -> bool:
         return (address.scope, address.kind) == (conversations.FILE_SCOPE, conversations.KIND)
@@ -76,7 +77,7 @@ class ConversationFiles(Backend[DatabaseFiles]):
         """The path comes from an archive, so it is only compared with those of files that are there."""
         wanted = at.path / unquote(address.name.partition(":")[2])
         files = (file for file in _candidates(at.path) if file == wanted)
-        stores = (store for file in files for store in stores_in(at.path, file, read_only=at.read_only))
+        stores = (store for file in files for store in stores_in(at, file))
         gone = OutOfReach("Some rows came from a SQLite file that is no longer there")
         return next((store for store in stores if store.address.name == address.name), gone)
 
@@ -97,9 +98,11 @@ def _candidates(data: Path, *parts: str) -> Iterator[Path]:
 
 
 def stores_in(
-    data: Path, file: Path, *, read_only: bool, directories: tuple[DataDirectory, ...] = ()
+    at: DatabaseFiles | DataDirectory, file: Path, *, directories: tuple[DataDirectory, ...] = ()
 ) -> list[Conversations]:
     """None in a file that is damaged or is not SQLite's, which is left for the inventory to name."""
+    data, read_only = at.path, at.read_only
+    wal.refuse(at, file, "A SQLite file")
 
     def opened_as(read_only: bool) -> SqliteDatabase:
         return SqliteDatabase(

@@ -117,6 +117,7 @@ def database_locations(orders: Orders) -> Iterator[Location]:
             listed=(*listed.values(),),
             directories=directories,
             read_only=orders.dry_run,
+            on_several_nodes=orders.task.on_several_nodes,
         )
 
 
@@ -141,7 +142,7 @@ def _database(source: DatabaseSource, orders: Orders) -> DatabaseLocation | None
         theirs, ours = _sqlite_paths(source, name)
         reported = reported_as(kind, theirs)
         file = SqliteDatabase(listed_as=listed_as, url=ours, reported_as=reported, home=home, read_only=read_only)
-        return file if ours else None
+        return replace(file, on_several_nodes=orders.task.on_several_nodes) if ours else None
     scheme, _, rest = url.partition("://")
     url = f"{scheme.lower()}://{rest}"
     if kind == "mongodb":

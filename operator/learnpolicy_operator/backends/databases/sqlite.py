@@ -10,9 +10,8 @@ from typing import Any
 from learnpolicy_operator.backends.databases import failures
 from learnpolicy_operator.backends.databases.listed import SqliteDatabase
 from learnpolicy_operator.backends.databases.sql import Connection, Row
-
-_MAGIC = b"SQLite format 3\0"
-_WAL = 2
+from learnpolicy_operator.backends.stores import wal
+from learnpolicy_operator.backends.stores.sqlite_files import is_settled
 
 
 class Sqlite(Connection):
@@ -58,7 +57,7 @@ def header_of(file: Path) -> bytes:
     """Empty if it is no SQLite file. Call it with no connection open: closing a file drops the process's locks."""
     with file.open("rb") as stream:
         header = stream.read(20)
-    return header if header.startswith(_MAGIC) and len(header) == 20 else b""
+    return header if header.startswith(wal.MAGIC) and len(header) == 20 else b""
 
 
 @contextmanager
@@ -66,9 +65,10 @@ def connected(at: SqliteDatabase) -> Iterator[Sqlite]:
     file = Path(at.url)
     if not file.is_file():
         raise failures.no_such_database(at.subject)
+    wal.refuse(at, file, at.subject)
     mode = "ro" if at.read_only else "rw"
     # Reading a WAL database that nobody has open would leave two new files beside it.
-    if at.read_only and not Path(f"{file}-wal").exists() and header_of(file)[18:19] == bytes([_WAL]):
+    if at.read_only and is_settled(file):
         mode += "&immutable=1"
     try:
         address = f"{file.absolute().as_uri()}?mode={mode}"

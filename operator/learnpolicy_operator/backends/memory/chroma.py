@@ -78,7 +78,7 @@ def _is_emptied(at: DataDirectory, path: Path) -> bool:
 
 def _has_database(at: DataDirectory, path: Path) -> bool:
     file = path / _DATABASE
-    return file.is_file() and not file.is_symlink() and "embedding_metadata" in schema_of(file, read_only=at.read_only)
+    return file.is_file() and not file.is_symlink() and "embedding_metadata" in schema_of(at, file)
 
 
 def _files_in(path: Path) -> Iterator[Path]:
@@ -89,7 +89,7 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 
 def _rows(at: DataDirectory, path: Path) -> Iterator[Record]:
-    with opened(path / _DATABASE, read_only=at.read_only, label=_LABEL) as connection:
+    with opened(at, path / _DATABASE, label=_LABEL) as connection:
         columns: Iterator[sqlite3.Row] = connection.execute(_ROWS)
         for (_, name, created_at), rows in groupby(columns, lambda row: (row[0], row[1], row[2])):
             metadata = {row[3]: row[4] for row in rows if row[3]}
@@ -122,7 +122,7 @@ class _Directory:
         name = self.path.name[len(_PREFIX) + 1 :]
         if not _has_database(self.at, self.path):
             return name
-        with opened(self.path / _DATABASE, read_only=self.at.read_only, label=_LABEL) as connection:
+        with opened(self.at, self.path / _DATABASE, label=_LABEL) as connection:
             collections = {lossy_name(str(row[0])) for row in connection.execute("SELECT name FROM collections")}
         # PraisonAI names the collection after the same id, unless the agent's code names it.
         others = collections - {prefix + name for prefix in _COLLECTIONS}
@@ -171,8 +171,8 @@ class _Directory:
         """Delete the rows before the files, since an agent that has the database open can still read a removed file."""
         database = self.path / _DATABASE
         if _has_database(self.at, self.path):
-            schema = schema_of(database, read_only=False)
-            with opened(database, read_only=False, label=_LABEL) as connection:
+            schema = schema_of(self.at, database)
+            with opened(self.at, database, label=_LABEL) as connection:
                 connection.execute("BEGIN IMMEDIATE")
                 if "embeddings_queue" in schema:
                     _queue_deletions(connection)

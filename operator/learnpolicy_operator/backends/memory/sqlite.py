@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from learnpolicy import durable, owners
 from learnpolicy.durable import remove_file
@@ -24,6 +25,7 @@ from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.memory.remembered import MemoryInSqlite
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, RecordStore, Remembering
+from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.directories import Parts, walked
 from learnpolicy_operator.backends.stores.file_stores import whole
 from learnpolicy_operator.backends.stores.in_use import is_open_elsewhere
@@ -68,7 +70,7 @@ class SqliteMemory(Backend[DataDirectory]):
         """Not a file that also has tables of some other kind."""
         if len(parts) > 1 or not sqlite.is_known(file := at.path.joinpath(*database_of(parts))):
             return False
-        return schema_of(file, read_only=at.read_only).keys() <= sqlite.TABLES.keys()
+        return schema_of(at, file).keys() <= sqlite.TABLES.keys()
 
     def shared_keys(self, at: DataDirectory) -> Iterable[str]:
         names = {SqliteStore(at, database).lossy_name for database in find_databases(at.path)}
@@ -106,7 +108,11 @@ def _remove_emptied(at: DataDirectory) -> None:
         return
     waiting = set()
     for file in volume.files(at.path):
-        if user_key(file.name) in marks and _is_empty(file):
+        if user_key(file.name) not in marks:
+            continue
+        if wal.is_left_alone(at, file):
+            waiting.add(user_key(file.name))
+        elif _is_empty(at, file):
             before = file.stat().st_mtime_ns
             with is_open_elsewhere(file) as is_open:
                 if is_open is False and file.stat().st_mtime_ns == before:
@@ -118,11 +124,11 @@ def _remove_emptied(at: DataDirectory) -> None:
         remove_file(marks[name])
 
 
-def _is_empty(file: Path) -> bool:
-    schema = schema_of(file, read_only=False)
+def _is_empty(at: DataDirectory, file: Path) -> bool:
+    schema = schema_of(at, file)
     if schema.keys() - sqlite.TABLES.keys() or (file.stat().st_size and not schema):
         return False
-    with opened(file, read_only=False) as connection:
+    with opened(at, file) as connection:
         return not any(connection.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall() for table in schema)
 
 
@@ -139,11 +145,22 @@ def _searched(store: "SqliteStore", user: str) -> list[RecordStore | OutOfReach]
     return [*search.doubts, store] if search.found_any else [*search.doubts]
 
 
+class _Database(sqlite.MemoryDatabase):
+    """The library's, which never connects to a file that must be left alone."""
+
+    def __init__(self, at: DataDirectory, path: Path, label: str) -> None:
+        super().__init__(path)
+        self._at, self._label = at, label
+
+    def opened(self, **options: Any) -> Any:
+        wal.refuse(self._at, self.path, self._label)
+        return super().opened(**options)
+
+
 class SqliteStore:
     def __init__(self, at: DataDirectory, database: sqlite.MemoryDatabase, unowned: Unowned | None = None) -> None:
         """`unowned` counts the rows under shared ids that a search finds."""
         self.at, self.unowned = at, unowned or Unowned(at, "Rows of sqlite memory", is_memory=True)
-        self.database = database
         self.lossy_name = database.name[len(database.tier) + 1 :]
         """Empty in the file that all users share."""
         self.address = Address(
@@ -154,7 +171,8 @@ class SqliteStore:
             label=store_label(database.scope, database.tier, user_key(self.lossy_name) if self.lossy_name else None),
             mixed=True,
         )
-        self.archive = VolumeArchive(self.address, self.owner_of, database)
+        self.database = _Database(at, database.path, self.address.label)
+        self.archive = VolumeArchive(self.address, self.owner_of, self.database)
         self._read_only = at.read_only
         self._searches: dict[str, _Search] = {}
 

@@ -23,7 +23,7 @@ def has_sessions(schema: Schema) -> bool:
 
 class SessionRows(Collection):
     def _connected(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-        return opened(self.path, read_only=self.at.read_only, label=_LABEL)
+        return opened(self.at, self.path, label=_LABEL)
 
     @cached_property
     def _of_agents(self) -> AgentSessions:

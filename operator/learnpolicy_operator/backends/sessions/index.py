@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.stores.sqlite_files import Schema, has, opened, scrub
 
 _LABEL = "The index of saved sessions"
@@ -16,8 +17,8 @@ def is_index(schema: Schema) -> bool:
     )
 
 
-def forget(index: Path, schema: Schema, session_id: str, *, is_gone: bool) -> None:
-    with opened(index, read_only=False, label=_LABEL) as connection:
+def forget(at: DataDirectory, index: Path, schema: Schema, session_id: str, *, is_gone: bool) -> None:
+    with opened(at, index, label=_LABEL) as connection:
         connection.execute("BEGIN IMMEDIATE")
         for table in _BY_SESSION if is_gone else _BY_SESSION[:2]:
             if table in schema:
@@ -25,14 +26,14 @@ def forget(index: Path, schema: Schema, session_id: str, *, is_gone: bool) -> No
         connection.execute("COMMIT")
 
 
-def tidy(index: Path, schema: Schema, exists: Callable[[str], bool], *, erased: bool) -> None:
+def tidy(at: DataDirectory, index: Path, schema: Schema, exists: Callable[[str], bool], *, erased: bool) -> None:
     """Drop what outlived its session. A deleted row's words stay in the index's segments until they are merged."""
-    with opened(index, read_only=False, label=_LABEL) as connection:
+    with opened(at, index, label=_LABEL) as connection:
         indexed = [str(row[0]) for row in connection.execute("SELECT session_id FROM session_fts").fetchall()]
     for session_id in indexed if erased else ():
         if not exists(session_id):
-            forget(index, schema, session_id, is_gone=True)
-    with opened(index, read_only=False, label=_LABEL) as connection:
+            forget(at, index, schema, session_id, is_gone=True)
+    with opened(at, index, label=_LABEL) as connection:
         if "session_fts_data" in schema:
             connection.execute(
                 "INSERT INTO session_fts (session_fts) VALUES (?)", ("rebuild" if erased else "optimize",)

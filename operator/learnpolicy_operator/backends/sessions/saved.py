@@ -18,6 +18,7 @@ from learnpolicy_operator.backends.sessions import index as session_index
 from learnpolicy_operator.backends.sessions.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.sessions.document import Opener, Session, restored
 from learnpolicy_operator.backends.sessions.in_sqlite import SessionRows, has_sessions
+from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.collection import Collection, Doomed, Item
 from learnpolicy_operator.backends.stores.directories import Parts
 from learnpolicy_operator.backends.stores.mixed import MixedBackend
@@ -49,7 +50,7 @@ class SavedSessions(MixedBackend):
     def claims(self, at: DataDirectory, parts: Parts) -> bool:
         database = database_of(parts)
         if parts[:-1] in _DATABASES and may_be_database(database):
-            schema = schema_of(at.path.joinpath(*database), read_only=at.read_only)
+            schema = schema_of(at, at.path.joinpath(*database))
             is_ours = session_index.is_index(schema) and at.path.joinpath(_SESSIONS).is_dir()
             return is_ours or (has_sessions(schema) and len(schema) == 1)
         is_session = _FILE.fullmatch(parts[-1]) or _OUR_TEMPORARY.fullmatch(parts[-1])
@@ -96,7 +97,7 @@ class _SessionFiles(Collection):
                 return
             for index, schema in self._indexes:
                 session_id = str(session.header.get("session_id") or file.stem)
-                session_index.forget(index, schema, session_id, is_gone=not left)
+                session_index.forget(self.at, index, schema, session_id, is_gone=not left)
             if left:
                 durable.write_atomic(file, _in_chunks(session.without(doomed, left)))
             else:
@@ -115,6 +116,10 @@ class _SessionFiles(Collection):
 
     @cached_property
     def _indexes(self) -> list[tuple[Path, Schema]]:
+        """It raises if a file that may be one must be left alone, since that would keep the words of what we drop."""
+        for file in self._files():
+            if may_be_database((_SESSIONS, file.name)):
+                wal.refuse(self.at, file, "A file that may index the saved sessions")
         found = databases(self.at, _DATABASES) if self.name == _SESSIONS else ()
         return [(self.at.path / name, schema) for name, schema in found if session_index.is_index(schema)]
 
@@ -128,7 +133,7 @@ class _SessionFiles(Collection):
                 with contextlib.suppress(LockTimeout), _locked(file.with_suffix(""), seconds=0):
                     pass  # Releasing the lock removes its file, whose name may hold an id.
         for index, schema in self._indexes:
-            session_index.tidy(index, schema, self._exists, erased=erased)
+            session_index.tidy(self.at, index, schema, self._exists, erased=erased)
 
     def _exists(self, session_id: str) -> bool:
         name = "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in session_id)

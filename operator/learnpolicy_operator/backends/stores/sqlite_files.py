@@ -10,7 +10,8 @@ from typing import ClassVar
 
 from learnpolicy.memory.sqlite import is_known
 from learnpolicy.store.records import Record
-from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.locations import DataDirectory, Location
+from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.collection import Collection, Doomed, Item, fields
 from learnpolicy_operator.backends.stores.directories import Parts
 from learnpolicy_operator.backends.stores.mixed import MixedBackend
@@ -40,9 +41,10 @@ def files_of(database: Path) -> list[Path]:
 
 
 @contextlib.contextmanager
-def opened(path: Path, *, read_only: bool, label: str = "A sqlite file") -> Iterator[sqlite3.Connection]:
+def opened(at: Location, path: Path, *, label: str = "A sqlite file") -> Iterator[sqlite3.Connection]:
     """sqlite's own words may quote a row, so its errors become failures that do not."""
-    mode = "ro&immutable=1" if read_only and _is_settled(path) else "ro" if read_only else "rw"
+    wal.refuse(at, path, label)
+    mode = "ro&immutable=1" if at.read_only and is_settled(path) else "ro" if at.read_only else "rw"
     try:
         address = f"{path.absolute().as_uri()}?mode={mode}"
         database = sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
@@ -59,22 +61,21 @@ def opened(path: Path, *, read_only: bool, label: str = "A sqlite file") -> Iter
         raise Failure("StoreFailed", f"{label} gave {name}; check the file") from None
 
 
-def _is_settled(path: Path) -> bool:
+def is_settled(path: Path) -> bool:
     """In WAL mode with no log, all is in the file itself. A reader that is not told so makes a log, and leaves it."""
-    with path.open("rb") as file:
-        return file.read(19)[18:] == b"\2" and not Path(f"{path}-wal").exists()
+    return not Path(f"{path}-wal").exists() and wal.is_in_wal_mode(path)
 
 
-def schema_of(path: Path, *, read_only: bool) -> Schema:
+def schema_of(at: Location, path: Path) -> Schema:
     """Empty for a file that is not a database, or is too damaged to say."""
     try:
-        with opened(path, read_only=read_only) as connection:
+        with opened(at, path) as connection:
             query = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
             columns: dict[str, set[str]] = {}
             for table, column in connection.execute(f"{query} AND t.name NOT LIKE 'sqlite%'"):
                 columns.setdefault(table, set()).add(column)
     except Failure as failure:
-        if failure.retry:
+        if failure.retry or failure.reason == wal.REASON:
             raise
         return {}
     except FileNotFoundError:
@@ -96,10 +97,11 @@ def may_be_database(parts: Parts) -> bool:
 
 
 def databases(at: DataDirectory, directories: list[Parts]) -> Iterator[tuple[str, Schema]]:
+    """Without those that must be left alone, which the inventory names."""
     for directory in directories:
         for file in volume.files(at.path, *directory):
-            if may_be_database((*directory, file.name)):
-                yield "/".join((*directory, file.name)), schema_of(file, read_only=at.read_only)
+            if may_be_database((*directory, file.name)) and not wal.is_left_alone(at, file):
+                yield "/".join((*directory, file.name)), schema_of(at, file)
 
 
 def has(schema: Schema, wanted: Schema) -> bool:
@@ -124,10 +126,10 @@ class Tables(Collection):
         return insert(connection, table, fields(record, "row"))
 
     def connected(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
-        return opened(self.path, read_only=self.at.read_only, label=self.label)
+        return opened(self.at, self.path, label=self.label)
 
     def parts(self) -> list[str]:
-        schema = schema_of(self.path, read_only=self.at.read_only) if self.path.is_file() else {}
+        schema = schema_of(self.at, self.path) if self.path.is_file() else {}
         return [table for table, columns in self.known.items() if has(schema, {table: columns})]
 
     def read(self, part: str) -> Iterator[Item]:
@@ -205,5 +207,5 @@ class TablesBackend(MixedBackend):
         parts = database_of(parts)
         if not (may_be_database(parts) and parts[:-1] in self.directories(at)):
             return False
-        schema = schema_of(at.path.joinpath(*parts), read_only=at.read_only)
+        schema = schema_of(at, at.path.joinpath(*parts))
         return bool(known := self._known_in(schema)) and schema.keys() <= known
