@@ -24,6 +24,7 @@ REFUSAL_REASONS = (
     "newerFact",
 )
 MAX_ATTACH_FAILURES = 16
+MAX_HELD_BY = 5
 ATTACH_ADVICE = "use a version of PraisonAI that this library supports"
 POLICY_FILE = "policy file"
 """Stands among the attach failures in place of a hook's name."""
@@ -145,9 +146,16 @@ class Result(Model):
     held: bool = False
     """A hold stopped, or would stop, destruction."""
     held_by: list[str] = []
-    """The policies that are named by the hold markers which the run found and left. Only the first few."""
+    """The policies that are named by the hold markers which the run found and left.
+
+    Only the first few, with those that are not in the task's `holds` first. Another cluster's are left out.
+    """
     empty_buckets: list[str] = []
-    """The `Destination.id` of each bucket in which the workload's prefix was seen to hold no archived object."""
+    """The `Destination.id` of each bucket in which the workload's prefix was seen to hold no archived object.
+
+    Only a prune that is no dry run says. With no purge time it looks at the present bucket only if the task has no
+    paths, or says `volume_retired`.
+    """
     already_done: bool = False
     """The request found its own receipt, and repeats the counts from it."""
     out_of_reach: list[str] = []

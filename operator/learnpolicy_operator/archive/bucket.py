@@ -59,6 +59,10 @@ class Bucket:
     def at(self, prefix: str) -> "Bucket":
         return replace(self, prefix=prefix)
 
+    def of_the_cluster(self) -> "Bucket":
+        """Up from the prefix of a namespace and a workload, to that of their cluster."""
+        return self.at(self.prefix.rsplit("/", 3)[0] + "/")
+
     def for_many_reads(self) -> "Bucket":
         """An earlier place may have credentials of its own, and is read through boto3."""
         with self._trying("read"):
@@ -82,6 +86,10 @@ class Bucket:
             yield from self._list(listing.VERSIONS, prefix)
         except _Unsupported:
             yield from self._list(listing.KEYS, prefix)
+
+    def has_archived_objects(self) -> bool:
+        """Old versions count. Receipts, markers and whatever we did not ship do not."""
+        return any(not version.deleted and ObjectKey.parse(version.key) for version in self.versions())
 
     def _list(self, kind: listing.ListingForm, prefix: str) -> Iterator[ObjectVersion]:
         if prefix:

@@ -14,6 +14,7 @@ from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run import volume
 
 FORMAT = 1
+MAX_BYTES = 8 << 10
 
 
 class HoldMarkers(Protocol):
@@ -24,6 +25,9 @@ class HoldMarkers(Protocol):
 
     def names(self) -> set[str]:
         """Those that are there now. It raises if they cannot be read."""
+
+    def policy_in(self, name: str) -> str | None:
+        """The policy that this marker says it is of. Tenants can write markers, so it may be any text."""
 
     def add(self, policy: str, since: datetime) -> None: ...
 
@@ -37,6 +41,13 @@ def marker_name(policy: str) -> str:
 
 def _document(policy: str, since: datetime) -> bytes:
     return json.dumps({"format": FORMAT, "policy": policy, "since": since.isoformat()}).encode()
+
+
+def _policy_in(document: bytes) -> str | None:
+    try:
+        return str(json.loads(document)["policy"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return None
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,13 @@ class DirectoryMarkers:
             return set(os.listdir(holds_directory(self.home)))
         except FileNotFoundError:
             return set()
+
+    def policy_in(self, name: str) -> str | None:
+        file = holds_directory(self.home) / name
+        if file.is_symlink() or not file.is_file():
+            return None
+        with file.open("rb") as stream:
+            return _policy_in(stream.read(MAX_BYTES))
 
     def add(self, policy: str, since: datetime) -> None:
         directory = volume.own_directory(self.home, holds_directory(self.home).name)
@@ -73,6 +91,9 @@ class BucketMarkers:
 
     def names(self) -> set[str]:
         return set(self.storage.bucket.keys(keys.HOLDS))
+
+    def policy_in(self, name: str) -> str | None:
+        return _policy_in(self.storage.bucket.get(keys.ObjectVersion(name)) or b"")
 
     def add(self, policy: str, since: datetime) -> None:
         self.storage.bucket.put(self.name_of(policy), _document(policy, since), once=False)

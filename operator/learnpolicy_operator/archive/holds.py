@@ -1,8 +1,10 @@
 """Legal holds. A marker outlives its policy, so that deleting the policy lifts nothing."""
 
 import math
+import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from learnpolicy_operator.archive.hold_markers import BucketMarkers, DirectoryMarkers, HoldMarkers
@@ -10,6 +12,9 @@ from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
+
+MAX_MARKERS_READ = 50
+_POLICY = re.compile(r"[\w./-]{1,330}", re.ASCII)
 
 
 class MarkedDatabases(Protocol):
@@ -39,6 +44,8 @@ class Holds:
         self._holding = orders.task.holds
         self._releasing = [policy for policy in orders.task.releases if policy not in self._holding]
         self._asked_at = -math.inf
+        self._seen: dict[HoldMarkers, set[str]] = {}
+        """The names that each location had when it was last looked at."""
         self.changes: dict[str, str] = {}
         """By policy, "placed" or "lifted"."""
 
@@ -75,6 +82,31 @@ class Holds:
             result.held = result.held or self._is_marked_in(at)
         return not (result.held or self._storage.has_failed or self._in_doubt)
 
+    def name_holders(self) -> None:
+        """Put in the result the policies whose markers the run leaves. Call it after the action.
+
+        A marker is named only if a release of that policy by this workload's Job would remove it. That leaves out
+        another cluster's markers, and those made by hand.
+        """
+        if not self._outcome.result.held:
+            return
+        for markers in (*self._on_volume, *self._in_databases):
+            # `may_destroy` has taken markers that cannot be read for a hold.
+            with self._outcome.attempt("hold", "The hold marker"), suppress(OSError):
+                self._name_holders_in(markers)
+        for storage in self._storage.everywhere(Trust.FULL):
+            with self._outcome.attempt(self._orders.bucket_step, "The hold marker"):
+                self._name_holders_in(BucketMarkers(storage))
+
+    def _name_holders_in(self, markers: HoldMarkers) -> None:
+        if markers not in self._seen:
+            self._has_hold(markers)
+        known = {markers.name_of(policy): policy for policy in (*self._holding, *self._outcome.result.held_by)}
+        for name in sorted(self._seen[markers], key=lambda name: (name in known, name))[:MAX_MARKERS_READ]:
+            policy = known.get(name) or markers.policy_in(name)
+            if policy and _POLICY.fullmatch(policy) and markers.name_of(policy) == name:
+                self._outcome.held_by(policy, told_of=self._holding)
+
     def _mark(self, markers: HoldMarkers) -> None:
         if self._orders.dry_run or not (self._holding or self._releasing):
             return
@@ -87,11 +119,15 @@ class Holds:
             if markers.name_of(policy) in names:
                 markers.remove(policy)
                 self.changes[policy] = "lifted"
+        self._seen[markers] = names.union(map(markers.name_of, self._holding)).difference(
+            map(markers.name_of, self._releasing)
+        )
 
     def _has_hold(self, markers: HoldMarkers) -> bool:
         # A dry run has not removed the markers that a real run would have.
         lifted = map(markers.name_of, self._releasing if self._orders.dry_run else ())
-        return bool(markers.names().difference(lifted))
+        self._seen[markers] = markers.names().difference(lifted)
+        return bool(self._seen[markers])
 
     def _is_marked_on_volume(self) -> bool:
         """True also if the markers cannot be read."""

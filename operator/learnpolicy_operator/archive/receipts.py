@@ -257,6 +257,12 @@ def fetched(storage: ObjectStorage, names: Iterable[str]) -> Iterator[Part]:
             yield Part.of(key.removeprefix(keys.RECEIPTS), document)
 
 
+def has_heads(storage: ObjectStorage, heads: Iterable[Head]) -> bool:
+    """Whether each of these that was written to the bucket is still there, unchanged."""
+    own = {head.name: head.digest for head in heads if head.place == place_of_bucket(storage.bucket)}
+    return {part.name: part.digest for part in fetched(storage, [keys.RECEIPTS + name for name in own])} == own
+
+
 def _everywhere(
     outcome: Outcome, storage: ObjectStorage, read: Callable[[ObjectStorage], Iterable[Part]]
 ) -> list[Part]:

@@ -43,7 +43,8 @@ def connect(spec: S3, variables: str = "") -> "S3Client":
     )
     with translated(spec, "use"):
         own = {name.lower(): os.getenv(variables + name) for name in CREDENTIAL_VARIABLES} if variables else {}
-        session = boto3.Session(**own if own.get("aws_access_key_id") else {})  # type: ignore[arg-type]
+        is_whole = own.get("aws_access_key_id") and own.get("aws_secret_access_key")
+        session = boto3.Session(**own if is_whole else {})  # type: ignore[arg-type]
         bundle = os.getenv(f"{variables}AWS_CA_BUNDLE", "")
         trust = bundle if variables and os.path.isfile(bundle) else None
         region = spec.region or session.region_name or "us-east-1"

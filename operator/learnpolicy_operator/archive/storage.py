@@ -1,13 +1,12 @@
 """A run's object storage: the policy names none, or its bucket is usable, or its bucket has failed."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from learnpolicy_operator.api.task import earlier_variable
-from learnpolicy_operator.archive import keys, prefixes
+from learnpolicy_operator.archive import access, keys, prefixes
 from learnpolicy_operator.archive.prefixes import Prefix, Trust
 from learnpolicy_operator.run.errors import BucketFailure
 from learnpolicy_operator.run.orders import Orders
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from learnpolicy_operator.archive.bucket import Bucket
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ObjectStorage:
     """One bucket, or none.
 
@@ -43,6 +42,11 @@ class ObjectStorage:
         """Only while `is_usable`."""
         assert self._bucket and not self.has_failed
         return self._bucket
+
+    @property
+    def url(self) -> str:
+        """Of its prefix. Only while `is_usable`."""
+        return prefixes.url_of(self.bucket.spec, self.bucket.prefix)
 
     def earlier(self, trust: Trust = Trust.REQUESTS) -> list["ObjectStorage"]:
         """The earlier buckets that are usable and have at least this trust. Those that fail are reported."""
@@ -99,6 +103,7 @@ class _Past:
                 except BucketFailure as failure:
                     if not self._is_given_up(place):
                         failure.args = (f"{failure}. {place.destination.how_to_give_up}",)
+                        failure.earlier = place.url
                         raise
         return ObjectStorage(self._outcome)
 
@@ -111,7 +116,7 @@ class _Past:
         from learnpolicy_operator.archive.bucket import Bucket
 
         own = earlier_variable(place.number, "") if place.number is not None else ""
-        for variables in (own, "") if own and os.getenv(f"{own}AWS_ACCESS_KEY_ID") else (own,):
+        for variables in access.credentials_for_earlier(place.destination.s3, own, self._orders.task.s3):
             try:
                 bucket = replace(Bucket.open(place.destination.s3, place.prefix, variables), earlier=place.url)
                 self._stack.callback(bucket.close)
@@ -123,7 +128,6 @@ class _Past:
                     break
         if failure.reason == "BucketMissing":
             return None
-        failure.earlier = place.url
         raise failure
 
     def name_the_rest(self, trust: Trust, holding: str) -> None:
@@ -151,6 +155,7 @@ def connected(orders: Orders, outcome: Outcome) -> Iterator[ObjectStorage]:
             from learnpolicy_operator.archive.bucket import Bucket
 
             with outcome.attempt(orders.bucket_step, "The bucket"):
+                access.check_present(place.destination.s3)
                 bucket = stack.enter_context(closing(Bucket.open(place.destination.s3, place.prefix)))
             if bucket is None:
                 outcome.failed_buckets.add(None)

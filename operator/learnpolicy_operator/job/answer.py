@@ -68,8 +68,7 @@ def _in_the_buckets(task: Task, heads: dict[str, list[Head]] | None, outcome: Ou
     with connected(Orders(task, datetime.now(UTC)), outcome) as storage:
         for place in storage.everywhere():
             with outcome.attempt("erase", "The bucket"):
-                # Up from the prefix of a namespace and a workload, to that of the cluster.
-                cluster = place.bucket.at(place.bucket.prefix.rsplit("/", 3)[0] + "/")
+                cluster = place.bucket.of_the_cluster()
                 for prefix in [each for namespace in cluster.directories() for each in cluster.directories(namespace)]:
                     namespace, workload, _ = map(keys.text_of, prefix.split("/"))
                     if prefixes.url_of(cluster.spec, cluster.prefix + prefix) not in visited:

@@ -70,6 +70,7 @@ def _on_one_workload(job: Execution) -> None:
         with outcome.attempt(orders.step, "The receipt"):
             job.receipt.draft()
         raise
+    job.holds.name_holders()
     with outcome.attempt(orders.bucket_step, "The receipt"):
         job.receipt.close()
     if job.storage.is_usable and not orders.dry_run:
@@ -88,7 +89,9 @@ def _answer_request(job: Execution, unreachable: list[str]) -> None:
     done = next((receipt for receipt in earlier if receipt.finished), None)
     # A team can write these receipts. For a ClusterLearnErasure only the controller's record says what is done.
     if done and not is_cluster_wide(task.request.name):
-        outcome.result = done.result.model_copy(update={"already_done": True, "reports": outcome.result.reports})
+        job.holds.name_holders()
+        present = {"already_done": True, "reports": outcome.result.reports, "held_by": outcome.result.held_by}
+        outcome.result = done.result.model_copy(update=present)
     elif task.action == "erase":
         assert task.request.user_id
         earlier += receipts.unfinished_erasures(job.orders, outcome, job.storage, task.request.user_id)

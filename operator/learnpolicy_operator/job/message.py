@@ -5,7 +5,9 @@ from typing import Any
 from learnpolicy_operator.api.result import MAX_ATTACH_FAILURES, Result
 
 MAX_BYTES = 4096
-_NEVER_CUT = ("oldestEntry", "oldestArchived", "head")
+_NEVER_CUT = ("oldestEntry", "oldestArchived", "head", "heldBy", "emptyBuckets")
+# The controller looks these names up, so a list may lose items, and no item may lose letters.
+_WHOLE_NAMES = ("found",)
 # Each names a guarantee that is not kept, and one that was dropped would look kept.
 _KEPT_ITEMS = {"attachFailures": MAX_ATTACH_FAILURES}
 
@@ -27,7 +29,9 @@ def termination_message(result: Result) -> bytes:
 def _shorten(value: Any, items: int, letters: int) -> Any:
     if isinstance(value, dict):
         return {
-            key: item if key in _NEVER_CUT else _shorten(item, _KEPT_ITEMS.get(key, items), letters)
+            key: item
+            if key in _NEVER_CUT
+            else _shorten(item, _KEPT_ITEMS.get(key, items), MAX_BYTES if key in _WHOLE_NAMES else letters)
             for key, item in value.items()
         }
     if isinstance(value, list):

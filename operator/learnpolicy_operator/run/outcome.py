@@ -1,10 +1,10 @@
 """What one run has done, and what has gone wrong, so far."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-from learnpolicy_operator.api.result import Problem, Result, Step
+from learnpolicy_operator.api.result import MAX_HELD_BY, Problem, Result, Step
 from learnpolicy_operator.run.errors import BucketFailure, Failure, explain
 
 MAX_LISTED = 20
@@ -61,6 +61,11 @@ class Outcome:
     def out_of_reach(self, what: str) -> None:
         if what not in self.result.out_of_reach and len(self.result.out_of_reach) < MAX_LISTED:
             self.result.out_of_reach.append(what)
+
+    def held_by(self, policy: str, *, told_of: Collection[str]) -> None:
+        """Holds that the task has not `told_of` come first, since those are the ones that the controller has lost."""
+        policies = {*self.result.held_by, policy}
+        self.result.held_by = sorted(policies, key=lambda each: (each in told_of, each))[:MAX_HELD_BY]
 
     def count_evicted(self, reason: str, count: int) -> None:
         if count:

@@ -29,7 +29,7 @@ class Marks(Protocol):
     def remove(self, name: str) -> bool: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MarkedDatabase:
     """A listed database, as one workload marks it. Its marks under `hold/` are its `HoldMarkers`."""
 
@@ -49,6 +49,9 @@ class MarkedDatabase:
 
     def names(self) -> set[str]:
         return set(self.marks.read(_HOLD))
+
+    def policy_in(self, name: str) -> str | None:
+        return self.marks.read(name).get(name, "").removeprefix(f"{self.origin.cluster}/")
 
     def add(self, policy: str, since: datetime) -> None:
         self.marks.add(self.name_of(policy), f"{self.origin.cluster}/{policy}")

@@ -5,7 +5,6 @@ from itertools import groupby
 
 from learnpolicy.layout import user_key
 from learnpolicy.store.records import Record
-from learnpolicy_operator.archive import prefixes
 from learnpolicy_operator.archive.batches import ENVELOPE, rows
 from learnpolicy_operator.archive.keys import ObjectKey, text_of
 from learnpolicy_operator.archive.storage import ObjectStorage, connected
@@ -35,7 +34,7 @@ def export(user: str, orders: Orders, outcome: Outcome, visited: set[str] | None
                 yield from (_row(store.address.kind, found) for found in store.records_of(user))
         seen: set[str] = set()
         for place in storage.everywhere():
-            if (url := prefixes.url_of(place.bucket.spec, place.bucket.prefix)) not in visited:
+            if (url := place.url) not in visited:
                 with outcome.attempt("erase", "The bucket"):
                     yield from _shipped(user, outcome, place, seen)
                     visited.update([url] if place.is_usable else [])

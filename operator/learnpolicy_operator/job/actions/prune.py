@@ -3,10 +3,11 @@
 from functools import partial
 
 from learnpolicy.store.source import Pruned
-from learnpolicy_operator.archive import keys, sweep_marker
+from learnpolicy_operator.archive import keys, prefixes, receipts, sweep_marker
 from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.shipping import Shipper
 from learnpolicy_operator.archive.sidecars import Remnant, VolumeArchive
+from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import OutOfReach, PrunedBacklog, RecordStore, ShipsItself
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.actions import purge
@@ -43,7 +44,9 @@ def prune(job: Execution) -> None:
         result.archived += sum(result.evicted.values())
         if storage.is_usable:
             result.shipped, result.archived = result.archived, 0
-    purge.purge_buckets(job)
+    emptied = purge.purge_buckets(job)
+    if not orders.dry_run:
+        _name_empty_buckets(job, emptied)
     listed = orders.task.purge_after_days or not (orders.task.s3 or orders.task.earlier)
     result.archive_seen = bool(listed) and not (result.problems or outcome.failed_buckets)
 
@@ -121,6 +124,23 @@ def _tend_archive(job: Execution, shipper: Shipper, archive: VolumeArchive) -> N
             return
     archive.seal()
     shipper.take(archive)
+
+
+def _name_empty_buckets(job: Execution, emptied: list[ObjectStorage]) -> None:
+    """A run with no purge time has listed no bucket, and lists only those that the workload may have left.
+
+    A bucket that has lost its newest receipt is not named: it may be another bucket of the same name, or a wiped one.
+    """
+    task = job.orders.task
+    ids = {prefix.url: prefix.destination.id for prefix in prefixes.given(task)}
+    is_in_use = bool(job.orders.homes) and not task.volume_retired
+    for storage in job.storage.everywhere(Trust.FULL):
+        with job.outcome.attempt("ship", "The bucket"):
+            if storage.url not in ids or (storage is job.storage and is_in_use and not task.purge_after_days):
+                continue
+            is_empty = storage in emptied if task.purge_after_days else not storage.bucket.has_archived_objects()
+            if is_empty and receipts.has_heads(storage, task.heads or ()):
+                job.outcome.result.empty_buckets.append(ids[storage.url])
 
 
 def _name_what_never_expires(job: Execution, undated: int, ageless: list[OutOfReach]) -> None:

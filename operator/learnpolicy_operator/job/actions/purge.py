@@ -77,17 +77,27 @@ def purge_remnants(job: Execution, archive: VolumeArchive, seen: set[Remnant]) -
                 result.quarantined -= file.is_quarantined
 
 
-def purge_buckets(job: Execution) -> None:
-    """Covers the objects of all the workload's volumes, since a volume that is gone has no Job of its own."""
+def purge_buckets(job: Execution) -> list[ObjectStorage]:
+    """Returns those in which no archived object is left.
+
+    It covers the objects of all the workload's volumes, since a volume that is gone has no Job of its own.
+    """
     if not job.orders.task.purge_after_days:
-        return
+        return []
+    empty = []
     for storage in job.storage.everywhere(Trust.FULL):
         with job.outcome.attempt("purge", "The bucket"):
-            _purge_bucket(job, storage)
+            if _purge_bucket(job, storage):
+                empty.append(storage)
     job.storage.name_the_rest(Trust.FULL)
+    return empty
 
 
-def _purge_bucket(job: Execution, storage: ObjectStorage) -> None:
+def _purge_bucket(job: Execution, storage: ObjectStorage) -> bool:
+    """Whether it is now empty. That is told from the listing before the deletes.
+
+    After a large delete, SeaweedFS's listings briefly leave objects out.
+    """
     orders, outcome = job.orders, job.outcome
     first_day_kept = keys.day_of(max(0, _cutoff(orders, whole_days=True)))
     days: set[date] = set()
@@ -113,6 +123,7 @@ def _purge_bucket(job: Execution, storage: ObjectStorage) -> None:
     if kept:
         message = f"An object lock keeps objects that are past purgeAfterDays ({kept}); they are purged when it ends"
         outcome.fail("purge", Failure("ObjectLocked", message))
+    return not (left or stopped) and (not days or job.holds.may_destroy(storage))
 
 
 def note_oldest(job: Execution, day: date) -> None:

@@ -21,8 +21,7 @@ def survey(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
         return
     users = [user_key(task.request.user_id), *unowned_keys(task.request.user_id, orders)]
     with outcome.attempt("erase", "The bucket"):
-        # Up from the prefix of a namespace and a workload, to that of the cluster.
-        cluster = storage.bucket.at(storage.bucket.prefix.rsplit("/", 3)[0] + "/")
+        cluster = storage.bucket.of_the_cluster()
         names = sorted(prefix[:-1] for namespace in cluster.directories() for prefix in cluster.directories(namespace))
         for name in (name for name in names if name > task.after):
             if any(next(cluster.versions(f"{name}/{user}/"), None) for user in users):

@@ -15,36 +15,57 @@ from learnpolicy_operator.run.outcome import Outcome
 if TYPE_CHECKING:
     from learnpolicy_operator.archive.bucket import Bucket
 
+MAX_FOUND = 32
+"""A termination message holds no more. The next sweep names the rest."""
+
 
 def sweep(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
     """Purge each workload that is marked for the task's purge policy, as a run of its own with its own receipt."""
-    for place in storage.everywhere() if orders.task.purge_policy else ():
+    vacated = [] if orders.dry_run else orders.task.vacated
+    for each in storage.everywhere():
+        empty: list[str] = []
         with outcome.attempt("purge", "The bucket"):
-            # Up from the prefix of a namespace and a workload, to that of the cluster.
-            _sweep_cluster(orders, outcome, place.bucket.at(place.bucket.prefix.rsplit("/", 3)[0] + "/"))
+            cluster = each.bucket.of_the_cluster()
+            swept = _sweep_cluster(orders, outcome, cluster) if orders.task.purge_policy else {}
+            empty = [name for name in vacated if (swept[name] if name in swept else _is_empty(cluster, name))]
+        vacated = empty
+    if not outcome.failed_buckets:
+        outcome.result.found = vacated[:MAX_FOUND]
 
 
-def _sweep_cluster(orders: Orders, outcome: Outcome, cluster: "Bucket") -> None:
-    task = orders.task
+def _is_empty(cluster: "Bucket", name: str) -> bool:
+    namespace, _, workload = name.partition("/")
+    return not cluster.at(f"{cluster.prefix}{keys.segment(namespace)}/{keys.segment(workload)}/").has_archived_objects()
+
+
+def _sweep_cluster(orders: Orders, outcome: Outcome, cluster: "Bucket") -> dict[str, bool]:
+    """For each <namespace>/<workload> that was purged, whether no archived object is left."""
+    task, swept = orders.task, {}
     for namespace in cluster.directories():
         for prefix in cluster.directories(namespace):
             names = [keys.text_of(part) for part in prefix.split("/")]
-            bucket = cluster.at(cluster.prefix + prefix)
-            spared = "/".join(names[:2]) in task.spared or f"{names[0]}/*" in task.spared
+            bucket, name = cluster.at(cluster.prefix + prefix), "/".join(names[:2])
+            spared = name in task.spared or f"{names[0]}/*" in task.spared
             if spared or sweep_marker.policy_in(bucket) != task.purge_policy:
                 continue
             origin = Origin(cluster=task.origin.cluster, namespace=names[0], workload=names[1], volume="")
             own_orders = replace(orders, task=task.model_copy(update={"origin": origin}))
             own = Outcome(dry_run=orders.dry_run, progress=outcome.progress)
-            _sweep_workload(Execution.begin(own_orders, own, ObjectStorage(own, replace(bucket, earlier=None))))
+            job = Execution.begin(own_orders, own, ObjectStorage(own, replace(bucket, earlier=None)))
+            swept[name] = _sweep_workload(job)
             outcome.result.purged += own.result.purged
             outcome.result.held |= own.result.held
+            for policy in own.result.held_by:
+                outcome.held_by(policy, told_of=task.holds)
             for problem in own.result.problems:
                 message = f"{origin.namespace}/{origin.workload}: {problem.message}"
                 outcome.fail(problem.step, Failure(problem.reason, message, retry=problem.retry))
+    return swept
 
 
-def _sweep_workload(job: Execution) -> None:
-    purge_buckets(job)
+def _sweep_workload(job: Execution) -> bool:
+    is_empty = bool(purge_buckets(job))
+    job.holds.name_holders()
     with job.outcome.attempt("purge", "The receipt"):
         job.receipt.close()
+    return is_empty
