@@ -44,6 +44,11 @@ class Fact(str):
     def notes(self) -> dict[str, str]:
         return {name: note for name in _NOTES if (note := getattr(self, name))}
 
+    @property
+    def with_cues(self) -> str:
+        """What it is ranked by."""
+        return f"{self} {self.cues}" if self.cues else self
+
     def metadata(self) -> dict[str, Any]:
         return {"source": SOURCE, "said_at": self.said_at, **self.notes}
 

@@ -37,6 +37,11 @@ def _word_terms(word: str) -> tuple[str, ...]:
     return (f"={word[:STEM]}", *(padded[at : at + _RUN] for at in range(len(padded) - _RUN + 1)))
 
 
+def best_first(scores: Sequence[float]) -> list[int]:
+    """Their positions. The later wins a tie."""
+    return sorted(range(len(scores) - 1, -1, -1), key=scores.__getitem__, reverse=True)
+
+
 class Ranker:
     """Keeps an index of the texts that it was last given, so that ranking much the same texts again is cheap."""
 
@@ -52,8 +57,7 @@ class Ranker:
 
         The last two of the `earlier` messages count too, for less.
         """
-        scores = self.scores(texts, message, earlier)
-        return sorted(range(len(texts) - 1, -1, -1), key=scores.__getitem__, reverse=True)
+        return best_first(self.scores(texts, message, earlier))
 
     def scores(self, texts: Sequence[str], message: str, earlier: Sequence[str] = ()) -> list[float]:
         """What `rank` orders the texts by. Scores compare only within one call."""

@@ -13,7 +13,7 @@ from learnpolicy import policy, report
 from learnpolicy.fact import Fact
 from learnpolicy.flush.result import describe
 from learnpolicy.recall import section
-from learnpolicy.recall.ranker import Ranker
+from learnpolicy.recall.ranker import Ranker, best_first
 from learnpolicy.retention import Limits
 
 CANDIDATES = 100
@@ -52,23 +52,24 @@ class Recaller:
             report.count_recall("recalled" if facts else "empty")
         return section.render(facts or [])
 
-    def _best_first(self, message: str, earlier: Sequence[str] = ()) -> Iterable[Fact]:
+    def _best_first(self, message: str, earlier: Sequence[str] = ()) -> Iterable[section.Scored]:
         """Under an age limit a fact with no date is left out too, as it may be past it."""
         cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
         everything = getattr(self._memory, "facts", None)
         if callable(everything):
             ranked = self._ranked(list(everything()), message, earlier)
         else:
-            ranked = _as_facts(self._memory.search(message, CANDIDATES))
-        return (fact for fact in ranked if fact.said_at >= cutoff and fact)
+            ranked = ((fact, 1.0) for fact in _as_facts(self._memory.search(message, CANDIDATES)))
+        return ((fact, score) for fact, score in ranked if fact.said_at >= cutoff and fact)
 
-    def _ranked(self, texts: list[str], message: str, earlier: Sequence[str]) -> Iterable[Fact]:
+    def _ranked(self, texts: list[str], message: str, earlier: Sequence[str]) -> Iterable[section.Scored]:
         with self._ranking:
             # Compared by identity, because a fact with a new date still equals the old one as a string.
             if len(texts) != len(self._given) or not all(map(is_, texts, self._given)):
                 self._given, self._facts = texts, tuple(sorted(_as_facts(texts), key=attrgetter("said_at")))
-                self._texts = tuple(f"{fact} {fact.cues}" if fact.cues else fact for fact in self._facts)
-            return map(self._facts.__getitem__, self._ranker.rank(self._texts, message, earlier))
+                self._texts = tuple(fact.with_cues for fact in self._facts)
+            facts, scores = self._facts, self._ranker.scores(self._texts, message, earlier)
+        return ((facts[at], scores[at]) for at in best_first(scores))
 
 
 def attempted(recall: Callable[[], Found]) -> Found | None:

@@ -42,7 +42,7 @@ class Turn:
         self._began = time.time()
         self.occasion: scope.Occasion | None = None
         self._release: Callable[[], object] = lambda: None
-        self._found: tuple[Iterable[Fact], list[Fact]] | None = None
+        self._found: tuple[Iterable[section.Scored], list[Fact]] | None = None
         self._recalled: str | None = None
         self._on_recalled: Callable[[list[Fact]], object] = lambda facts: None
 
@@ -103,10 +103,12 @@ class Turn:
         """Recall has worked, though it may have found nothing."""
         return self._found is not None
 
-    def recall(self, ranked: Callable[[str], Iterable[Fact]], on_recalled: Callable[[list[Fact]], object]) -> None:
+    def recall(
+        self, ranked: Callable[[str], Iterable[section.Scored]], on_recalled: Callable[[list[Fact]], object]
+    ) -> None:
         """The backlog is read first, so that a flush which ends meanwhile leaves nothing out."""
 
-        def find() -> tuple[Iterable[Fact], list[Fact]]:
+        def find() -> tuple[Iterable[section.Scored], list[Fact]]:
             waiting = self._waiting()
             return ranked(self._words or self.message or ""), waiting
 

@@ -80,7 +80,7 @@ def test_recall_stays_within_its_tokens(facts, tokens):
     assert not text or estimate_tokens(HEADING + text) <= tokens
 
 
-def test_of_many_wordings_of_one_fact_the_latest_two_are_recalled():
+def test_of_many_wordings_of_one_fact_the_best_match_and_the_latest_are_recalled():
     verbs = ["prefers", "likes", "wants", "books", "loves", "picks", "chooses", "favours"]
     wordings = [
         f"The user {verb} a window seat{end}" for verb in verbs for end in ("", " on flights", " when travelling")
@@ -88,4 +88,34 @@ def test_of_many_wordings_of_one_fact_the_latest_two_are_recalled():
     others = ["The user has a cat", "The user has seat 12A on the train to Bodo"]
     facts = [Fact(text, 1e9 + at) for at, text in enumerate([*others, *wordings, "The user now hates a window seat"])]
     memory = type("Memory", (), {"facts": lambda self: facts})()
-    assert facts_in(Recaller(memory).recall("Book me a window seat")) == [*others, wordings[-1], facts[-1]]
+    *unrelated, best, latest = facts_in(Recaller(memory).recall("Book me a window seat"))
+    assert (unrelated, "books a window seat" in best, latest) == (others, True, facts[-1])
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [f"The user does not eat {food}" for food in ("pork", "beef", "eggs", "fish", "soy", "honey", "gluten")],
+        [f"The user has a severe allergy to {cause}" for cause in ("peanuts", "shellfish", "penicillin")],
+        [f"The user's {kin} is allergic to peanuts" for kin in ("son", "wife", "mother")],
+    ],
+)
+def test_facts_that_only_have_the_same_form_are_all_recalled(texts):
+    memory = Whole(Fact(text, DAY + at) for at, text in enumerate(texts))
+    assert facts_in(Recaller(memory).recall("What can we have for dinner?")) == texts
+
+
+def test_the_best_match_is_never_left_out_as_a_restatement():
+    habits = ["takes insulin", "drinks tea", "walks", "reads news", "feeds hens", "waters plants"]
+    memory = Whole(Fact(f"The user {habit} every morning", DAY + at) for at, habit in enumerate(habits))
+    assert memory[0] in facts_in(Recaller(memory).recall("When is my insulin due?"))
+
+
+def test_facts_that_match_nothing_fill_the_budget_only_if_all_of_them_fit():
+    def count(stored, message):
+        memory = Whole(Fact(f"Keeps parcel {number}", DAY + number) for number in range(100, 100 + stored))
+        return len(facts_in(Recaller(memory).recall(message)))
+
+    most = count(300, "Which parcel?")
+    assert count(most, "Hello") == most
+    assert most / 2 < count(300, "Hello") < most * 0.7

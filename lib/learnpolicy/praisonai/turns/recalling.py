@@ -9,11 +9,11 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
 from concurrent.futures import Future
 
-from learnpolicy.fact import Fact
 from learnpolicy.flush.result import FlushError, describe
 from learnpolicy.praisonai.memories.backends import FactBackend
 from learnpolicy.praisonai.memories.backends.local import LocalBackend
 from learnpolicy.recall import Recaller
+from learnpolicy.recall.section import Scored
 
 DEADLINE = 5.0
 """For a memory on another server."""
@@ -24,7 +24,7 @@ _kept: OrderedDict[Hashable, tuple[Recaller, LocalBackend]] = OrderedDict()
 _lock = threading.Lock()
 
 
-def ranked(backend: FactBackend, message: str, earlier: Sequence[str] = ()) -> Iterable[Fact]:
+def ranked(backend: FactBackend, message: str, earlier: Sequence[str] = ()) -> Iterable[Scored]:
     if not isinstance(backend, LocalBackend):
         return _within_deadline(Recaller(backend), message)
     with _lock:
@@ -42,8 +42,8 @@ def ranked(backend: FactBackend, message: str, earlier: Sequence[str] = ()) -> I
     return facts
 
 
-def _within_deadline(recaller: Recaller, message: str) -> list[Fact]:
-    chosen: Future[list[Fact]] = Future()
+def _within_deadline(recaller: Recaller, message: str) -> list[Scored]:
+    chosen: Future[list[Scored]] = Future()
 
     def work() -> None:
         try:

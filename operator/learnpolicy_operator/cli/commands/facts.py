@@ -10,7 +10,7 @@ from typing import Any
 
 from learnpolicy.fact import Fact
 from learnpolicy.recall import section
-from learnpolicy.recall.ranker import Ranker
+from learnpolicy.recall.ranker import Ranker, best_first
 from learnpolicy.retention import Limits
 from learnpolicy_operator.api.applied import Applied
 from learnpolicy_operator.cli.commands.memories import Listed, Memories
@@ -55,12 +55,12 @@ def _recalled(entries: Sequence[Listed], message: str, settings: Applied) -> Ite
     """What recall takes from one memory, whose facts are given oldest first. The best comes first."""
     cutoff = Limits(max_age_days=settings.max_age_days).created_before(time.time())
     current = [each for each in entries if each.remembered.said_at >= cutoff and each.remembered.text]
-    stored = [each.remembered for each in current]
-    ranker, texts = Ranker(), [f"{each.text} {each.cues}" for each in stored]
-    best_first, scores = ranker.rank(texts, message), ranker.scores(texts, message)
-    candidates = (Fact(stored[at].text, stored[at].said_at, key=at) for at in best_first)
+    stored = [Fact(it.text, it.said_at, key=at, cues=it.cues) for at, (_, it) in enumerate(current)]
+    scores = Ranker().scores([fact.with_cues for fact in stored], message)
+    order = best_first(scores)
+    candidates = ((stored[at], scores[at]) for at in order)
     chosen = {fact.key for fact in section.choose(candidates, settings.recall.max_tokens)}
-    return (_row(current[at]) | {"score": round(scores[at], 2)} for at in best_first if at in chosen)
+    return (_row(current[at]) | {"score": round(scores[at], 2)} for at in order if at in chosen)
 
 
 def forget(memories: Memories, fact_id: str | None, text: str | None, *, yes: bool, as_json: bool) -> int:
