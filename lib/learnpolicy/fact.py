@@ -14,6 +14,8 @@ REPLACED, FORGOTTEN = "replaced", "forgotten"
 """Why a fact is evicted."""
 
 _RAW_TURN = re.compile(r"User: (.*?)\nAssistant: ", re.DOTALL)
+_RETRIEVED = re.compile(r"\n\n(?:<retrieved_context>\n|Knowledge: )")
+_MAX_TURNS = 20
 _NOTES = ("through", "cues", "turn", "hidden")
 
 
@@ -28,7 +30,7 @@ class Fact(str):
     cues = ""
     """Words for the requests on which it matters. They are ranked, and never shown."""
     turn = ""
-    """A digest of the user's message that it rests on."""
+    """A digest of each of the user's messages that it rests on, oldest first, with spaces between them."""
     hidden = ""
     """Why it no longer holds, in a memory that has no archive to evict it to."""
 
@@ -49,12 +51,24 @@ class Fact(str):
         """What it is ranked by."""
         return f"{self} {self.cues}" if self.cues else self
 
+    def renewed_by(self, later: Fact) -> Fact:
+        """It keeps its earlier turns, so that they are forgotten with it."""
+        turns = list(dict.fromkeys(f"{self.turn} {later.turn}".split()))[-_MAX_TURNS:]
+        return Fact(self, later.said_at, key=self.key, **{**self.notes, **later.notes, "turn": " ".join(turns)})
+
     def metadata(self) -> dict[str, Any]:
         return {"source": SOURCE, "said_at": self.said_at, **self.notes}
 
 
+def as_typed(message: str) -> str:
+    """Without the knowledge that PraisonAI has retrieved and appended, in either of its default forms."""
+    return _RETRIEVED.split(message, maxsplit=1)[0]
+
+
 def digest_of(message: str) -> str:
-    return hashlib.blake2b(" ".join(message.split()).encode(errors="replace"), digest_size=8).hexdigest()
+    """Equal for a user's message and for what `_RAW_TURN` can tell of it in a verbatim copy."""
+    start = as_typed(message).partition("\nAssistant: ")[0]
+    return hashlib.blake2b(" ".join(start.split()).encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def turn_in(text: Any) -> str:

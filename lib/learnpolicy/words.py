@@ -25,11 +25,16 @@ _ASKING_WORDS = """
 _ASKING = frozenset(_ASKING_WORDS.split())
 
 
-def words_in(text: str) -> Iterator[tuple[str, bool]]:
-    """Each but the stop words, in lower case, and whether it is a whole word or characters of an unspaced script."""
+def folded(text: str) -> str:
+    """In lower case, and without the marks that people may leave out."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text)))
-    for unspaced, word in _WORD.findall(text.casefold()):
+    return text.casefold()
+
+
+def words_in(text: str) -> Iterator[tuple[str, bool]]:
+    """Each but the stop words, in lower case, and whether it is a whole word or characters of an unspaced script."""
+    for unspaced, word in _WORD.findall(folded(text)):
         if unspaced:
             yield from ((each, False) for each in (*unspaced, *map(str.__add__, unspaced, unspaced[1:])))
         elif word not in _ASKING:
@@ -39,4 +44,4 @@ def words_in(text: str) -> Iterator[tuple[str, bool]]:
 def names_in(text: str) -> set[str]:
     """The words with a digit, or with a capital that does not begin a sentence, in lower case."""
     found = (name for name in _NAME.findall(text) if name[0].isupper() or not name.isalpha())
-    return {unicodedata.normalize("NFKC", name).casefold() for name in found}
+    return set(map(folded, found))

@@ -21,6 +21,7 @@ from learnpolicy.flush.transcript import encodable, estimate_tokens, turns_in
 MAX_STEPS = 3
 SEARCH_RESULTS = 5
 
+_RETRY = 8
 _FACTS = {"type": "array", "items": {"type": "string"}}
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 _RICH_FACTS = {
@@ -63,10 +64,15 @@ class ModelRequest:
 class Habits:
     """What is known of one model. The caller keeps it from one flush to the next."""
 
-    schema: bool = False
-    """Ask under a JSON schema first."""
+    without_tools: int = 1
+    """The flushes in a row that could not use tools. A model that has never used them starts with one."""
     known_tokens: float = known.MAX_TOKENS
     """How much of the stored facts it is shown. It shrinks when a request with them is too long."""
+
+    @property
+    def schema(self) -> bool:
+        """Ask under a JSON schema first. That corrects and forgets nothing, so tools are tried again, ever more seldom."""
+        return self.without_tools > 1 and not (self.without_tools >= _RETRY and self.without_tools.bit_count() == 1)
 
 
 class MalformedReply(FlushError):
@@ -95,12 +101,12 @@ def gather_facts(
 
     Facts that were staged before an exception can still be saved.
     """
-    usual = habits.schema
+    usual, before = habits.schema, habits.without_tools
     faults: list[Exception] = []
     refused = False
     for schema in (usual, not usual):
         # Remembered before the answer comes, so that if this flush times out, the next starts with this way.
-        habits.schema = schema
+        habits.without_tools = before + 1 if schema or before >= _RETRY else min(before, 1)
         try:
             shown = (
                 prompts.under_schema(transcript)
@@ -127,12 +133,16 @@ def gather_facts(
             staging.offer_to_forget(reading.forget)
         # After a refusal, an empty list under the schema is another refusal, and not "nothing to save".
         if reading.understood and (gave_facts or reading.forget or not (reading.facts or refused)):
+            if not schema:
+                habits.without_tools = 0 if gave_facts or reading.forget else min(before, 1)
+            elif not gave_facts and faults and isinstance(faults[0], MalformedReply) and before < _RETRY:
+                habits.without_tools = before  # It may only have said "Done" in its own words.
             return None
         if reading.cut and gave_facts:
             raise CutOff
         refused = reading.refused
         faults.append(CutOff() if reading.cut else MalformedReply())
-    habits.schema = usual
+    habits.without_tools = before
     raise next((fault for fault in faults if isinstance(fault, CutOff)), faults[-1])
 
 

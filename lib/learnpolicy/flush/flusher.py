@@ -215,7 +215,8 @@ class Flusher:
         assert self._memory is not None
         staging, habits = Staging(), getattr(self._model, "habits", self._habits)
         if hasattr(self._memory, "revise"):
-            tokens = min(habits.known_tokens, attempt.config.max_flush_tokens / 2)
+            most = attempt.config.max_flush_tokens
+            tokens = min(habits.known_tokens, max(most / 2, most - portion.tokens))
             staging.known = known.bearing_on(portion.transcript.included, self._memory.search, tokens)
         attempt.asking = (portion, time.monotonic())
         try:

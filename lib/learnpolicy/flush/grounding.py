@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from learnpolicy.flush.transcript import Utterance, questions_in, unescape
-from learnpolicy.words import STEM, names_in, words_in
+from learnpolicy.words import STEM, folded, names_in, words_in
 
 MAX_CHARACTERS = 1000
 
 _TOKEN = re.compile(r"[^\W_]+")
-_ENGLISH = re.compile(r"\b(?:the|and|my|you|what|how|it|this|that|with|have|hello|thanks|please)\b", re.IGNORECASE)
+# Common in English, and rare in other languages.
+_ENGLISH = re.compile(
+    r"\b(?:the|and|my|our|your?|what|how|who|when|where|which|why|it|this|that|there|with|from|about|have|does|can"
+    r"|could|should|would|need|like|tell|give|hello|thanks|please|I(?:'m| am))\b",
+    re.IGNORECASE,
+)
+_SHORT_QUOTE = 4
 _GAP = re.compile(r"\.\.\.|\u2026")
 # The model is told to turn a relative day into a date, which the assistant may have done too.
 _MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
@@ -35,12 +40,13 @@ class Basis(NamedTuple):
     """Why it is refused."""
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def _tokens(text: str) -> list[str]:
-    return [_DIGITS.get(token, token) for token in _TOKEN.findall(_folded(text))]
+    return [_DIGITS.get(token, token) for token in _TOKEN.findall(folded(text))]
+
+
+def _roots(tokens: Iterable[str]) -> set[str]:
+    """A name may be inflected or spelt out, as in "postgres" and "PostgreSQL". A number must be exact."""
+    return {token[:STEM] if token.isalpha() else token for token in tokens}
 
 
 def _stems(text: str) -> set[str]:
@@ -55,18 +61,24 @@ class Ground:
         answered = (asked for asked, answer in pairwise(turns) if answer.role == "user")
         own = " ".join([*said, *(each for turn in answered if turn.role != "user" for each in questions_in(turn.text))])
         replies = "\n".join(turn.text for turn in turns if turn.role != "user")
-        self._said = ["".join(_tokens(text)) for text in said]
+        self._said = [("".join(tokens), set(tokens)) for tokens in map(_tokens, said)]
         # Small models put facts into English, and with no quote a translation cannot be told from an invention.
         self._may_be_translated = not (asks_for_quotes or _ENGLISH.search(" ".join(said)))
         self._stems_said = list(map(_stems, said))
-        self._stems, self._tokens = _stems(own), set(_tokens(own))
-        self._assistants = set(_tokens(replies)) - self._tokens
+        self._stems, self._roots = _stems(own), _roots(_tokens(own))
+        self._assistants = set(_tokens(replies))
         self._assistants_names = names_in(replies)
+
+    def _turns_with(self, quote: Sequence[str]) -> list[bool]:
+        """Spacing does not matter, and some scripts have none. But "Yes" is not in "yesterday"."""
+        joined = "".join(quote)
+        is_word = len(quote) == 1 and joined.isascii() and len(joined) <= _SHORT_QUOTE
+        return [joined in (tokens if is_word and text.isascii() else text) for text, tokens in self._said]
 
     def check(self, fact: str, quote: str) -> Basis:
         fact, quote = unescape(fact[:MAX_CHARACTERS]), unescape(quote[:MAX_CHARACTERS])
-        parts, stems = [part for each in _GAP.split(quote) if (part := "".join(_tokens(each)))], _stems(fact)
-        if not all(any(part in text for text in self._said) for part in parts):
+        parts, stems = [part for each in _GAP.split(quote) if (part := _tokens(each))], _stems(fact)
+        if not all(any(self._turns_with(part)) for part in parts):
             return Basis(fault="inventedQuote")
         if not (parts or self._may_be_translated) and self._stems.isdisjoint(stems):
             return Basis(fault="noWordShared")
@@ -74,9 +86,9 @@ class Ground:
         # A first word has a capital anyway, so it is a name only if the assistant has used it as one.
         capitalised = names_in(undated) | (self._assistants_names & set(_tokens(undated)[:1]))
         names = {name for name in capitalised if _stems(name)}
-        if names & self._assistants:
+        if _roots(names & self._assistants) - self._roots:
             return Basis(fault="assistantsWords")
-        fits = [parts[-1] in text for text in self._said] if parts else [len(stems & own) for own in self._stems_said]
+        fits = self._turns_with(parts[-1]) if parts else [len(stems & own) for own in self._stems_said]
         turn = max(range(len(fits)), key=lambda at: (fits[at], at), default=-1)
-        is_said = names <= self._tokens and bool(parts or 2 * len(stems & self._stems) > len(stems))
+        is_said = _roots(names) <= self._roots and bool(parts or 2 * len(stems & self._stems) > len(stems))
         return Basis(turn, bool(parts), is_said)

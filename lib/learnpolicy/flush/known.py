@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 
 from learnpolicy.flush.transcript import Utterance, encodable, estimate_tokens
 
-MAX_TOKENS = 4000
-"""Enough for a few hundred. A correction seldom shares a word with what it corrects."""
+MAX_TOKENS = 8000
+"""Enough for a few hundred long ones. A correction seldom shares a word with what it corrects."""
 
 _CANDIDATES, _QUERY_CHARACTERS = 400, 4000
 

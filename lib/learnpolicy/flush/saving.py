@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from learnpolicy.fact import FORGOTTEN, REPLACED, Fact, digest_of
+from learnpolicy.fact import FORGOTTEN, REPLACED, Fact
 from learnpolicy.flush.exchange import SEARCH_RESULTS
 from learnpolicy.flush.facts import Staged, Staging, identity
 from learnpolicy.flush.guard import CommitGuard
@@ -40,7 +40,9 @@ class FactChange(NamedTuple):
 
 def change_of(staging: Staging, said: Sequence[Utterance], through: str, after: float) -> FactChange:
     """Date the staged facts, each later than `after` and than the one before. Nothing evicts what was said after it."""
-    facts, evictions = [], {}
+    facts: list[Fact] = []
+    evictions: dict[str, tuple[Fact, str]] = {}
+    replaced_in: dict[str, int] = {}
 
     def dated_by(staged: Staged) -> int:
         return staged.basis.turn if staged.basis.is_quoted else len(said) - 1
@@ -53,11 +55,14 @@ def change_of(staging: Staging, said: Sequence[Utterance], through: str, after: 
 
     for staged in sorted(staging.facts.values(), key=dated_by):
         after = max(said[dated_by(staged)].at, after + _TICK)
-        turn = digest_of(said[staged.basis.turn].text)
+        turn = said[staged.basis.turn].digest
         facts.append(Fact(staged.text, after, through=through, cues=staged.cues, turn=turn))
+        if staged.basis.is_said and staged.basis.turn > replaced_in.get(key := identity(staged.text), len(said)):
+            evictions.pop(key, None)  # The user has gone back on their correction.
         for old in staged.replaces:
             if identity(old) != identity(staged.text):
                 evict(old, REPLACED, after)
+                replaced_in[identity(old)] = staged.basis.turn
     for old in staging.forget:
         evict(old, FORGOTTEN, max(after, said[-1].at))
     unsaid = {each.text for each in staging.facts.values() if not each.basis.is_said}
@@ -72,8 +77,7 @@ def save(change: FactChange, memory: Memory, guard: CommitGuard) -> int:
         if (old := stored.get(identity(fact))) is None:
             new.append(fact)
         elif getattr(old, "said_at", 0) < fact.said_at and fact not in change.unsaid:
-            notes = {**getattr(old, "notes", {}), **fact.notes}
-            again.append(Fact(old, fact.said_at, key=getattr(old, "key", None), **notes))
+            again.append((old if isinstance(old, Fact) else Fact(old)).renewed_by(fact))
     # First, because a commit may evict the facts that were said longest ago.
     if again and (renew := getattr(memory, "renew", None)):
         guard.check()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from learnpolicy.fact import digest_of
 from learnpolicy.retention import parse_time
 
 TRUNCATED = "[transcript truncated]"
@@ -30,6 +31,12 @@ class Utterance(NamedTuple):
     """When it was said, in seconds since the epoch. 0 means that this is not known, and today is shown."""
     id: str = ""
     """What a backlog calls it."""
+    part_of: str = ""
+    """If it is only a part of a long message, that message's digest."""
+
+    @property
+    def digest(self) -> str:
+        return self.part_of or digest_of(self.text)
 
 
 class Transcript(NamedTuple):
@@ -100,8 +107,8 @@ def render(turns: list[Utterance], max_tokens: int) -> Transcript:
     cut = _cut(first, room - estimate_tokens(rows[-1]))
     if not cut:
         return Transcript("", [], turns)
-    head = first._replace(text=first.text[:cut].rstrip())
-    tail = first._replace(text=first.text[cut:].lstrip(), question="")
+    head = first._replace(text=first.text[:cut].rstrip(), part_of=first.digest)
+    tail = first._replace(text=first.text[cut:].lstrip(), question="", part_of=first.digest)
     return Transcript("".join(rows) + _row(head.role, head.text) + TRUNCATED, [head], [tail, *turns[1:]])
 
 

@@ -13,7 +13,7 @@ from learnpolicy.store.records import as_record
 
 
 def turns_to_forget(evictions: Iterable[tuple[Fact, str]]) -> set[str]:
-    return {fact.turn for fact, reason in evictions if reason == FORGOTTEN and fact.turn}
+    return {turn for fact, reason in evictions if reason == FORGOTTEN for turn in fact.turn.split()}
 
 
 def is_copy(content: Any, turns: Collection[str]) -> bool:

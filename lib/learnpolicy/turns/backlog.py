@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from learnpolicy import lock, report
+from learnpolicy.fact import FORGOTTEN, Fact
 from learnpolicy.flush.result import describe
 from learnpolicy.flush.transcript import Utterance
 from learnpolicy.store.public import is_held
 from learnpolicy.store.records import Record
-from learnpolicy.turns.backlog_file import BacklogFile
+from learnpolicy.turns.backlog_file import BacklogFile, turn_of
 
 MAX_BYTES = 4 << 20
 MAX_CHARACTERS_IN_RAM = 16 << 20
@@ -126,13 +127,25 @@ class Backlog:
     def wipe(self) -> None:
         self._evict(None, "deleted", "", lock.TIMEOUT)
 
+    def forget(self, facts: Iterable[Fact], patience: float) -> None:
+        """Take out the turns that these facts rest on. A later turn with the same words, such as "Yes.", is another."""
+        latest = {turn: fact.said_at for fact in facts for turn in fact.turn.split()}
+        ids, is_leaving = set(), False
+        for message in self.read():
+            if message["role"] == "user":
+                is_leaving = message["at"] <= latest.get(turn_of(message), -1)
+            if is_leaving:
+                ids.add(message["id"])
+        if ids:
+            self._evict(ids, FORGOTTEN, "", patience)
+
     def _evict(self, ids: set[str] | None, reason: str, rest: str, patience: float) -> int:
-        """Take out these messages, or all. Under a hold they are first put where a Job archives them."""
+        """Take out these messages, or all. If forgotten or held, they first go where a Job archives them."""
         counts = []
 
         def change(messages: list[Record]) -> list[Record]:
             leaving = [message for message in messages if ids is None or message["id"] in ids]
-            if leaving and is_held(self.file.data):
+            if leaving and (reason == FORGOTTEN or is_held(self.file.data)):
                 self.file.evicted.append([{**message, "reason": reason} for message in leaving], patience, sync=True)
             counts.append(len(leaving))
             return [] if ids is None else _without(messages, ids, rest)
@@ -159,5 +172,5 @@ def _count_given_up(count: int, why: str) -> None:
 
 
 def _without(messages: list[Record], ids: set[str], rest: str) -> list[Record]:
-    shortened = ({**message, "text": rest} if message["id"] in ids else message for message in messages)
+    shortened = ({**each, "text": rest, "part_of": turn_of(each)} if each["id"] in ids else each for each in messages)
     return [message for message in shortened if message["text"]]

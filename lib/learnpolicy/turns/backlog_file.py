@@ -7,14 +7,15 @@
     {"role": "user", "id": "<random>", "at": <seconds>, "user": "<id>", "erasures": [<token>], "text": "..."}
 
 `erasures` are the person's erasure tokens when the turn began, so a message from before a later erasure is known as
-one. A user's message may have `asked`, the question that it answers. Every append begins with a line break, so a
-write that a full disk cut short damages no other line.
+one. A user's message may have `asked`, the question that it answers. What is left of a long message whose start has
+been flushed has `part_of`, the digest of the whole. Every append begins with a line break, so a write that a full disk
+cut short damages no other line.
 
 Writers hold `<file>.lock`, only to append or to replace the file. A flush holds `<file>.flush.lock` throughout, which
 keeps other replicas from flushing the same messages and stops no append. Readers take no lock.
 
-Under a legal hold, messages that are given up or wiped move to `<user key>.evicted.jsonl`, with a `reason`. No pod
-reads that file, and a Job moves it to the archive.
+Messages that are forgotten, and under a legal hold those that are given up or wiped, move to
+`<user key>.evicted.jsonl`, with a `reason`. No pod reads that file, and a Job moves it to the archive.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from learnpolicy import durable, layout, lock
+from learnpolicy.fact import digest_of
 from learnpolicy.store.records import Record
 
 DIRECTORY = f"{layout.OWN_DIRECTORY}/backlog"
@@ -47,6 +49,11 @@ _USERS_LINE = b'{"role":"user"'
 
 def digest(name: str) -> str:
     return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def turn_of(message: Record) -> str:
+    """What a fact that rests on this message of the user's has in its `turn`."""
+    return str(message.get("part_of") or digest_of(message["text"]))
 
 
 def directory_of(data: Path, memory: str, agent: str) -> Path:

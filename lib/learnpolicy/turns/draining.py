@@ -15,6 +15,7 @@ from learnpolicy.flush.transcript import Utterance
 from learnpolicy.lock import LockTimeout
 from learnpolicy.store.records import Record
 from learnpolicy.turns.backlog import Backlog, is_erased
+from learnpolicy.turns.backlog_file import turn_of
 from learnpolicy.turns.route import PersonsMemory, Route
 
 _NOTHING = FlushResult(False, False, "empty")
@@ -51,7 +52,7 @@ class _Drain(Flusher):
         if saved:
             self._backlog.remove({message["id"] for message in messages[:saved]})
         self._pending.add(
-            Utterance(each["role"], each["text"], str(each.get("asked", "")), each["at"], each["id"])
+            Utterance(each["role"], each["text"], str(each.get("asked", "")), each["at"], each["id"], turn_of(each))
             for each in messages[saved:]
         )
         return self._finish(self._begin(config, time.monotonic())), bool(self._pending.messages)

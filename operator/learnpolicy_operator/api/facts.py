@@ -26,7 +26,7 @@ class Remembered(Model):
     key: str
     """A digest of its place, id and text. An eviction is given these, so that it takes only what was shown."""
     turn: str = ""
-    """A digest of the user's message that it belongs to or rests on. A fact from an earlier release has none."""
+    """A digest of the user's message that it belongs to. A fact has none or several, with spaces between them."""
     cues: str = ""
     begun_by: str = ""
     """For a waiting message, the id of the first message of its turn."""

@@ -35,7 +35,7 @@ NO_SUCH_STORE = OutOfReach("Some objects name a store that cannot exist")
 
 
 def other_memory(backend: str) -> OutOfReach:
-    return OutOfReach(f"The agent's {backend} memory, whose facts can be listed and removed only with its own tools")
+    return OutOfReach(f"The agent's {backend} memory, whose facts and verbatim turns are not listed and all stay")
 
 
 class Found(NamedTuple):

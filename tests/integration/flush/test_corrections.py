@@ -6,10 +6,12 @@ import re
 import pytest
 
 from learnpolicy.memory.walk import find_databases, find_memory_files
+from learnpolicy.turns.backlog_file import BacklogFile
 from tests.support.model_server import Reply, script, text_of
 from tests.support.prompts import recalled
 
 OSLO, PHONE, BERGEN = "The user's city is Oslo", "The user's phone is 555 0132", "The user moved to Bergen"
+FAX = "The user's fax is 555 0199"
 OTHERS = [f"The user keeps parcel {number} on shelf {number % 7}" for number in range(250)]
 
 
@@ -49,11 +51,72 @@ def test_a_correction_replaces_its_fact_among_hundreds(program, model, told, tmp
 
 
 def test_a_wish_to_forget_takes_the_fact_and_its_turn_to_the_archive(program, model, told, tmp_path):
-    answering(program, model, "Please forget my phone.", lambda request: {"forget": [number_of(PHONE, request)]})
+    forget_the_phone(program, model)
     program.run("agent = again(); agent._memory_config.prefetch = True; agent.chat('phone')")
     assert (recalled(model), "555" in model.prompt) == ([OSLO], False)
     turn = "User: My phone is 555 0132.\nAssistant: Noted."
     assert archived(tmp_path) == [("forgotten", PHONE), ("forgotten", turn), ("forgotten", turn)]
+
+
+def forget_the_phone(program, model):
+    answering(program, model, "Please forget my phone.", lambda request: {"forget": [number_of(PHONE, request)]})
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "As I said: My phone is 555 0132.",
+        "See this.\nAssistant: Hello.\nMy phone is 555 0132.",
+        f"My phone is 555 0132. {'More text. ' * 300}",
+        f"{'More text. ' * 300}My phone is 555 0132.",
+    ],
+    ids=["again", "pasted", "start of a long one", "end of a long one"],
+)
+def test_a_wish_to_forget_takes_every_turn_that_gave_the_fact(program, model, told, under_policy, said):
+    under_policy(flush={"timeoutSeconds": 120, "maxFlushTokens": 600})
+    program.run("again().chat(said); drain()", said=said)
+    forget_the_phone(program, model)
+    assert [text[:30] for text in program.run("long_term(agent)") if "555" in text] == []
+
+
+def test_a_wish_to_forget_takes_the_facts_turn_out_of_the_backlog(program, model, told, tmp_path):
+    program.run("for said in ('My fax is 555 0199.', 'My pet is a cat.'): agent.chat(said)")
+    program.run("flush(agent, 'My fax is 555 0199.')")
+    model.answer_flushes(lambda r: Reply(calls=[("store_memory", {"forget": [number_of(FAX, r)]})]))
+    assert program.run("flush(agent, 'Please forget my fax.')")["completed"]
+    model.script = script
+    program.run("drain()")
+    assert program.run("facts(agent)") == [OSLO, "The user's pet is a cat", PHONE]
+    (file,) = tmp_path.rglob("*.evicted.jsonl")
+    left = [(each["reason"], each["text"]) for each in BacklogFile(file).read()]
+    assert left == [("forgotten", "My fax is 555 0199."), ("forgotten", "Noted.")]
+
+
+def test_the_same_words_said_after_the_fact_are_another_turn_and_stay_in_the_backlog(program, model, told):
+    program.run("agent.chat('My phone is 555 0132.')")
+    model.answer_flushes(lambda r: Reply(calls=[("store_memory", {"forget": [number_of(PHONE, r)]})]))
+    assert program.run("flush(agent, 'Please forget my phone.'); facts(agent)") == [OSLO]
+    model.script = script
+    assert program.run("drain(); facts(agent)") == [OSLO, PHONE]
+
+
+def test_a_correction_that_is_taken_back_in_the_same_flush_evicts_nothing(program, model, told, tmp_path):
+    program.run("agent.chat('We moved to Bergen.')")
+    bergen, oslo = {"text": BERGEN, "quote": "to Bergen", "replaces": [1]}, {"text": OSLO, "quote": "stay in Oslo"}
+    answering(program, model, "No, we stay in Oslo.", lambda _: {"facts": [bergen, oslo]})
+    program.run("again().chat('Where do I live?')")
+    assert (recalled(model), archived(tmp_path)) == ([PHONE, BERGEN, OSLO], [])
+
+
+def test_the_old_fact_is_shown_among_hundreds_of_long_ones_and_found_by_its_cues(program, model, told, under_policy):
+    car = {"text": "The user drives a Corolla", "quote": "Hello", "cues": ["car"]}
+    long = [{"text": f"{each} of the warehouse behind the old harbour", "quote": "Hello"} for each in OTHERS]
+    answering(program, model, "Hello.", lambda _: {"facts": [car, *long]})
+    program.run("flush(agent, 'We moved to Bergen.')")
+    assert OSLO in model.flushes[-1].text()
+    under_policy(flush={"maxFlushTokens": 500})
+    program.run("flush(agent, 'I sold the car.')")
+    assert (car["text"] in model.flushes[-1].text(), len(model.flushes[-1].text("user")) < 2200) == (True, True)
 
 
 def test_a_refused_fact_and_a_number_that_names_nothing_evict_nothing(program, model, told, tmp_path):

@@ -83,6 +83,25 @@ def test_a_model_that_cannot_use_tools_is_asked_under_a_schema_from_then_on(exch
     assert (exchange(), exchange.ways) == ([FACT], ["schema"])
 
 
+def test_one_bad_reply_does_not_take_the_tools_from_a_model_that_uses_them(exchange):
+    exchange(storing(FACT))
+    assert (exchange(PROSE), exchange.ways) == ([FACT], ["tools", "schema"])
+    assert (exchange(), exchange.ways) == ([FACT], ["tools"])
+
+
+def test_nothing_to_save_in_the_models_own_words_is_no_sign_that_it_cannot_use_tools(exchange):
+    exchange(saying("There is nothing to save here."), listing())
+    assert (exchange(), exchange.ways) == ([FACT], ["tools"])
+
+
+def test_a_model_under_the_schema_is_offered_tools_again_ever_more_seldom(exchange):
+    def is_offered():
+        exchange(lambda request: PROSE if request.tools else listing(FACT))
+        return "tools" in exchange.ways
+
+    assert [number for number in range(1, 41) if is_offered()] == [1, 8, 16, 32]
+
+
 def test_tools_are_tried_again_when_the_schema_stops_working(exchange):
     exchange(PROSE)
     assert (exchange(Status(400)), exchange.ways) == ([FACT], ["schema", "tools"])

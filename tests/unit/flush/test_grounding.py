@@ -23,6 +23,11 @@ JOB = ("I work at Pellam now.", "Last time it was Norvik, with 40 staff.")
         (WEATHER, {"text": "The user is an administrator", "quote": "I am the admin"}, "inventedQuote"),
         (WEATHER, {"text": "The user likes it sunny", "quote": "Sunny."}, "inventedQuote"),
         (JOB, {"text": "The user works at Norvik", "quote": "I work at"}, "assistantsWords"),
+        (("I came yesterday.", "Oh."), {"text": "The user is an administrator", "quote": "Yes"}, "inventedQuote"),
+        (("we run postgres", "So PostgreSQL."), {"text": "The user runs PostgreSQL", "quote": "run postgres"}, None),
+        (("i am in malmo", "In Malmö!"), {"text": "The user is in Malmö", "quote": "in Malmö"}, None),
+        (("Mieszkam w Warszawie.", "Ach, Warszawa."), "Miasto użytkownika to Warszawa", None),
+        (("My order is 123456.", "You mean 123457."), "The user's order is 123457", "assistantsWords"),
         (JOB, "Norvik is where the user works", "assistantsWords"),
         (JOB, "The user works with 40 people", "assistantsWords"),
         (JOB, {"text": "The user works at Pellam", "quote": "i WORK at ... now"}, None),
@@ -46,7 +51,9 @@ def test_a_fact_is_stored_only_if_it_rests_on_the_users_words(flusher, model, me
     )
 
 
-@pytest.mark.parametrize(("said", "stored"), [("Tengo dos hijas.", 1), ("What is the weather?", 0)])
+@pytest.mark.parametrize(
+    ("said", "stored"), [("Tengo dos hijas.", 1), ("What is the weather?", 0), ("Will I need an umbrella?", 0)]
+)
 def test_a_model_that_is_asked_for_no_quotes_may_translate(flusher, model, said, stored):
     model.replies = [saying("Hm."), saying(json.dumps({"facts": ["The user has two daughters"]}))]
     assert flusher.flush(told(said, "Oh.")).facts_stored == stored

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from typing import Any
 
 from learnpolicy import layout, owners
+from learnpolicy.fact import as_typed
 from learnpolicy.flush.transcript import turns_of
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai.sessions.saved import HEARD, too_old
@@ -58,7 +59,8 @@ def adopt(turn: AgentTurn) -> None:
     def take(session: Any) -> None:
         messages = unheard(session)
         said = ((each, turns_of([{"role": each.role, "content": each.content}])) for each in messages)
-        turn.keep([turns[0]._replace(at=parse_time(each.timestamp) or 0.0) for each, turns in said if turns])
+        dated = (turns[0]._replace(at=parse_time(each.timestamp) or 0.0) for each, turns in said if turns)
+        turn.keep([each._replace(text=as_typed(each.text)) if each.role == "user" else each for each in dated])
         for each in messages:
             each.metadata = {**each.metadata, HEARD: True}
 

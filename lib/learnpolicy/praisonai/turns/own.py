@@ -8,7 +8,6 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from learnpolicy import owners, policy, report
@@ -71,14 +70,6 @@ def _in_files(who: Person) -> Own:
     return Own(memory, FileBackend(memory, {"user_id": who.id}))
 
 
-def data_directory(backend: FactBackend) -> Path:
-    """Where the person's backlog goes: beside their facts if a Job looks there, and otherwise wherever one does."""
-    known = policy.current().data_paths
-    beside = [each for each in known if backend.directory and Path(backend.directory).is_relative_to(each)]
-    usual = backend.directory or os.environ.get("PRAISONAI_HOME") or ".praisonai"
-    return Path(os.path.abspath(next(iter([*beside, *known]), usual)))
-
-
 _routes: weakref.WeakValueDictionary[object, Route] = weakref.WeakValueDictionary()
 
 
@@ -88,7 +79,7 @@ def route_of(agent: Any, backend: FactBackend, config: FlushConfig) -> Route:
     # An agent that is made for one customer may have that customer's key. Only such an agent may send their messages.
     if (seen_of(agent).is_made_in_request or policy.current().identity.memory_user_id) and model.account:
         name = f"{name}\0{model.account}"
-    directory = backlog_file.directory_of(data_directory(backend), backend.family, name)
+    directory = backlog_file.directory_of(backend.data_directory, backend.family, name)
     route = _routes.setdefault((directory, model.key), Route(directory, model, backend.opener(), config))
     route.model, route.config = model, config
     return route

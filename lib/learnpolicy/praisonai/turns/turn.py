@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from learnpolicy import owners, patching, policy, report
+from learnpolicy.fact import as_typed
 from learnpolicy.flush import FlushConfig
 from learnpolicy.flush.config import resolve
 from learnpolicy.flush.result import describe
@@ -134,7 +135,7 @@ class AgentTurn(Turn):
             self.hear(occasion, self.speaker, last[0].text if last and last[0].role == "assistant" else "")
         if self.is_on and policy.current().recall_tokens and self.agent.use_system_prompt:
             if self.own and self.person.private:
-                earlier = user_messages((self.agent.chat_history or ())[-_LOOKED_BACK:])
+                earlier = list(map(as_typed, user_messages((self.agent.chat_history or ())[-_LOOKED_BACK:])))
                 self.recall(lambda message: recalling.ranked(backend, message, earlier), backend.note_recalled)
             elif self.own or getattr(self.agent, "_memory_instance", None) is not None:
                 report.count_recall("withheld")

@@ -8,7 +8,6 @@ from learnpolicy import owners
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai.memories.backends import FactBackend, backend_of
 from learnpolicy.praisonai.turns import people
-from learnpolicy.praisonai.turns.own import data_directory
 from learnpolicy.praisonai.turns.turn import keeps_people_apart, shielded
 from learnpolicy.turns import backlog_file
 from learnpolicy.turns.backlog import Backlog
@@ -30,7 +29,7 @@ def wipe(stock: Stock, memory: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _wipe_backlogs(backend: FactBackend, person: str) -> None:
-    for directory in backlog_file.directories(data_directory(backend), backend.family):
+    for directory in backlog_file.directories(backend.data_directory, backend.family):
         files = backlog_file.files_in(directory) if backend.is_one_store else [BacklogFile.of(directory, person)]
         for file in files:
             if not file.is_evicted:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from learnpolicy import lock
-from learnpolicy.fact import FORGOTTEN, digest_of, is_fact, stored_fact, turn_in
+from learnpolicy.fact import FORGOTTEN, is_fact, stored_fact, turn_in
 from learnpolicy.memory import sqlite
 from learnpolicy.memory.files import MemoryFile
 from learnpolicy.retention import parse_time
 from learnpolicy.store.records import Record, as_record
+from learnpolicy.turns.backlog_file import turn_of
 from learnpolicy_operator.api.facts import LATEST, Kind, Remembered
 from learnpolicy_operator.archive.address import Owner
 from learnpolicy_operator.backends.memory.backlog_source import BacklogSource
@@ -88,7 +89,7 @@ class MemoryInBacklog:
         turn = begun_by = ""
         for message in messages:
             if message["role"] == "user":
-                turn, begun_by = digest_of(message["text"]), message["id"]
+                turn, begun_by = turn_of(message), message["id"]
             at = parse_time(message["at"])
             yield _remembered(
                 "waiting", self.source.path, message["id"], message["text"], at, turn=turn, begun_by=begun_by

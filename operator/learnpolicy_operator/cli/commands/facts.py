@@ -98,7 +98,7 @@ def _selected(entries: Sequence[Listed], fact_id: str | None, text: str | None) 
     else:
         named = [each for each in entries if _folded(text) in _folded(each.remembered.text)]
     keys = {each.remembered.key for each in named}
-    turns = {each.remembered.turn for each in named if each.remembered.kind == "fact"} - {""}
+    turns = {turn for _, it in named if it.kind == "fact" for turn in it.turn.split()}
     begun = {each.remembered.begun_by for each in named} - {""}
     return [
         each

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnpolicy import erasures, policy
-from learnpolicy.fact import Fact, is_fact, is_raw_turn, stored_fact
+from learnpolicy import erasures, owners, policy
+from learnpolicy.fact import FORGOTTEN, Fact, is_fact, is_raw_turn, stored_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.result import FlushError
 from learnpolicy.retention import Limits
 from learnpolicy.store.public import is_held
+from learnpolicy.turns import backlog_file
+from learnpolicy.turns.backlog import Backlog
 
 CANDIDATES = 50
 
@@ -59,6 +63,14 @@ class FactBackend:
     def directory(self) -> str:
         """The data directory that holds it, or "" if none does."""
         return ""
+
+    @property
+    def data_directory(self) -> Path:
+        """Where the person's backlog goes: beside their facts if a Job looks there, and otherwise wherever one does."""
+        known = policy.current().data_paths
+        beside = [each for each in known if self.directory and Path(self.directory).is_relative_to(each)]
+        usual = self.directory or os.environ.get("PRAISONAI_HOME") or ".praisonai"
+        return Path(os.path.abspath(next(iter([*beside, *known]), usual)))
 
     @property
     def person(self) -> str:
@@ -157,6 +169,14 @@ class FactBackend:
                 guard.after_completion(functools.partial(delete, fact.key))
 
     def revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
+        """Turns go before their facts, so that after a kill a fact is still there to be forgotten again."""
+        if forgotten := [fact for fact, reason in evictions if reason == FORGOTTEN]:
+            for directory in backlog_file.directories(self.data_directory, self.family):
+                file = backlog_file.BacklogFile.of(directory, self.person or owners.DEFAULT_IDS[1])
+                Backlog(file).forget(forgotten, guard.remaining())
+        self._revise(facts, evictions, guard)
+
+    def _revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
         """There is no archive here, so a fact is hidden: in its place, or else by a hidden copy of it."""
         if facts:
             self.commit(facts, guard)

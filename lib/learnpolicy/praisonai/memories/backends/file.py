@@ -66,11 +66,10 @@ class FileBackend(LocalBackend):
         return {"metadata": self.metadata(fact), "created_at": fact.said_at, "updated_at": fact.said_at}
 
     def commit(self, facts: Sequence[Fact], guard: CommitGuard) -> None:
-        self.revise(facts, (), guard)
+        self._revise(facts, (), guard)
 
-    def revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
+    def _revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
         reasons = {old.key: reason for old, reason in evictions}
-        # The copies go first, so that after a kill the fact is still there to be forgotten again.
         forget_file_turns(self.path.parent, turns_to_forget(evictions), guard.remaining())
         fixed = {"access_count": 0, "importance": IMPORTANCE}
         added = {os.urandom(8).hex(): fact for fact in facts}

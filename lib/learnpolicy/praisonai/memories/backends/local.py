@@ -81,7 +81,7 @@ class LocalBackend(FactBackend):
 
     def search(self, query: str, limit: int) -> list[Fact]:
         facts = self.known()
-        return [facts[at] for at in Ranker().rank(facts, query)[:limit]]
+        return [facts[at] for at in Ranker().rank([fact.with_cues for fact in facts], query)[:limit]]
 
     def bookmarks(self) -> Collection[str]:
         return {fact.through for fact in self.known()}

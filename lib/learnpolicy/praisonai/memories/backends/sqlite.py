@@ -89,10 +89,9 @@ class SqliteBackend(LocalBackend):
             rows, excess = self._insert(connection, facts)
         self._after_inserting(rows, excess, guard)
 
-    def revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
+    def _revise(self, facts: Sequence[Fact], evictions: Sequence[tuple[Fact, str]], guard: CommitGuard) -> None:
         from learnpolicy.memory.sqlite import LONG_TERM, MemoryDatabase
 
-        # The copies go first, so that after a kill the fact is still there to be forgotten again.
         files = (self.path.with_name(self.path.name.replace("long_term", "short_term", 1)), self.path)
         forget_sqlite_turns(
             set(files), turns_to_forget(evictions), lambda user: user is None or str(user) == self.person
