@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from learnpolicy.fact import stored_fact
+from learnpolicy.fact import digest_of, stored_fact
 from learnpolicy.recall import Recaller
 from tests.support.command import LEARNPOLICY, learnpolicy
 from tests.support.model_server import Reply
@@ -103,6 +103,13 @@ def test_a_text_takes_its_facts_their_turns_and_whole_waiting_turns_and_nobody_e
     assert backlog.read()[-1]["text"] == "Any peanuts?"
 
 
+def test_an_id_takes_every_turn_in_which_the_fact_was_said(options, tmp_path):
+    again, item = "No peanuts, as I said.", fact("a", ALLERGY, NUTS)
+    item["metadata"]["turn"] += f" {digest_of(again)}"
+    file = write(tmp_path / LONG_TERM, [item, verbatim("va", NUTS), verbatim("vb", again), verbatim("vc", OSLO)])
+    assert (answer("forget", *ALICE, "--id", "a", "--yes", *options())["evicted"], ids_in(file)) == (3, ["vc"])
+
+
 def test_in_a_database_that_people_share_only_the_persons_own_rows_go(options, data):
     data.mkdir()
     item = fact("", ALLERGY, NUTS)
@@ -183,3 +190,4 @@ def test_another_memory_is_named_as_out_of_reach(options, data, command):
     (data / "chroma_db").mkdir()
     done = learnpolicy(*command, *ALICE, *options())
     assert (done.returncode, "mem0 memory" in done.stderr, "chroma memory" in done.stderr) == (1, True, True)
+    assert "verbatim turns are not listed and all stay" in done.stderr

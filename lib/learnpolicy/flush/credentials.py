@@ -1,4 +1,14 @@
-"""Recognise keys, tokens, passwords and card numbers, which a flush must not store whatever the model says."""
+"""Recognise keys, tokens, passwords and card numbers, which a flush must not store whatever the model says.
+
+A text has a credential if it has one of these:
+
+- a known shape, or a long random word;
+- a card number;
+- a credential's name with a value. That is whatever the credential is said to be, or what follows its name and is
+  unlike a word. "Token" and "key" have other meanings, so they take less for a value.
+
+A value is a secret wherever else in the conversation it stands.
+"""
 
 from __future__ import annotations
 
@@ -19,40 +29,40 @@ _SHAPES = re.compile(
     re.VERBOSE,
 )
 
-_NAME = r"""
+_SURE = r"""
     (?: (?<![^\W_]) (?: pass\ ?(?:word|phrase|code) | passwd | pwd | pin(?:\ (?:code|number))? | otp | cv[vc]2?
-                      | (?<!design\ )token(?!s?\ (?:is|are|was)\ [a-z]+ed\ ) | credential
-                      | (?:client|app|api|shared|signing|webhook|jwt|totp)[ _-]?secret
-                      | (?:api|access|secret|private|ssh|license|licence|encryption|signing|auth|wi-?fi)[ _-]?key
+                      | (?:api|access|auth|app|bearer|client|encryption|jwt|licen[cs]e|private|refresh|secret|session
+                          |shared|signing|ssh|totp|webhook|wi-?fi) [ _-]? (?:key|secret|token)
                       | (?:recovery|backup|security|verification|one-time|2fa|mfa|access)\ (?:code|key|answer)
-                      | (?:seed|recovery)\ phrase | secret(?=\ ?[=:])
+                      | (?:seed|recovery)\ phrase | credential | secret(?=\ ?[=:])
                       | passwort | kennwort | contrase\u00f1a | mot\ de\ passe | senha | wachtwoord
                       | \u043f\u0430\u0440\u043e\u043b\u044c ) s? (?![^\W_])
       | \u5bc6\u7801 | \u5bc6\u78bc | \u30d1\u30b9\u30ef\u30fc\u30c9 | \ube44\ubc00\ubc88\ud638 )
+"""
+_TOKEN = r"(?<![^\W_]) tokens? (?![^\W_])"
+_NAME = f"(?: {_SURE} | {_TOKEN} )"
+_IS = r"""
+    (?: \ (?:for|of|to|on|at|in|de|du|des|del|do|da|f\u00fcr|van) (?:\ (?!and\ |but\ )[^\s:=]+(?<!\.)){1,6}?
+      | \ \([^)]*\) )?
+    (?: ["']?\ ?[:=]\ ? | \ (?:is|was|are|ist|lautet|est|es|\u00e9|[-\u2013\u2014]):?\ ?(?<=[ :])
+      | \ ?[\u662f\u4e3a\u306f\ub294] )
 """
 # What people say about a password without giving it away.
 _STATE = r"""
     (?: expired | expiring | forgotten | lost | locked | invalid | wrong | incorrect | weak | reset | changed | rotated
       | revoked | compromised | stored | kept | managed | missing | required | due | not | no\ longer ) (?:[.,]?\ |\.?$)
 """
-_FOR = r"(?:for|of|to|on|at|in|de|du|des|del|do|da|f\u00fcr|van)"
-_NAMED = re.compile(
-    rf"""
-    {_NAME} (?: \ {_FOR} (?:\ [^\s:=]+){{1,6}}? | \ \([^)]*\) )?
-            (?: ["']?\ ?[:=]\ ?\S | \ (?:is|was|are|ist|lautet|est|es|\u00e9|-|\u2013|\u2014)[ :](?!{_STATE})
-              | \ ?[\u662f\u4e3a\u306f\ub294] )
-    | {_NAME} ,? \ (?:to\ )? (?: ["'`\u201c\u2018]\S | (?=\S*\d)\S{{3}} | \S+[!@\#$%^&*_]\S )
-    | (?:set|changed|reset|updated)\ (?:\S+\ ){{0,3}}{_NAME}\ to\ \S
-    | \b(?:as|is)\ (?:the\ user's|their|his|her|my|the|a)\ (?:\S+\ ){{0,2}}{_NAME}(?:\ for\ |[.,;]|$)
-    | \bkey\b (?:\ \S+){{0,4}}? (?:\ is\ |\ ?[:=]\ ?) ["']? (?=\S*\d)(?=\S*[a-z])[\w+/=-]{{20}}
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+_UNLIKE_A_WORD = r"""(?= ["'`\u201c\u2018]\S | (?=\S{3})\S{0,40}\d | \S{1,40}[!@\#$%^&*_]\w )"""
 _GIVEN = re.compile(
     rf"""
-    {_NAME} (?: (?: \ {_FOR} (?:\ (?!and\ |but\ )[\w'-]+(?:\.\w+)?){{1,3}}? )?
-                (?: ["']?\ ?[:=]\ ? | \ (?:is|was|ist|lautet|est|es|\u00e9):?\ (?!{_STATE}) ) (?P<value>\S+)
-              | \??,?\ (?:to\ |it's\ |it\ is\ )? (?P<unlike_a_word>(?=\S{{0,40}}\d)\S+) )
+    (?: (?: (?P<sure> {_SURE} ) | {_TOKEN} )
+        (?: ["']?\ ?[:=]\ ?
+          | {_IS} (?!{_STATE}) (?(sure) | (?: {_UNLIKE_A_WORD} | (?=\w{{6,}}(?:[.,;]|$)) ) )
+          | \??,?\ (?:to\ |it's\ |it\ is\ )? {_UNLIKE_A_WORD} )
+      | (?:set|changed|reset|updated)\ (?:\S+\ ){{0,3}} {_NAME} \ to\s
+      | \bkey\b (?:\ \S+){{0,4}}? (?:\ is\ |\ ?[:=]\ ?) ["']? (?=\S{{0,40}}\d) (?=\S{{0,40}}[a-z]) (?=[\w+/=-]{{20}})
+    ) (?=(?P<value>\S{{1,200}}))
+    | \b(?:as|is)\ (?:the\ user's|their|his|her|my|the|a)\ (?:\S+\ ){{0,2}} {_NAME} (?:\ for\ |[.,;]|$)
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -99,14 +109,14 @@ def holds_credential(fact: str, secrets: Set[str] = frozenset()) -> bool:
     if any(_bare(word) in secrets for word in text.split()):
         return True
     text = _without_postal_pins(text)
-    return bool(_SHAPES.search(text) or _NAMED.search(text) or _holds_card(text) or _holds_random_word(text))
+    return bool(_SHAPES.search(text) or _GIVEN.search(text) or _holds_card(text) or _holds_random_word(text))
 
 
 def secrets_in(turns: Iterable[str]) -> set[str]:
     """The words that a conversation gives as passwords and the like: a model may repeat one and not say what it is."""
     sentences = re.split(r"(?<=\. )", _plain(" ".join(turns)))
     found = _GIVEN.finditer("".join(map(_without_postal_pins, sentences)))
-    words = (_bare(match["value"] or match["unlike_a_word"]) for match in found)
+    words = (_bare(match["value"] or "") for match in found)
     # A short or plain word, as in "my password is too long", would refuse facts that have nothing to do with it.
     return {word for word in words if len(word) >= (8 if word.isalpha() else 4)}
 

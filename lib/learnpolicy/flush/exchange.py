@@ -71,7 +71,7 @@ class Habits:
 
     @property
     def schema(self) -> bool:
-        """Ask under a JSON schema first. That corrects and forgets nothing, so tools are tried again, ever more seldom."""
+        """Ask under a JSON schema first. That corrects nothing, so tools are tried again, ever more seldom."""
         return self.without_tools > 1 and not (self.without_tools >= _RETRY and self.without_tools.bit_count() == 1)
 
 

@@ -84,6 +84,8 @@ def test_a_credential_is_recognised(fact):
         "The user prefers password resets by email",
         "Tokens are limited to 4096 per request",
         "The user works on the branch sk-learn-upgrade-notes-v2",
+        "Tokens are cheap for the user",
+        "The user's token is valid for an hour",
         "The user's token budget is 8000",
         "The user's project key is SUPPORT",
         "The user's favourite key is C minor",
@@ -121,6 +123,11 @@ def test_masking_takes_out_the_credential_and_keeps_the_rest(asked, said, kept):
 
 def test_a_reply_that_repeats_a_secret_is_masked_too():
     assert "hunter22" not in "".join(masked(["My password is hunter22.", "Got it: hunter22. Anything else?"]))
+
+
+@pytest.mark.parametrize("said", ["I changed my password to swordfish.", "My passwords are swordfish and another."])
+def test_whatever_is_masked_as_a_value_is_masked_where_the_reply_repeats_it(said):
+    assert "swordfish" not in "".join(masked([said, "Got it: swordfish."]))
 
 
 def test_a_card_is_found_at_the_end_of_a_long_table_of_numbers():
