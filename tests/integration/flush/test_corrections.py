@@ -92,6 +92,17 @@ def test_a_wish_to_forget_takes_the_facts_turn_out_of_the_backlog(program, model
     assert left == [("forgotten", "My fax is 555 0199."), ("forgotten", "Noted.")]
 
 
+def test_a_turn_that_is_flushed_with_the_wish_to_forget_it_gives_no_reworded_fact(program, model, told):
+    def reply(request):
+        reworded = [{"text": "Faxes go to 555 0199", "quote": "555 0199"}] * ("0199" in request.transcript)
+        return {"facts": reworded, "forget": [number_of(FAX, request)] if FAX in request.text() else []}
+
+    program.run("agent.chat('My fax is 555 0199.'); flush(agent, 'My fax is 555 0199.')")
+    answering(program, model, "Please forget my fax.", reply)
+    assert [text for text in program.run("long_term(agent)") if "0199" in text] == []
+    assert program.run("facts(agent)") == [OSLO, PHONE]
+
+
 def test_the_same_words_said_after_the_fact_are_another_turn_and_stay_in_the_backlog(program, model, told):
     program.run("agent.chat('My phone is 555 0132.')")
     model.answer_flushes(lambda r: Reply(calls=[("store_memory", {"forget": [number_of(PHONE, r)]})]))
