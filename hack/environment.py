@@ -9,6 +9,7 @@ from hack.paths import BIN, ROOT
 
 NO_TELEMETRY = {
     "PRAISONAI_TELEMETRY_DISABLED": "true",
+    "PRAISONAI_NO_UPDATE_CHECK": "true",
     "DO_NOT_TRACK": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "ANONYMIZED_TELEMETRY": "False",
