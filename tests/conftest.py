@@ -8,14 +8,12 @@ import pytest
 
 from hack.environment import isolate
 from hack.paths import ROOT
-from tests.support.program import SHORTCUTS
 from tests.support.properties import fix_inputs
+from tests.support.starting import take_shortcuts
 
 isolate()
 fix_inputs()
-# PraisonAI makes an HTTP client for most turns, and each would parse every certificate that this machine trusts. That
-# is a third of a test's time, and the programs reach only plain HTTP on loopback.
-SHORTCUTS.update(SSL_CERT_FILE="", SSL_CERT_DIR=os.devnull)
+take_shortcuts()
 pytest.register_assert_rewrite("tests.stories")
 
 

@@ -14,7 +14,8 @@ def model():
 
 @pytest.fixture(scope="session")
 def shared_program(tmp_path_factory):
-    with Program(tmp_path_factory.mktemp("program")) as program:
+    """Fresh, so that litellm is imported after the library has attached, as in most programs."""
+    with Program(tmp_path_factory.mktemp("program"), fresh=True) as program:
         yield program
 
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ CAPPED = """
 """
 NEWEST = [("attaching", python) for python in ("3.10", "3.11", "3.12", "3.13", "3.14")]
 
+FreshProgram = partial(Program, fresh=True)
+
 
 @pytest.fixture
 def env(tmp_path, model):
@@ -33,7 +36,7 @@ def last_report(program, tmp_path):
 
 @pytest.mark.parametrize(("name", "python"), [*NEWEST, ("praisonai-1.6.168", "3.11"), ("praisonai-1.7.0", "3.11")])
 def test_stores_are_capped_and_facts_flushed(tmp_path, env, name, python):
-    with Program(tmp_path, python=environment(name, python), env=env) as program:
+    with FreshProgram(tmp_path, python=environment(name, python), env=env) as program:
         assert program.run(CAPPED) == 2
         facts = program.run("agent = new_agent(flush=False); converse(agent, 'My customer id is C-1.'); facts(agent)")
         assert facts == ["The user's customer id is C-1"]
@@ -44,7 +47,7 @@ def test_stores_are_capped_and_facts_flushed(tmp_path, env, name, python):
 
 
 def test_a_version_with_no_flush_runs_as_stock_with_one_warning_and_a_report(tmp_path, env):
-    with Program(tmp_path, python=environment("praisonai-1.6.100"), env=env) as program:
+    with FreshProgram(tmp_path, python=environment("praisonai-1.6.100"), env=env) as program:
         assert program.run(CAPPED) == 2
         assert (
             program.run("import praisonaiagents as p; p.Agent(instructions='Help.', output='silent').chat('Hi')")
@@ -63,14 +66,14 @@ def test_a_store_of_another_shape_is_left_as_it_is(tmp_path, env):
     env["LEARNPOLICY_FILE"] = str(tmp_path / "paths.json")
     Path(env["LEARNPOLICY_FILE"]).write_text(json.dumps({"format": 1, "dataPaths": [str(tmp_path / ".praisonai")]}))
     (module.parent / "manager.py").touch()
-    with Program(tmp_path, env=env) as program:
+    with FreshProgram(tmp_path, env=env) as program:
         assert program.run("from praisonaiagents.memory.learn.stores import BaseStore; BaseStore().add('a')") == "stock"
         assert "limits" in last_report(program, tmp_path).failed_hooks
 
 
 def test_a_missing_or_half_written_policy_file_keeps_the_last_good_policy(tmp_path, env):
     file = Path(env["LEARNPOLICY_FILE"])
-    with Program(tmp_path, env=env) as program:
+    with FreshProgram(tmp_path, env=env) as program:
         assert program.run(CAPPED) == 2
         for damage in (lambda: file.write_text('{"format": 1, "maxEn'), lambda: file.write_text(""), file.unlink):
             damage()
@@ -83,7 +86,7 @@ def test_a_missing_or_half_written_policy_file_keeps_the_last_good_policy(tmp_pa
 def test_an_existing_sitecustomize_still_runs(tmp_path, env):
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs/sitecustomize.py").write_text("THEIRS = True")
-    with Program(tmp_path, env=env | {"PYTHONPATH": f"{SITE_DIRECTORY}:{tmp_path}/theirs"}) as program:
+    with FreshProgram(tmp_path, env=env | {"PYTHONPATH": f"{SITE_DIRECTORY}:{tmp_path}/theirs"}) as program:
         assert (program.run("import sitecustomize; sitecustomize.THEIRS"), program.run(CAPPED)) == (True, 2)
 
 
@@ -95,7 +98,7 @@ def test_opentelemetry_runs_beside_us(tmp_path, env, order):
     launcher = [] if order in paths else [python.with_name("opentelemetry-instrument")]
     env |= {f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")}
     env["PYTHONPATH"] = paths.get(order, SITE_DIRECTORY)
-    with Program(tmp_path, python=python, env=env, launcher=launcher) as program:
+    with FreshProgram(tmp_path, python=python, env=env, launcher=launcher) as program:
         assert program.run("import sqlite3; hasattr(sqlite3.connect, '__wrapped__')")
         assert program.run(CAPPED) == 2
 

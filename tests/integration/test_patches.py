@@ -99,7 +99,7 @@ def copy(tmp_path_factory):
     (directory / "policy.json").write_text(json.dumps({"format": 1, "flush": {}, "maxEntries": 5}))
     with ModelServer() as model:
         env = {"LEARNPOLICY_FILE": str(directory / "policy.json"), "OPENAI_BASE_URL": model.url}
-        with Program(directory, python=python, env=env) as program:
+        with Program(directory, python=python, env=env, fresh=True) as program:
             program.run("sys.path.insert(0, 'copy')\n" + inspect.cleandoc(FORKING))
             copy = Copy(directory / "copy", program)
             everything = "".join(f"import {patch.module}\n" for patch in OURS)

@@ -8,34 +8,34 @@ import textwrap
 from pathlib import Path
 
 from learnpolicy.bootstrap import SITE_DIRECTORY
+from tests.support.starting import start
 
 SCRIPT = Path(__file__).with_name("agent_program.py")
-# More of every program's environment. tests/conftest.py fills it; the benchmarks leave it empty, to measure real costs.
-SHORTCUTS: dict[str, str] = {}
 
 
 class Program:
     """`run` executes code beside the functions of agent_program.py, and gives the value of its last expression."""
 
-    def __init__(self, directory: Path, *, python=sys.executable, attached=True, env=None, launcher=()) -> None:
+    def __init__(self, directory: Path, *, python=sys.executable, attached=True, env=None, **how) -> None:
+        """`how` is the `launcher` or `fresh` of `start`."""
         directory.mkdir(parents=True, exist_ok=True)
         self._log = directory / "stderr.log"
         self._log_start = 0
-        own = SHORTCUTS | {
+        own = {
             "HOME": str(directory),
             "PYTHONPATH": SITE_DIRECTORY if attached else "",
             "OPENAI_API_KEY": "ambient-key",
         }
         self._env = {**os.environ, **own, "PRAISONAI_HOME": str(directory / ".praisonai"), **(env or {})}
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*launcher, python, "-c", f"import runpy; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"],
+            self.process = start(
+                *(python, "-c", f"import runpy; runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"),
                 cwd=directory,
                 env=self._env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                text=True,
+                **how,
             )
 
     def send(self, source: str, **values) -> None:

@@ -7,7 +7,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import uuid
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from hack.shell import free_port
 from learnpolicy import report
 from learnpolicy.bootstrap import SITE_DIRECTORY
 from tests.support.environments import environment
-from tests.support.program import SHORTCUTS
+from tests.support.starting import start
 from tests.support.waiting import until
 
 SCRIPT = Path(__file__).with_name("server_program.py")
@@ -55,11 +54,13 @@ REQUESTS = {
 
 
 class Server:
-    def __init__(self, kind: str, directory: Path, model_url: str, *, attached=True, backend="sqlite") -> None:
+    def __init__(
+        self, kind: str, directory: Path, model_url: str, *, attached=True, backend="sqlite", fresh=False
+    ) -> None:
         self.kind, self.directory, self.port = kind, directory, free_port()
         self.data = directory / ".praisonai"
         self.data.mkdir(parents=True, exist_ok=True)
-        env = SHORTCUTS | {
+        env = {
             "HOME": str(directory),
             "PRAISONAI_HOME": str(self.data),
             "PYTHONPATH": SITE_DIRECTORY if attached else "",
@@ -70,10 +71,11 @@ class Server:
             **dict.fromkeys(("CALL_SERVER_TOKEN", "GATEWAY_AUTH_TOKEN", "PRAISONAI_API_TOKEN"), TOKEN),
             "PRAISONAI_LAUNCH_AUTH_TOKEN": TOKEN,
         }
-        with (directory / "server.log").open("ab") as log:
+        with open(os.devnull) as nothing, (directory / "server.log").open("ab") as log:
             command = [environment("servers"), SCRIPT, kind, str(self.port)]
-            self.process = subprocess.Popen(
-                command, cwd=directory, env=os.environ | env, stdout=log, stderr=log, start_new_session=True
+            streams = {"stdin": nothing, "stdout": log, "stderr": log}
+            self.process = start(
+                *command, cwd=directory, env=os.environ | env, fresh=fresh, start_new_session=True, **streams
             )
 
     @property

@@ -240,7 +240,8 @@ def flask_app():
 def flask(port):
     options = ["--workers=3", "--threads=2", "--timeout=300", f"--bind=127.0.0.1:{port}"]
     where = f"--pythonpath={Path(__file__).parent}"
-    os.execv(sys.executable, [sys.executable, "-m", "gunicorn", *options, where, "server_program:flask_app()"])
+    sys.argv = ["gunicorn", *options, where, "server_program:flask_app()"]
+    runpy.run_module("gunicorn", run_name="__main__")
 
 
 def aiohttp(port):

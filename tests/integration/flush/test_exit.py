@@ -90,7 +90,7 @@ def test_the_next_process_flushes_what_a_killed_one_has_left(start, model, tmp_p
 def test_through_litellm_a_program_that_ends_by_itself_flushes(tmp_path, model):
     (tmp_path / "policy.json").write_text(json.dumps({"format": 1, "flush": {"timeoutSeconds": 120}}))
     env = {"LEARNPOLICY_FILE": str(tmp_path / "policy.json"), "OPENAI_BASE_URL": model.url}
-    with Program(tmp_path, env=env) as program:
+    with Program(tmp_path, env=env, fresh=True) as program:
         program.run("new_agent(llm='openai/gpt-4o-mini').chat('My city is Oslo.')")
         assert (program.finish(), saved(tmp_path)) == (0, True)
 

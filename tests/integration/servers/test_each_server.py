@@ -15,6 +15,9 @@ from tests.support.waiting import until
 TOWNS = {"alice@example.org": "Oslo", "bob": "Bergen"}
 HEADER, FIELD = {"header": "X-User"}, {"jsonField": "caller.id"}
 KINDS = [*REQUESTS, "chart", "fastapi", "flask", "aiohttp", "django", "django_asgi"]
+# The chart's server imports PraisonAI inside a request, litellm would import aiohttp before the program does, and
+# FastAPI stands for the rest.
+STARTED_FRESH = ("chart", "aiohttp", "fastapi")
 
 POLICY = """
 apiVersion: learnpolicy.dev/v1alpha1
@@ -65,7 +68,7 @@ def assert_each_has_their_own(server, model, say):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_person_is_remembered_after_a_kill_and_without_identity_nothing_is_pooled(tmp_path, model, kind):
-    server = Server(kind, tmp_path, model.url)
+    server = Server(kind, tmp_path, model.url, fresh=kind in STARTED_FRESH)
     server.under_policy(identity=HEADER)
     with server:
         server.say("bob", "Hello.")

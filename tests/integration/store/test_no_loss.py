@@ -104,7 +104,7 @@ def test_the_archive_is_synced_before_the_store_is_replaced_and_the_directory_af
 
 def test_we_wait_for_stocks_lock_and_never_destroy_a_stock_writers_entries(tmp_path):
     path = tmp_path / "persona.json"
-    with Program(tmp_path, attached=False) as stock:
+    with Program(tmp_path, attached=False, fresh=True) as stock:
         stock.run(
             """
             import pathlib, threading

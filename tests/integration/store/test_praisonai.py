@@ -42,7 +42,7 @@ def imported(program):
 
 
 def test_every_method_answers_as_stock_does(program, tmp_path):
-    with Program(tmp_path / "stock", attached=False) as stock:
+    with Program(tmp_path / "stock", attached=False, fresh=True) as stock:
         stock.run(IMPORTS)
         assert program.run(EVERY_METHOD) == stock.run(EVERY_METHOD)
     assert (tmp_path / PERSONA).stat().st_mode == (tmp_path / "stock" / PERSONA).stat().st_mode
@@ -84,7 +84,7 @@ SCRIPTS = [
 
 
 def test_an_edit_to_a_returned_entry_is_saved_as_stock_saves_it(program, tmp_path):
-    with Program(tmp_path / "stock", attached=False) as stock:
+    with Program(tmp_path / "stock", attached=False, fresh=True) as stock:
         stock.run(IMPORTS)
         assert program.run(EDITS, scripts=SCRIPTS) == stock.run(EDITS, scripts=SCRIPTS)
 
@@ -192,7 +192,7 @@ def test_a_user_id_cannot_read_another_users_store(program, tmp_path):
 
 def test_uses_are_written_at_exit(tmp_path):
     path = write(tmp_path / "own" / PERSONA, numbered(1))
-    with Program(tmp_path / "own") as brief:
+    with Program(tmp_path / "own", fresh=True) as brief:
         brief.run(
             "from praisonaiagents.memory.learn import stores; stores.PersonaStore(user_id='alice').search('fact')"
         )
