@@ -45,4 +45,4 @@ def test_limits_are_clamped_on_and_the_report_names_the_backend(program, under_p
     assert left == [[], ["b"]]
     assert not (tmp_path / PERSONA).exists()
     assert contents(tmp_path / ARCHIVE) == ["ancient", "a", "c"]
-    assert report.Place("learn", backend, "") in report.read(tmp_path / ".praisonai")[-1].places
+    assert report.ReportedLocation("learn", backend, "") in report.read(tmp_path / ".praisonai")[-1].places
