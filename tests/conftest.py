@@ -11,6 +11,8 @@ from hack.paths import ROOT
 from tests.support.properties import fix_inputs
 from tests.support.starting import take_shortcuts
 
+E2E_SECONDS = 300
+
 isolate()
 fix_inputs()
 take_shortcuts()
@@ -32,11 +34,14 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(ROOT / "tests/e2e") and not item.get_closest_marker("timeout"):
-            item.add_marker(pytest.mark.timeout(300))
+            item.add_marker(pytest.mark.timeout(E2E_SECONDS))
         # These share a process that is slow to start, so each file stays with one worker.
         if "program" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    items.sort(key=stage)
+        # They run one at a time anyway, and a second worker would only wait for the first.
+        if item.get_closest_marker("disruptive") and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("disruptive"))
+    items.sort(key=lambda item: (stage(item), not is_long(item)))
 
 
 def stage(item):
@@ -44,6 +49,15 @@ def stage(item):
     integration tests keep the remaining workers busy meanwhile."""
     kind = "disruptive" if item.get_closest_marker("disruptive") else item.path.relative_to(ROOT / "tests").parts[0]
     return ("e2e", "unit", "disruptive", "integration").index(kind)
+
+
+def is_long(item):
+    """These start first in their stage, so that no worker is left with one while the others wait."""
+    if item.get_closest_marker("disruptive"):
+        return False
+    if item.path.is_relative_to(ROOT / "tests/e2e"):
+        return item.get_closest_marker("timeout").args[0] > E2E_SECONDS
+    return bool(item.get_closest_marker("xdist_group"))
 
 
 def pytest_terminal_summary(terminalreporter):
