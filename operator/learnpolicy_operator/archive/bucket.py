@@ -11,13 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import boto3
 from botocore.exceptions import ClientError
 
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.archive import listing, s3
 from learnpolicy_operator.archive.keys import RECEIPTS, ObjectKey, ObjectVersion, digest
-from learnpolicy_operator.archive.quick_reads import QuickReads
 from learnpolicy_operator.run.errors import BucketFailure, Failure
 
 if TYPE_CHECKING:
@@ -47,7 +45,6 @@ class Bucket:
     pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(s3.CONNECTIONS))
     earlier: str | None = None
     """The bucket's URL, if the workload used it earlier. None for the present bucket."""
-    quick: QuickReads | None = None
 
     @classmethod
     def open(cls, spec: S3, prefix: str, variables: str = "") -> "Bucket":
@@ -62,12 +59,6 @@ class Bucket:
     def of_the_cluster(self) -> "Bucket":
         """Up from the prefix of a namespace and a workload, to that of their cluster."""
         return self.at(self.prefix.rsplit("/", 3)[0] + "/")
-
-    def for_many_reads(self) -> "Bucket":
-        """An earlier place may have credentials of its own, and is read through boto3."""
-        with self._trying("read"):
-            credentials = None if self.earlier else boto3.Session().get_credentials()
-            return replace(self, quick=QuickReads(self.client, credentials, self.spec.bucket)) if credentials else self
 
     def close(self) -> None:
         self.pool.shutdown(wait=False, cancel_futures=True)
@@ -142,10 +133,6 @@ class Bucket:
         return ObjectHead(int(count) if count.isdecimal() else 0, locked, found.get("ETag", "").strip('"'))
 
     def get(self, version: ObjectVersion) -> bytes | None:
-        if self.quick and version.id is None:
-            with self._trying("read"):
-                if (body := self.quick.get(self.prefix + version.key)) is not None:
-                    return body
         if not (found := self._fetch(self.client.get_object, version)):
             return None
         with self._trying("read"), found["Body"]:

@@ -1,4 +1,8 @@
-"""Reads a JSON object from a stream, holding one value, or one element of a long list, at a time."""
+"""Reads a JSON object from a stream, holding one value, or one element of a long list, at a time.
+
+Each value is parsed by the standard library, as PraisonAI parses it. ijson would refuse the NaN and Infinity that
+`json.dump` writes, and its C parser also refuses long integers and changes lone surrogates.
+"""
 
 import codecs
 import json

@@ -51,11 +51,10 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
     with connected(orders, outcome) as storage:
         for place in storage.everywhere():
             with outcome.attempt("ship", "The bucket"):
-                quick = ObjectStorage(outcome, place.bucket.for_many_reads())
-                notes += filter(None, [chain.note_in_bucket(quick.bucket)] if verify else ())
-                in_buckets += (own := _read(quick, outcome))
+                notes += filter(None, [chain.note_in_bucket(place.bucket)] if verify else ())
+                in_buckets += (own := _read(place, outcome))
                 if verification:
-                    _verify(quick, outcome, own, verification)
+                    _verify(place, outcome, own, verification)
         storage.name_the_rest()
         # The volume's notes are read last, so that they know of every run whose receipts have been read.
         notes += [note for home in orders.homes if (note := chain.note_on_volume(orders, home))]
