@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from learnpolicy_operator.backends import inventory
-from learnpolicy_operator.backends.databases import conversations, files, mongodb, opening
-from learnpolicy_operator.backends.databases.listed import DatabaseLocation, database_locations
+from learnpolicy_operator.backends.databases import drivers, files, opening
+from learnpolicy_operator.backends.databases.driver import DatabaseLocation
+from learnpolicy_operator.backends.databases.listed import database_locations
 from learnpolicy_operator.backends.learn import database, store_paths
 from learnpolicy_operator.backends.learn import files as learn_files
 from learnpolicy_operator.backends.locations import Location, locations
@@ -29,8 +30,7 @@ _KINDS: tuple[Backend[Any], ...] = (
     chroma.Chroma(),
     database.LearnDatabase(),
     store_paths.SharedLearnFiles(),
-    conversations.SqlConversations(),
-    mongodb.MongoMemory(),
+    *drivers.BACKENDS,
     files.ConversationFiles(),
     files.RowArchives(),
     files.NotReached(),

@@ -12,7 +12,8 @@ from pathlib import Path
 import pymongo
 import pytest
 
-from learnpolicy_operator.backends.databases import postgresql, sqlite, turns
+from learnpolicy_operator.backends.databases import turns
+from learnpolicy_operator.backends.databases.drivers import postgresql, sqlite
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.registry import BACKENDS
 from learnpolicy_operator.backends.stores.user_ids import lossy_name

@@ -13,8 +13,8 @@ import pytest
 
 from hack.shell import free_port
 from learnpolicy_operator.archive.bucket import Bucket
-from learnpolicy_operator.backends.databases import sqlite as sqlite_driver
 from learnpolicy_operator.backends.databases import turns
+from learnpolicy_operator.backends.databases.drivers import sqlite as sqlite_driver
 from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome

@@ -6,7 +6,6 @@ transaction.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -19,20 +18,18 @@ from learnpolicy.store.records import Record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
-from learnpolicy_operator.backends.databases import failures, sqlite
-from learnpolicy_operator.backends.databases.listed import PostgresDatabase, SqlDatabase, SqliteDatabase
 from learnpolicy_operator.backends.databases.marks import eviction_time
 from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, unowned
 from learnpolicy_operator.backends.databases.sql import (
     MESSAGE_COLUMNS,
     SESSION_COLUMNS,
     Connection,
+    SqlDatabase,
     SqlMarks,
     TablePair,
 )
 from learnpolicy_operator.backends.databases.turns import Sized, expired_turns, planned, portions
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore, Ship
-from learnpolicy_operator.backends.stores.sqlite_files import files_of
 
 SCOPE = "database"
 FILE_SCOPE = "database-file"
@@ -41,28 +38,11 @@ _HOLDER = "session_user_key"
 _JSON_COLUMNS = ("state", "metadata", "tool_calls")
 
 
-def connected(at: SqlDatabase) -> AbstractContextManager[Connection]:
-    if isinstance(at, SqliteDatabase):
-        return sqlite.connected(at)
-    # Imported here, since a driver takes longer to load than most runs without a database take in all.
-    from learnpolicy_operator.backends.databases import postgresql
-
-    assert isinstance(at, PostgresDatabase)
-    return postgresql.connected(at)
-
-
-def tables_in(at: SqlDatabase) -> list[TablePair]:
-    with connected(at) as connection:
-        if not connection.tables:
-            raise failures.no_tables(at.subject, "conversation tables, such as praison_messages")
-        return connection.tables
-
-
 class SqlConversations(Backend[SqlDatabase]):
     looks_in = SqlDatabase
 
     def stores(self, at: SqlDatabase, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
-        for tables in tables_in(at) if user is not None or at.tended else ():
+        for tables in at.tables() if user is not None or at.tended else ():
             store = Conversations(at, tables)
             yield from [store] if user is None else store.search(user)
 
@@ -73,7 +53,7 @@ class SqlConversations(Backend[SqlDatabase]):
         return (address.scope, address.kind) == (SCOPE, KIND)
 
     def store_at(self, at: SqlDatabase, address: Address) -> RecordStore | OutOfReach:
-        found = (Conversations(at, tables) for tables in tables_in(at) if tables.name == address.name)
+        found = (Conversations(at, tables) for tables in at.tables() if tables.name == address.name)
         return next(found, NO_SUCH_STORE)
 
     def unowned_keys(self, user: str) -> Iterable[str]:
@@ -98,7 +78,7 @@ class Conversations(RowStore):
     def prune_into(self, ship: Ship, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
         cutoff = limits.created_before(now.timestamp())
         evicted = 0
-        with connected(self.at) as db:
+        with self.at.connected() as db:
             if limits.max_age_days and dry_run:
                 evicted = sum(map(len, self._expired(db, cutoff))) + self._count_sessions_to_go(db, cutoff)
             elif limits.max_age_days:
@@ -214,15 +194,15 @@ class Conversations(RowStore):
     def search(self, user: str) -> Iterator[RecordStore | OutOfReach]:
         if "\0" in user or user != user.encode(errors="replace").decode():
             return  # No text column can hold such an id.
-        with connected(self.at) as db:
+        with self.at.connected() as db:
             doubtful, has_rows = self._has_unowned(db, user), self._has_rows_of(db, user)
         if doubtful:
             yield OutOfReach(unowned(self.at.subject, "messages"))
-        if has_rows or (isinstance(self.at, SqliteDatabase) and _has_bytes(Path(self.at.url), user)):
+        if has_rows or self.at.has_remains_of(user):
             yield self
 
     def records_of(self, user: str) -> Iterator[Found]:
-        with connected(self.at) as db:
+        with self.at.connected() as db:
             for batch in self._sessions_where(db, "s.user_id = ?", user):
                 yield from self._found(self._read_sessions(db, [row.id for row in batch]))
             for batch in self._messages_of(db, user):
@@ -234,7 +214,7 @@ class Conversations(RowStore):
 
     def erase(self, user: str) -> None:
         """A session that holds other people's messages stays, with nothing of this person's in its row."""
-        with connected(self.at) as db:
+        with self.at.connected() as db:
             for batch in self._messages_of(db, user):
                 self._delete_messages(db, [row.id for row in batch])
             for batch in self._sessions_where(db, "s.user_id = ?", user):
@@ -262,7 +242,7 @@ class Conversations(RowStore):
             if created(row) >= cutoff or (row.get("table") == "sessions" and str(row.get("session_id")) in fresh)
         ]
         due.sort(key=lambda at: rows[at].get("table") != "sessions")
-        with connected(self.at) as db:
+        with self.at.connected() as db:
             for start in range(0, len(due), 200):
                 with db.transaction():
                     for at in due[start : start + 200]:
@@ -315,16 +295,3 @@ def _selected(alias: str, columns: tuple[str, ...]) -> str:
 def _insert(db: Connection, table: str, columns: tuple[str, ...], record: Record) -> int:
     statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
     return db.change(f"{statement} ON CONFLICT DO NOTHING", *map(record.get, columns))
-
-
-def _has_bytes(file: Path, user: str) -> bool:
-    """Rows that were deleted long ago may still be in free pages, or in a journal."""
-    needle = user.encode()
-    for each in files_of(file):
-        with each.open("rb") as stream:
-            tail = b""
-            while chunk := stream.read(1 << 20):
-                if needle in tail + chunk:
-                    return True
-                tail = chunk[-len(needle) :]
-    return False

@@ -17,10 +17,10 @@ from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.databases import conversations, sqlite
-from learnpolicy_operator.backends.databases.conversations import Conversations, SqlConversations
-from learnpolicy_operator.backends.databases.listed import DatabaseFiles, SqliteDatabase, UnopenedLocation
-from learnpolicy_operator.backends.databases.mongodb import MongoMemory
+from learnpolicy_operator.backends.databases import conversations, drivers
+from learnpolicy_operator.backends.databases.conversations import Conversations
+from learnpolicy_operator.backends.databases.drivers.sqlite import SqliteDatabase, header_of
+from learnpolicy_operator.backends.databases.listed import DatabaseFiles, UnopenedLocation
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
 from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
@@ -114,12 +114,12 @@ def stores_in(
             directories=directories,
         )
 
-    if not sqlite.header_of(file):
+    if not header_of(file):
         return []
     # Only a connection that may write can roll back what a killed agent left in the journal.
     peek = opened_as(read_only or not Path(f"{file}-journal").exists())
     try:
-        with sqlite.connected(peek) as connection:
+        with peek.connected() as connection:
             pairs = connection.tables
     except Failure as failure:
         if failure.reason == "DatabaseBusy":
@@ -202,9 +202,9 @@ class ArchivedRows:
     def _origin(self) -> RecordStore | OutOfReach:
         if (files := ConversationFiles()).recognises(self.address):
             return files.store_at(self._at, self.address)
-        for backend in (SqlConversations(), MongoMemory()):
+        for backend in drivers.BACKENDS:
             possible = [at for at in self._at.listed if isinstance(at, backend.looks_in)]
             for at in possible if backend.recognises(self.address) else ():
                 if at.name == self.address.location or len(possible) == 1:
-                    return backend.store_at(at, self.address)  # type: ignore[arg-type]
+                    return backend.store_at(at, self.address)
         return NO_SUCH_STORE

@@ -1,22 +1,12 @@
 """Opens a run's listed databases for their marks, and keeps other runs out of them until it ends."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from learnpolicy.lock import FileLock
-from learnpolicy_operator.backends.databases import conversations, failures, mongodb
-from learnpolicy_operator.backends.databases.listed import (
-    DatabaseLocation,
-    MongoDatabase,
-    PostgresDatabase,
-    SqlDatabase,
-    UnopenedLocation,
-    database_locations,
-)
-from learnpolicy_operator.backends.databases.marks import MarkedDatabase, Marks
-from learnpolicy_operator.backends.databases.sql import SqlMarks
+from learnpolicy_operator.backends.databases.driver import DatabaseLocation
+from learnpolicy_operator.backends.databases.listed import UnopenedLocation, database_locations
+from learnpolicy_operator.backends.databases.marks import MarkedDatabase
 from learnpolicy_operator.run.errors import Failure, explain
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
@@ -57,29 +47,10 @@ def opened(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
 
 def _open(at: DatabaseLocation, orders: Orders, stack: ExitStack) -> MarkedDatabase:
     """PraisonAI's tables are looked for first, so that nothing is written to a database that is listed by mistake."""
-    lock: AbstractContextManager[object]
-    if isinstance(at, MongoDatabase):
-        from learnpolicy_operator.backends.databases import mongo_client
-
-        mongodb.collections_in(at)
-        lock = mongo_client.run_lock(at)
-    else:
-        assert isinstance(at, SqlDatabase)
-        conversations.tables_in(at)
-        lock = _sql_lock(at, orders)
+    at.check()
     if not at.read_only:
-        stack.enter_context(_released_quietly(lock))
-    return MarkedDatabase(at.subject, _Marks(at), orders.task.origin, has_memory=isinstance(at, MongoDatabase))
-
-
-def _sql_lock(at: SqlDatabase, orders: Orders) -> AbstractContextManager[object]:
-    if isinstance(at, PostgresDatabase):
-        from learnpolicy_operator.backends.databases import postgresql
-
-        return postgresql.run_lock(at)
-    if any(Path(at.url).is_relative_to(home.resolve()) for home in orders.homes):
-        return nullcontext()  # The run has the data directory's lock.
-    return FileLock(Path(f"{at.url}.learnpolicy"), failures.BUSY_SECONDS)
+        stack.enter_context(_released_quietly(at.run_lock(orders.homes)))
+    return MarkedDatabase(at.subject, _Marks(at), orders.task.origin, has_memory=at.has_memory)
 
 
 @contextmanager
@@ -109,28 +80,16 @@ class _Marks:
 
     at: DatabaseLocation
 
-    @contextmanager
-    def _connected(self) -> Iterator[Marks]:
-        if isinstance(self.at, MongoDatabase):
-            from learnpolicy_operator.backends.databases import mongo_client
-
-            with mongo_client.connected(self.at) as database:
-                yield mongo_client.MongoMarks(database)
-        else:
-            assert isinstance(self.at, SqlDatabase)
-            with conversations.connected(self.at) as connection:
-                yield SqlMarks(connection)
-
     def read(self, prefix: str) -> dict[str, str]:
-        with self._connected() as marks:
+        with self.at.marks() as marks:
             return marks.read(prefix)
 
     def add(self, name: str, value: str) -> bool:
-        with self._connected() as marks:
+        with self.at.marks() as marks:
             return marks.add(name, value)
 
     def remove(self, name: str) -> bool:
-        with self._connected() as marks:
+        with self.at.marks() as marks:
             return marks.remove(name)
 
 

@@ -16,7 +16,7 @@ from learnpolicy.store.source import Pruned, Restored, Source
 from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.databases.listed import DatabaseLocation
+from learnpolicy_operator.backends.databases.driver import DatabaseLocation
 from learnpolicy_operator.backends.protocols import Found, Ship
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from learnpolicy import owners
 from learnpolicy.databases import MARKS
+from learnpolicy_operator.backends.databases import failures
+from learnpolicy_operator.backends.databases.driver import DatabaseLocation
 
 SESSION_COLUMNS = ("session_id", "user_id", "agent_id", "name", "state", "metadata", "created_at", "updated_at")
 MESSAGE_COLUMNS = ("id", "session_id", "role", "content", "tool_calls", "tool_call_id", "metadata", "created_at")
@@ -125,3 +127,28 @@ class SqlMarks:
     def remove(self, name: str) -> bool:
         table = self._table()
         return bool(table and self._connection.change(f"DELETE FROM {table} WHERE name = ?", name))
+
+
+class SqlDatabase(DatabaseLocation):
+    """A database with PraisonAI's conversation tables. Its driver gives a `Connection`, and the rest is shared."""
+
+    @abstractmethod
+    def connected(self) -> AbstractContextManager[Connection]: ...
+
+    def has_remains_of(self, user: str) -> bool:
+        """Whether deleted rows of this person's may have left bytes that `Connection.scrub` would remove."""
+        return False
+
+    def tables(self) -> list[TablePair]:
+        with self.connected() as connection:
+            if not connection.tables:
+                raise failures.no_tables(self.subject, "conversation tables, such as praison_messages")
+            return connection.tables
+
+    def check(self) -> None:
+        self.tables()
+
+    @contextmanager
+    def marks(self) -> Iterator[SqlMarks]:
+        with self.connected() as connection:
+            yield SqlMarks(connection)

@@ -15,7 +15,6 @@ from pymongo.database import Database
 
 from learnpolicy.databases import MARKS
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.listed import MongoDatabase
 from learnpolicy_operator.run.errors import Failure
 
 Document = dict[str, Any]
@@ -26,35 +25,33 @@ _AUTHENTICATION_FAILED, _UNAUTHORIZED = (18, 8000), 13
 
 
 @contextmanager
-def connected(at: MongoDatabase) -> Iterator[Database[Document]]:
+def connected(url: str, name: str, subject: str) -> Iterator[Database[Document]]:
     waits = {"serverSelectionTimeoutMS": failures.CONNECT_SECONDS, "socketTimeoutMS": failures.STATEMENT_SECONDS}
-    options: dict[str, Any] = {key: wait * 1000 for key, wait in waits.items() if key.lower() not in at.url.lower()}
+    options: dict[str, Any] = {key: wait * 1000 for key, wait in waits.items() if key.lower() not in url.lower()}
     try:
-        client: MongoClient[Document] = MongoClient(
-            at.url, tz_aware=True, datetime_conversion="DATETIME_AUTO", **options
-        )
+        client: MongoClient[Document] = MongoClient(url, tz_aware=True, datetime_conversion="DATETIME_AUTO", **options)
     except (errors.PyMongoError, ValueError, OSError) as error:
-        raise _failure(at, error) from None
+        raise _failure(subject, error) from None
     try:
         with client:
             # Whatever the URL says: a secondary may not have the newest rows, or a new hold.
             concern = WriteConcern(w="majority", j=True, wtimeout=failures.BUSY_SECONDS * 1000)
-            yield client.get_database(at.database, read_preference=ReadPreference.PRIMARY, write_concern=concern)
+            yield client.get_database(name, read_preference=ReadPreference.PRIMARY, write_concern=concern)
     except errors.PyMongoError as error:
-        raise _failure(at, error) from None
+        raise _failure(subject, error) from None
 
 
-def _failure(at: MongoDatabase, error: Exception) -> Failure:
+def _failure(subject: str, error: Exception) -> Failure:
     if isinstance(error, errors.OperationFailure):
         if error.code in _AUTHENTICATION_FAILED:
-            return failures.login_refused(at.subject)
-        return failures.denied(at.subject) if error.code == _UNAUTHORIZED else failures.failed(at.subject, error.code)
+            return failures.login_refused(subject)
+        return failures.denied(subject) if error.code == _UNAUTHORIZED else failures.failed(subject, error.code)
     is_lookup = type(error) is errors.ConfigurationError and re.search("DNS|resolution|nameserver", str(error))
     if is_lookup or isinstance(error, errors.ConnectionFailure):
-        return failures.unreachable(at.subject)
+        return failures.unreachable(subject)
     if isinstance(error, errors.ConfigurationError | errors.InvalidName | ValueError | OSError):
-        return failures.bad_url(at.subject)
-    return failures.failed(at.subject, type(error).__name__)
+        return failures.bad_url(subject)
+    return failures.failed(subject, type(error).__name__)
 
 
 class MongoMarks:
@@ -76,37 +73,34 @@ class MongoMarks:
 
 
 @contextmanager
-def run_lock(at: MongoDatabase) -> Iterator[None]:
+def lease(database: Database[Document], subject: str) -> Iterator[None]:
     """A mark that a thread renews. A killed run's lapses by the server's clock, or at once if it ran on this host."""
-    with connected(at) as database:
-        marks, done = database[MARKS], threading.Event()
-        mine = {"_id": _LEASE, "value": f"{_host()} {os.getpid()} {secrets.token_hex(4)}"}
-        renewal = {"$currentDate": {"renewed": True}}
-        lapsed = {"$expr": {"$lt": ["$renewed", {"$subtract": ["$$NOW", LEASE_SECONDS * 1000]}]}}
-        deadline = time.monotonic() + failures.BUSY_SECONDS
-        while True:
-            with suppress(errors.DuplicateKeyError):
-                marks.update_one(mine, renewal, upsert=True)
-                break
-            holder = str((marks.find_one({"_id": _LEASE}) or {}).get("value"))
-            if not marks.delete_one(
-                {"_id": _LEASE, "value": holder, **({} if _is_dead(holder) else lapsed)}
-            ).deleted_count:
-                if time.monotonic() > deadline:
-                    raise failures.busy(at.subject)
-                time.sleep(0.2)
+    marks, done = database[MARKS], threading.Event()
+    mine = {"_id": _LEASE, "value": f"{_host()} {os.getpid()} {secrets.token_hex(4)}"}
+    renewal = {"$currentDate": {"renewed": True}}
+    lapsed = {"$expr": {"$lt": ["$renewed", {"$subtract": ["$$NOW", LEASE_SECONDS * 1000]}]}}
+    deadline = time.monotonic() + failures.BUSY_SECONDS
+    while True:
+        with suppress(errors.DuplicateKeyError):
+            marks.update_one(mine, renewal, upsert=True)
+            break
+        holder = str((marks.find_one({"_id": _LEASE}) or {}).get("value"))
+        if not marks.delete_one({"_id": _LEASE, "value": holder, **({} if _is_dead(holder) else lapsed)}).deleted_count:
+            if time.monotonic() > deadline:
+                raise failures.busy(subject)
+            time.sleep(0.2)
 
-        def keep() -> None:
-            while not done.wait(LEASE_SECONDS / 5):
-                with suppress(errors.PyMongoError):
-                    marks.update_one(mine, renewal)
+    def keep() -> None:
+        while not done.wait(LEASE_SECONDS / 5):
+            with suppress(errors.PyMongoError):
+                marks.update_one(mine, renewal)
 
-        threading.Thread(target=keep, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-            marks.delete_one(mine)
+    threading.Thread(target=keep, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        marks.delete_one(mine)
 
 
 def _host() -> str:

@@ -1,15 +1,19 @@
 """PostgreSQL, through psycopg. Nothing here outlasts a transaction, so it works behind a pooler too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from learnpolicy.databases import name_in, reported_as
+from learnpolicy_operator.api.databases import POSTGRESQL_VARIABLES, DatabaseSource
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.listed import PostgresDatabase
-from learnpolicy_operator.backends.databases.sql import Connection, Row
+from learnpolicy_operator.backends.databases.sql import Connection, Row, SqlDatabase
+from learnpolicy_operator.backends.databases.urls import read_variable, with_plain_scheme
 from learnpolicy_operator.run.errors import Failure
 
 _RUN_LOCK = int.from_bytes(b"lrnpolcy")
@@ -80,32 +84,50 @@ class Postgres(Connection):
         """Does nothing: only the server can recycle dead rows and its write-ahead log."""
 
 
-@contextmanager
-def connected(at: PostgresDatabase) -> Iterator[Postgres]:
-    try:
-        given = conninfo_to_dict(at.url)
-    except (psycopg.Error, ValueError):
-        raise failures.bad_url(at.subject) from None
-    ours = {"connect_timeout": failures.CONNECT_SECONDS, "application_name": "learnpolicy", **_KEEPALIVE}
-    settings: dict[str, Any] = {**ours, **at.defaults, **given, "client_encoding": "UTF8"}
-    try:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
-    except (psycopg.Error, ValueError) as error:
-        raise _refusal(at.subject, error) from None
-    try:
-        with closing(connection):
-            connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-            yield Postgres(connection, read_only=at.read_only)
-    except psycopg.Error as error:
-        raise _failure(at.subject, error) from None
+@dataclass(frozen=True, kw_only=True)
+class PostgresDatabase(SqlDatabase):
+    defaults: Mapping[str, str] = field(repr=False)
+    """Connection settings for what the URL leaves out."""
+
+    @classmethod
+    def from_url(cls, url: str, source: DatabaseSource, *, read_only: bool) -> Self:
+        variables = {key: read_variable(source.prefix, name) for name, key in POSTGRESQL_VARIABLES.items()}
+        return cls(
+            listed_as=source.name,
+            url=with_plain_scheme(url),
+            reported_as=reported_as("postgresql", name_in(url)),
+            read_only=read_only,
+            defaults={key: value for key, value in variables.items() if value},
+        )
+
+    @contextmanager
+    def connected(self) -> Iterator[Postgres]:
+        try:
+            given = conninfo_to_dict(self.url)
+        except (psycopg.Error, ValueError):
+            raise failures.bad_url(self.subject) from None
+        ours = {"connect_timeout": failures.CONNECT_SECONDS, "application_name": "learnpolicy", **_KEEPALIVE}
+        settings: dict[str, Any] = {**ours, **self.defaults, **given, "client_encoding": "UTF8"}
+        try:
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        except (psycopg.Error, ValueError) as error:
+            raise _refusal(self.subject, error) from None
+        try:
+            with closing(connection):
+                connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+                yield Postgres(connection, read_only=self.read_only)
+        except psycopg.Error as error:
+            raise _failure(self.subject, error) from None
+
+    @contextmanager
+    def run_lock(self, locked: Sequence[Path]) -> Iterator[None]:
+        """Held by a transaction that does nothing else. The server lets go of it when the process dies."""
+        with self.connected() as connection, connection.transaction():
+            connection.rows("SELECT pg_advisory_xact_lock(?)", _RUN_LOCK)
+            yield
 
 
-@contextmanager
-def run_lock(at: PostgresDatabase) -> Iterator[None]:
-    """Held by a transaction that does nothing else. The server lets go of it when the process dies."""
-    with connected(at) as connection, connection.transaction():
-        connection.rows("SELECT pg_advisory_xact_lock(?)", _RUN_LOCK)
-        yield
+DRIVER = PostgresDatabase
 
 
 def _refusal(subject: str, error: Exception) -> Failure:

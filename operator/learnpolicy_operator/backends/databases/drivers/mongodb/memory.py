@@ -15,9 +15,9 @@ from learnpolicy.layout import user_key
 from learnpolicy.retention import Limits, parse_time, to_datetime
 from learnpolicy.store.records import Record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored
-from learnpolicy_operator.backends.databases.listed import MongoDatabase
+from learnpolicy_operator.backends.databases.drivers.mongodb import MongoDatabase
+from learnpolicy_operator.backends.databases.drivers.mongodb.client import Document, MongoMarks
 from learnpolicy_operator.backends.databases.marks import eviction_time
-from learnpolicy_operator.backends.databases.mongo_client import Document, MongoMarks, connected
 from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, unowned
 from learnpolicy_operator.backends.databases.turns import Sized, planned
 from learnpolicy_operator.backends.protocols import Found, OutOfReach, RecordStore, Ship
@@ -35,7 +35,7 @@ class MongoStore(RowStore):
         cutoff = max(limits.created_before(now.timestamp()), 0)
         # A comparison matches only values of its own type, and older releases wrote a number.
         expired = {"$or": [{"created_at": {"$lt": to_datetime(cutoff)}}, {"created_at": {"$lt": cutoff}}]}
-        with connected(self.at) as database:
+        with self.at.connected() as database:
             collection, evicted = database[self.address.name], 0
             if limits.max_age_days:
                 evicted = (
@@ -74,7 +74,7 @@ class MongoStore(RowStore):
     def search(self, user: str) -> Iterator[RecordStore | OutOfReach]:
         if user != user.encode(errors="replace").decode():
             return  # BSON cannot hold such an id.
-        with connected(self.at) as database:
+        with self.at.connected() as database:
             collection = database[self.address.name]
             doubtful, theirs = _has_unowned(self.at, collection, user), collection.find_one(_of(user), {"_id": 1})
         if doubtful:
@@ -83,14 +83,14 @@ class MongoStore(RowStore):
             yield self
 
     def records_of(self, user: str) -> Iterator[Found]:
-        with connected(self.at) as database:
+        with self.at.connected() as database:
             for document in database[self.address.name].find(_of(user)):
                 record = _record(document) | {"collection": self.address.name}
                 del record[_ADDED]
                 yield Found("live", self.at.subject, record)
 
     def erase(self, user: str) -> None:
-        with connected(self.at) as database:
+        with self.at.connected() as database:
             collection = database[self.address.name]
             for keys in _batches(collection, _of(user)):
                 collection.delete_many({"_id": {"$in": keys}})
@@ -99,7 +99,7 @@ class MongoStore(RowStore):
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
         cutoff = limits.created_before(now.timestamp())
-        with connected(self.at) as database:
+        with self.at.connected() as database:
             collection = database[self.address.name]
             return Restored(["too_old" if created(r) < cutoff else _put(collection, _document(r)) for r in records])
 
