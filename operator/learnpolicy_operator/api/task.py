@@ -26,7 +26,7 @@ class Origin(Model):
 
 
 class Destination(Model):
-    """A place in object storage that archives are shipped to."""
+    """A bucket and a path in it that archives are shipped to."""
 
     s3: S3
     cluster: str

@@ -67,12 +67,12 @@ class Batch:
         self._lines: dict[_Group, bytearray] = defaultdict(bytearray)
         self._spilled: dict[_Group, list[tuple[int, int]]] = defaultdict(list)
         self._spill: IO[bytes] | None = None
-        held, place = 0, {"directory": address.location, "store": address.name}
+        held, store = 0, {"directory": address.location, "store": address.name}
         for record in records:
             if (seconds := evicted_at(record)) is None:
                 record, seconds = stamped(record, first_seen), first_seen
             key, user = owner_of(record)
-            line = encode(record | {ENVELOPE: {"user": user, **place}}).rstrip() + b"\n"
+            line = encode(record | {ENVELOPE: {"user": user, **store}}).rstrip() + b"\n"
             self._lines[key, int(seconds // keys.DAY)] += line
             self.records += 1
             if (held := held + len(line)) > SPILL_BYTES:
@@ -92,10 +92,10 @@ class Batch:
 
         Objects are split within one owner and day, so purging one day does not change the keys of another.
         """
-        place = [keys.segment(part) for part in (volume, self._address.scope, self._address.kind)]
+        volume, scope, kind = map(keys.segment, (volume, self._address.scope, self._address.kind))
 
         def named(user: str, day: date, content: bytes) -> tuple[keys.ObjectKey, bytes]:
-            return keys.ObjectKey(user, place[0], place[1], place[2], day, keys.digest(content)), content
+            return keys.ObjectKey(user, volume, scope, kind, day, keys.digest(content)), content
 
         try:
             for group in sorted(self._lines):

@@ -1,5 +1,6 @@
 """Chains receipts by hash, so that one that is removed, changed or inserted can be found.
 
+A *place* is where a part was written: a bucket's prefix, or a directory on a claim. The word means nothing else here.
 Each part of a receipt lists, under `previous`, the name and SHA-256 of the part that was written before it.
 
 - The controller keeps the *heads*: for each volume of a workload, the last part that a Job reported in each place.

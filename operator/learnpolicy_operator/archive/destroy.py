@@ -21,7 +21,7 @@ class Doomed:
     records: int
 
 
-def survey(storage: ObjectStorage, versions: Iterable[ObjectVersion]) -> Iterator[Doomed]:
+def with_counts(storage: ObjectStorage, versions: Iterable[ObjectVersion]) -> Iterator[Doomed]:
     """The objects that these versions belong to, and how many entries each holds."""
     bucket = storage.bucket
 

@@ -1,6 +1,6 @@
-"""The places in object storage that a workload has used before: other buckets, prefixes and cluster names.
+"""The prefixes in object storage that a workload has used before, under other buckets, paths or cluster names.
 
-The controller lists those that it knows in the task. Each run also leaves a note of its own place in the data
+The controller lists those that it knows in the task. Each run also leaves a note of its own prefix in the data
 directory, for the command line and for a controller that has lost its memory. The agent can write to that directory,
 and a volume can be copied to another cluster, so a note is trusted less than the task: see `Trust`.
 """
@@ -27,11 +27,11 @@ MAX_NOTE_BYTES = 16 << 10
 
 class Trust(enum.IntEnum):
     NAME = 0
-    """The place is only reported. Its server is not in the task, and a request there would carry our credentials."""
+    """The prefix is only reported. Its server is not in the task, and a request there would carry our credentials."""
     LOOK = 1
-    """The place may be another workload's. It is only checked for objects of the person in question."""
+    """The prefix may be another workload's. It is only checked for objects of the person in question."""
     REQUESTS = 2
-    """Erasures, restores and audits visit the place, and purges do not.
+    """Erasures, restores and audits visit the prefix, and purges do not.
 
     It is under another cluster's name, whose holds and purge time may still apply.
     """
@@ -78,18 +78,18 @@ def under(task: Task, destination: Destination, trust: Trust, number: int | None
 
 
 def given(task: Task) -> list[Prefix]:
-    """The places that the task itself names, the present one first."""
+    """The prefixes that the task itself names, the present one first."""
     before = [under(task, destination, Trust.FULL, number) for number, destination in enumerate(task.earlier)]
     return [*filter(None, [present(task)]), *before]
 
 
 def earlier(orders: Orders) -> tuple[list[Prefix], list[str]]:
-    """The earlier places, and a message for each note that cannot be read."""
+    """The earlier prefixes, and a message for each note that cannot be read."""
     task, known = orders.task, given(orders.task)
-    servers = {place.destination.server for place in known} | {os.getenv("AWS_ENDPOINT_URL", "").rstrip("/") or None}
-    places: dict[tuple[str, ...], Prefix] = {}
-    for place in known:
-        places.setdefault(place.identity, place)
+    servers = {prefix.destination.server for prefix in known} | {os.getenv("AWS_ENDPOINT_URL", "").rstrip("/") or None}
+    found: dict[tuple[str, ...], Prefix] = {}
+    for prefix in known:
+        found.setdefault(prefix.identity, prefix)
     doubts = []
     for file, note in _notes(orders):
         if note is None:
@@ -104,9 +104,9 @@ def earlier(orders: Orders) -> tuple[list[Prefix], list[str]]:
             trust = Trust.LOOK
         else:
             trust = Trust.FULL if note.cluster == task.origin.cluster else Trust.REQUESTS
-        place = Prefix(note, origin, trust)
-        places.setdefault(place.identity, place)
-    return list(places.values())[bool(task.s3) :], doubts
+        prefix = Prefix(note, origin, trust)
+        found.setdefault(prefix.identity, prefix)
+    return list(found.values())[bool(task.s3) :], doubts
 
 
 def _notes(orders: Orders) -> Iterator[tuple[Path, _Note | None]]:
@@ -122,9 +122,9 @@ def _notes(orders: Orders) -> Iterator[tuple[Path, _Note | None]]:
 
 
 def _note_files(orders: Orders) -> list[Path]:
-    place = present(orders.task)
-    assert place
-    name = f"{keys.digest(repr(place.identity).encode())[:32]}.json"
+    prefix = present(orders.task)
+    assert prefix
+    name = f"{keys.digest(repr(prefix.identity).encode())[:32]}.json"
     return [home / OWN_DIRECTORY / DIRECTORY / name for home in orders.homes if home.is_dir()]
 
 
@@ -133,7 +133,7 @@ def is_remembered(orders: Orders) -> bool:
 
 
 def remember(orders: Orders) -> None:
-    """Call before the first object is shipped to the present place."""
+    """Call before the first object is shipped to the present prefix."""
     s3, origin = orders.task.s3, orders.task.origin
     assert s3
     note = _Note(s3=s3, cluster=origin.cluster, namespace=origin.namespace, workload=origin.workload)

@@ -110,7 +110,7 @@ class ReceiptWriter:
         planned: int | None = None,
         at: ObjectStorage | None = None,
     ) -> None:
-        """A part goes to the place whose keys it lists, which is `at` if that is an earlier one."""
+        """A part goes to the bucket whose keys it lists, which is `at` if that is an earlier one."""
         lists = {"added": list(added), "removing": list(removing), "kept": list(kept)}
         self._write(at or self._storage, last=False, planned=planned, **lists)
 
@@ -285,7 +285,7 @@ def earlier_attempts(orders: Orders, outcome: Outcome, storage: ObjectStorage) -
     assert orders.task.request
     user = orders.task.request.user_id
     stem = _stem(orders.task)
-    found = [*on_volume(orders, stem), *_everywhere(outcome, storage, lambda place: in_bucket(place, stem))]
+    found = [*on_volume(orders, stem), *_everywhere(outcome, storage, lambda each: in_bucket(each, stem))]
     parts = [part.receipt for part in found if part.receipt]
     if any(receipt.user_key != (user_key(user) if user else None) for receipt in parts):
         message = "A request of this name has already run for another userId; give this one a new name"
@@ -296,12 +296,12 @@ def earlier_attempts(orders: Orders, outcome: Outcome, storage: ObjectStorage) -
 def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage, user: str) -> list[Receipt]:
     """What erasures of this person, under any name, have recorded for this volume since the last that finished."""
 
-    def latest(place: ObjectStorage) -> Iterator[Part]:
+    def latest(at: ObjectStorage) -> Iterator[Part]:
         """Back to the second in which a run that finished began. Names end in <time>-<run>.<part>.json."""
-        names = [key for key in place.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(user)}" in key]
+        names = [key for key in at.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(user)}" in key]
         names.sort(key=began, reverse=True)
         for _, group in groupby(names, began):
-            read = list(fetched(place, group))
+            read = list(fetched(at, group))
             yield from read
             if any(receipt.finished for receipt in _of_this_volume(orders, [r for *_, r in read if r])):
                 return

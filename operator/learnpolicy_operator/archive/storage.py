@@ -51,10 +51,10 @@ class ObjectStorage:
     def earlier(self, trust: Trust = Trust.REQUESTS) -> list["ObjectStorage"]:
         """The earlier buckets that are usable and have at least this trust. Those that fail are reported."""
         opened = self._past.opened() if self._past else []
-        return [storage for place, storage in opened if place.trust >= trust and storage.is_usable]
+        return [storage for prefix, storage in opened if prefix.trust >= trust and storage.is_usable]
 
     def everywhere(self, trust: Trust = Trust.REQUESTS) -> Iterator["ObjectStorage"]:
-        """The present place and then the earlier ones, each if it is usable when its turn comes."""
+        """The present prefix and then the earlier ones, each if it is usable when its turn comes."""
         return (storage for storage in (self, *self.earlier(trust)) if storage.is_usable)
 
     def name_the_rest(self, trust: Trust = Trust.REQUESTS, *, holding: str = "") -> None:
@@ -76,10 +76,10 @@ class _Past:
 
     def opened(self) -> list[tuple[Prefix, ObjectStorage]]:
         if self._opened is None:
-            places, self._doubts = prefixes.earlier(self._orders)
-            known = {place.identity for place in places}
-            places += [place for place in self._namesakes() if place.identity not in known]
-            self._opened = [(place, self._open(place)) for place in places]
+            found, self._doubts = prefixes.earlier(self._orders)
+            known = {prefix.identity for prefix in found}
+            found += [prefix for prefix in self._namesakes() if prefix.identity not in known]
+            self._opened = [(prefix, self._open(prefix)) for prefix in found]
         return self._opened
 
     def _namesakes(self) -> list[Prefix]:
@@ -95,30 +95,30 @@ class _Past:
             return [prefixes.under(task, other, Trust.LOOK) for other in others if other != task.destination]
         return []
 
-    def _open(self, place: Prefix) -> ObjectStorage:
-        if place.trust > Trust.NAME:
+    def _open(self, prefix: Prefix) -> ObjectStorage:
+        if prefix.trust > Trust.NAME:
             with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
                 try:
-                    return ObjectStorage(self._outcome, self._reach(place))
+                    return ObjectStorage(self._outcome, self._reach(prefix))
                 except BucketFailure as failure:
-                    if not self._is_given_up(place):
-                        failure.args = (f"{failure}. {place.destination.how_to_give_up}",)
-                        failure.earlier = place.url
+                    if not self._is_given_up(prefix):
+                        failure.args = (f"{failure}. {prefix.destination.how_to_give_up}",)
+                        failure.earlier = prefix.url
                         raise
         return ObjectStorage(self._outcome)
 
-    def _is_given_up(self, place: Prefix) -> bool:
+    def _is_given_up(self, prefix: Prefix) -> bool:
         """The policy declares that nothing is left there. A bucket that answers is visited all the same."""
-        return place.destination.bucket_name in self._orders.task.ignore
+        return prefix.destination.bucket_name in self._orders.task.ignore
 
-    def _reach(self, place: Prefix) -> "Bucket | None":
+    def _reach(self, prefix: Prefix) -> "Bucket | None":
         """Open an earlier bucket with its own credentials, or else the present ones. None if it no longer exists."""
         from learnpolicy_operator.archive.bucket import Bucket
 
-        own = earlier_variable(place.number, "") if place.number is not None else ""
-        for variables in access.credentials_for_earlier(place.destination.s3, own, self._orders.task.s3):
+        own = earlier_variable(prefix.number, "") if prefix.number is not None else ""
+        for variables in access.credentials_for_earlier(prefix.destination.s3, own, self._orders.task.s3):
             try:
-                bucket = replace(Bucket.open(place.destination.s3, place.prefix, variables), earlier=place.url)
+                bucket = replace(Bucket.open(prefix.destination.s3, prefix.prefix, variables), earlier=prefix.url)
                 self._stack.callback(bucket.close)
                 next(bucket.keys(keys.HOLDS), None)
                 return bucket
@@ -131,16 +131,16 @@ class _Past:
         raise failure
 
     def name_the_rest(self, trust: Trust, holding: str) -> None:
-        for place, storage in self.opened():
+        for prefix, storage in self.opened():
             with self._outcome.attempt(self._orders.bucket_step, "An earlier bucket"):
-                if place.trust >= trust:
+                if prefix.trust >= trust:
                     continue
-                if place.trust == Trust.NAME and not self._is_given_up(place):
-                    advice = f"run the command with a policy that names it. {place.destination.how_to_give_up}"
-                    self._outcome.out_of_reach(f"The earlier archive {place.url} is on another server; {advice}")
+                if prefix.trust == Trust.NAME and not self._is_given_up(prefix):
+                    advice = f"run the command with a policy that names it. {prefix.destination.how_to_give_up}"
+                    self._outcome.out_of_reach(f"The earlier archive {prefix.url} is on another server; {advice}")
                 elif storage.is_usable and next(storage.bucket.versions(holding), None):
-                    advice = f"run the command for that workload, with --cluster {place.origin.cluster}"
-                    self._outcome.out_of_reach(f"{place.url} has objects too, and was not visited; {advice}")
+                    advice = f"run the command for that workload, with --cluster {prefix.origin.cluster}"
+                    self._outcome.out_of_reach(f"{prefix.url} has objects too, and was not visited; {advice}")
         for doubt in self._doubts:
             self._outcome.out_of_reach(doubt)
 
@@ -150,13 +150,13 @@ def connected(orders: Orders, outcome: Outcome) -> Iterator[ObjectStorage]:
     """A bucket that cannot be opened is a problem in the outcome, and the run goes on without it."""
     with ExitStack() as stack:
         bucket = None
-        if place := prefixes.present(orders.task):
+        if prefix := prefixes.present(orders.task):
             # Imported here, since boto3 takes longer to load than most runs without a bucket take in all.
             from learnpolicy_operator.archive.bucket import Bucket
 
             with outcome.attempt(orders.bucket_step, "The bucket"):
-                access.check_present(place.destination.s3)
-                bucket = stack.enter_context(closing(Bucket.open(place.destination.s3, place.prefix)))
+                access.check_present(prefix.destination.s3)
+                bucket = stack.enter_context(closing(Bucket.open(prefix.destination.s3, prefix.prefix)))
             if bucket is None:
                 outcome.failed_buckets.add(None)
         yield ObjectStorage(outcome, bucket, _Past(orders, outcome, stack, bucket))

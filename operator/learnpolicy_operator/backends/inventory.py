@@ -14,11 +14,11 @@ from typing import Any
 
 from learnpolicy.layout import OWN_DIRECTORY, STORE_NAMES, listing
 from learnpolicy.store.source import stem_of
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores import sqlite_files, wal
 from learnpolicy_operator.backends.stores.directories import Parts
-from learnpolicy_operator.backends.stores.user_ids import lossy_name, users_in
+from learnpolicy_operator.backends.user_ids import lossy_name, users_in
 
 MAX_NAMED = 8
 MAX_DEPTH = 64
@@ -111,8 +111,10 @@ class Inventory(Backend[DataDirectory]):
                     left[
                         _masked(parts[0], _ids(at, user, set())) + "/" if len(parts) > 1 else "The data directory"
                     ] += 1
-        for place, count in sorted(left.items())[:MAX_NAMED]:
-            yield OutOfReach(f"{place} has files or directories with the user's id as their name ({count}); {_RENAME}")
+        for directory, count in sorted(left.items())[:MAX_NAMED]:
+            yield OutOfReach(
+                f"{directory} has files or directories with the user's id as their name ({count}); {_RENAME}"
+            )
 
     def _unaccounted(self, at: DataDirectory, skipped: set[str]) -> Iterator[tuple[Parts, str]]:
         for parts, entry in _walk(at, skipped):
@@ -231,7 +233,7 @@ def _covers(pattern: Parts, parts: Parts) -> bool:
 def _ids(at: DataDirectory, user: str | None, suspects: set[str]) -> list[str]:
     """Every spelling of every id that is known here, the longest first."""
     scopes = [Path(entry.path) for entry in listing(at.path / "learn", lambda _: None)]
-    found = {entry.name for place in (at.path / "memory", *scopes) for entry in listing(place, lambda _: None)}
+    found = {entry.name for directory in (at.path / "memory", *scopes) for entry in listing(directory, lambda _: None)}
     found |= {*suspects, *users_in(entry.name for entry in listing(at.path, lambda _: None))}
     found |= {user, user.rpartition(":")[2], user.partition("@")[0]} if user else set()
     return sorted({spelling for each in found for spelling in (each, lossy_name(each)) if spelling}, key=len)[::-1]

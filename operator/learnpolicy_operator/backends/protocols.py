@@ -1,7 +1,7 @@
 """What every action is written against.
 
-A *location* is a place where a workload keeps data. A *backend* knows one way in which PraisonAI keeps data there, and
-finds the *stores* of that kind. Neither sees the run: holds, receipts and the result are the actions' concern.
+A *backend* knows one way in which PraisonAI keeps data, and finds the *stores* of that kind under a *root* (see
+`roots`). None of them sees the run: holds, receipts and the result are the actions' concern.
 """
 
 from abc import abstractmethod
@@ -16,9 +16,9 @@ from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.api.facts import Remembered
 from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.locations import DataDirectory, Location
+from learnpolicy_operator.backends.roots import DataDirectory, Root
 
-At = TypeVar("At", bound=Location)
+At = TypeVar("At", bound=Root)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Found(NamedTuple):
 
     state: Literal["live", "archived", "file", "shipped"]
     """A file that cannot be split into records is given whole, as "file"."""
-    place: str
+    where: str
+    """The file, the database or the object."""
     record: Record
 
 
@@ -110,7 +111,7 @@ class Backend(Protocol[At]):
     """Subclass it to inherit the defaults, which suit a backend that archives nothing and names nothing after users."""
 
     looks_in: type[At]
-    """It is asked only about locations of this type."""
+    """It is asked only about roots of this type."""
 
     @abstractmethod
     def stores(self, at: At, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:

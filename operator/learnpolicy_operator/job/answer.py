@@ -55,7 +55,7 @@ def _rows(question: Question, task: Task, outcome: Outcome, visited: set[str]) -
         yield from (each.wire() for each in remembered(question.user, orders, outcome))
     else:
         yield audit(task, verify=question.verify, progress=outcome.progress).wire()
-        visited.update(place.url for place in prefixes.given(task))
+        visited.update(prefix.url for prefix in prefixes.given(task))
 
 
 def _unread(outcome: Outcome) -> list[str]:
@@ -66,9 +66,9 @@ def _in_the_buckets(task: Task, heads: dict[str, list[Head]] | None, outcome: Ou
     """A task for each workload that has a prefix which nobody has read, or whose receipts should be under one."""
     unread: set[tuple[str, str]] = set()
     with connected(Orders(task, datetime.now(UTC)), outcome) as storage:
-        for place in storage.everywhere():
+        for visiting in storage.everywhere():
             with outcome.attempt("erase", "The bucket"):
-                cluster = place.bucket.of_the_cluster()
+                cluster = visiting.bucket.of_the_cluster()
                 for prefix in [each for namespace in cluster.directories() for each in cluster.directories(namespace)]:
                     namespace, workload, _ = map(keys.text_of, prefix.split("/"))
                     if prefixes.url_of(cluster.spec, cluster.prefix + prefix) not in visited:

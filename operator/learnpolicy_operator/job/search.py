@@ -1,4 +1,4 @@
-"""Asks every backend for its stores, at every location of a run."""
+"""Asks every backend for its stores, at every root of a run."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,10 +46,10 @@ def stores_of(
         outcome.out_of_reach(f"The agent has used the {name} backend, which {advice}")
     name_other_directories(orders, outcome)
     storage.name_the_rest(holding=f"{user_key(user)}/")
-    for place in storage.everywhere():
+    for each in storage.everywhere():
         with outcome.attempt("erase", "The bucket"):
             unowned = unowned_keys(user, orders)
-            if any(next(place.bucket.versions(f"{key}/"), None) for key in unowned):
+            if any(next(each.bucket.versions(f"{key}/"), None) for key in unowned):
                 days = orders.task.purge_after_days
                 advice = f"each is purged {days} days after its eviction" if days else "set archive.purgeAfterDays"
                 what = "The bucket has objects from shared stores, whose entries cannot be told apart"

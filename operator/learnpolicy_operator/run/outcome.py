@@ -22,7 +22,7 @@ class Outcome:
         self.failed_buckets: set[str | None] = set()
         """Earlier buckets are listed by URL, and the present bucket as None."""
         self.left_alone: set[str] = set()
-        """The names of locations that could not be opened, or that another workload rules."""
+        """The names of databases that could not be opened, or that another workload rules."""
 
     @property
     def bucket_failed(self) -> bool:

@@ -14,9 +14,9 @@ import pytest
 
 from learnpolicy_operator.backends.databases import turns
 from learnpolicy_operator.backends.databases.drivers import postgresql, sqlite
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.registry import BACKENDS
-from learnpolicy_operator.backends.stores.user_ids import lossy_name
+from learnpolicy_operator.backends.roots import DataDirectory
+from learnpolicy_operator.backends.user_ids import lossy_name
 from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from learnpolicy.owners import tagged
 from learnpolicy_operator.api.task import Origin, RequestOrders, Task
-from learnpolicy_operator.backends.stores import json_object
+from learnpolicy_operator.backends import json_object
 from learnpolicy_operator.job.execute import execute
 from tests.support.records import write
 

@@ -1,4 +1,4 @@
-"""What a kind of database must provide. Each module in `drivers/` subclasses `DatabaseLocation` once."""
+"""What a kind of database must provide. Each module in `drivers/` subclasses `DatabaseRoot` once."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ from typing import ClassVar, Self
 from learnpolicy import owners
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.backends.databases.marks import Marks
-from learnpolicy_operator.backends.locations import DataDirectory, Location
+from learnpolicy_operator.backends.roots import DataDirectory, Root
 
 
 @dataclass(frozen=True, kw_only=True)
-class DatabaseLocation(Location):
+class DatabaseRoot(Root):
     """One database. Its driver's errors become those of `failures`, which quote neither the URL nor a row."""
 
     label = "A database"

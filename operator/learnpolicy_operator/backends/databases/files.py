@@ -20,10 +20,10 @@ from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.databases import conversations, drivers
 from learnpolicy_operator.backends.databases.conversations import Conversations
 from learnpolicy_operator.backends.databases.drivers.sqlite import SqliteDatabase, header_of
-from learnpolicy_operator.backends.databases.listed import DatabaseFiles, UnopenedLocation
+from learnpolicy_operator.backends.databases.listed import DatabaseFiles, UnopenedDatabase
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.sqlite_files import SUFFIXES, database_of, schema_of
 from learnpolicy_operator.run import volume
@@ -34,13 +34,13 @@ MAX_DEPTH = 3
 _SKIPPED = (OWN_DIRECTORY, "learn", "memory", "cache")
 
 
-class NotReached(Backend[UnopenedLocation]):
-    looks_in = UnopenedLocation
+class NotReached(Backend[UnopenedDatabase]):
+    looks_in = UnopenedDatabase
 
-    def stores(self, at: UnopenedLocation, user: str | None = None) -> Iterator[OutOfReach]:
+    def stores(self, at: UnopenedDatabase, user: str | None = None) -> Iterator[OutOfReach]:
         yield OutOfReach(at.what, at.failure)
 
-    def memories(self, at: UnopenedLocation, user: str) -> Iterator[OutOfReach]:
+    def memories(self, at: UnopenedDatabase, user: str) -> Iterator[OutOfReach]:
         return self.stores(at, user)
 
 

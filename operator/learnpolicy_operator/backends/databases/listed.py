@@ -1,4 +1,4 @@
-"""Turns the variables of a run into locations. A URL goes no further than its location and the driver."""
+"""Turns the variables of a run into roots. A URL goes no further than its driver."""
 
 import os
 from collections.abc import Iterator
@@ -7,17 +7,17 @@ from pathlib import Path
 
 from learnpolicy.databases import KINDS, kind_of
 from learnpolicy_operator.api.databases import DatabaseSource, not_listed, points_to_a_database
-from learnpolicy_operator.backends.databases.driver import DatabaseLocation
+from learnpolicy_operator.backends.databases.driver import DatabaseRoot
 from learnpolicy_operator.backends.databases.drivers import driver_of
 from learnpolicy_operator.backends.databases.urls import read_variable
-from learnpolicy_operator.backends.locations import DataDirectory, Location, data_directories
+from learnpolicy_operator.backends.roots import DataDirectory, Root, data_directories
 from learnpolicy_operator.run.errors import Failure
 from learnpolicy_operator.run.orders import Orders
 
 
 @dataclass(frozen=True, kw_only=True)
-class UnopenedLocation(Location):
-    """A place that the run knows of and cannot open."""
+class UnopenedDatabase(Root):
+    """A database that the run knows of and cannot open."""
 
     label = "A database"
 
@@ -30,14 +30,14 @@ class UnopenedLocation(Location):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DatabaseFiles(Location):
+class DatabaseFiles(Root):
     """What a data directory has to do with databases: SQLite files, and archives of evicted rows."""
 
     label = "A data directory"
 
     path: Path
     ages_all: bool
-    listed: tuple[DatabaseLocation, ...]
+    listed: tuple[DatabaseRoot, ...]
     directories: tuple[DataDirectory, ...]
 
     @property
@@ -45,19 +45,19 @@ class DatabaseFiles(Location):
         return str(self.path)
 
 
-def database_locations(orders: Orders) -> Iterator[Location]:
+def database_roots(orders: Orders) -> Iterator[Root]:
     """Directories come last, so that rows which a run evicts into one are shipped or counted by the same run."""
-    listed: dict[str, DatabaseLocation] = {}
+    listed: dict[str, DatabaseRoot] = {}
     directories = data_directories(orders)
     for source in orders.task.databases:
         try:
             if database := _database(source, orders):
                 listed.setdefault(database.url, replace(database, directories=directories))
         except Failure as failure:
-            yield UnopenedLocation(what=f"Database {source.name}", failure=failure, read_only=True)
+            yield UnopenedDatabase(what=f"Database {source.name}", failure=failure, read_only=True)
     yield from listed.values()
     for what in (*map(not_listed, _unlisted(orders)), *orders.task.out_of_reach):
-        yield UnopenedLocation(what=what, read_only=True)
+        yield UnopenedDatabase(what=what, read_only=True)
     for path in orders.paths:
         yield DatabaseFiles(
             path=path,
@@ -69,7 +69,7 @@ def database_locations(orders: Orders) -> Iterator[Location]:
         )
 
 
-def _database(source: DatabaseSource, orders: Orders) -> DatabaseLocation | None:
+def _database(source: DatabaseSource, orders: Orders) -> DatabaseRoot | None:
     url, subject = read_variable(source.prefix, source.variable), f"Database {source.name}"
     if not url and not source.required:
         return None

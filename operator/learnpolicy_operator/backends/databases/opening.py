@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from learnpolicy_operator.backends.databases.driver import DatabaseLocation
-from learnpolicy_operator.backends.databases.listed import UnopenedLocation, database_locations
+from learnpolicy_operator.backends.databases.driver import DatabaseRoot
+from learnpolicy_operator.backends.databases.listed import UnopenedDatabase, database_roots
 from learnpolicy_operator.backends.databases.marks import MarkedDatabase
 from learnpolicy_operator.run.errors import Failure, explain
 from learnpolicy_operator.run.orders import Orders
@@ -24,15 +24,15 @@ class Databases:
 
 
 @contextmanager
-def opened(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
+def open_databases(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
     """A database that fails is a problem in the outcome. The run leaves it alone, as it does one that another rules."""
     databases = Databases()
     with ExitStack() as stack:
-        for at in database_locations(orders):
-            if isinstance(at, UnopenedLocation) and at.failure:
+        for at in database_roots(orders):
+            if isinstance(at, UnopenedDatabase) and at.failure:
                 outcome.fail(orders.step, at.failure)
                 databases.in_doubt = True
-            if not isinstance(at, DatabaseLocation):
+            if not isinstance(at, DatabaseRoot):
                 continue
             outcome.progress(f"Opening {at.name}")
             try:
@@ -45,7 +45,7 @@ def opened(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
         yield databases
 
 
-def _open(at: DatabaseLocation, orders: Orders, stack: ExitStack) -> MarkedDatabase:
+def _open(at: DatabaseRoot, orders: Orders, stack: ExitStack) -> MarkedDatabase:
     """PraisonAI's tables are looked for first, so that nothing is written to a database that is listed by mistake."""
     at.check()
     if not at.read_only:
@@ -64,7 +64,7 @@ def _released_quietly(lock: AbstractContextManager[object]) -> Iterator[None]:
             lock.__exit__(None, None, None)
 
 
-def _see_who_rules(at: DatabaseLocation, marked: MarkedDatabase, orders: Orders, outcome: Outcome) -> None:
+def _see_who_rules(at: DatabaseRoot, marked: MarkedDatabase, orders: Orders, outcome: Outcome) -> None:
     pruning = orders.task.action == "prune"
     if not (rival := marked.rival(claim=pruning and not at.read_only)):
         return
@@ -78,7 +78,7 @@ def _see_who_rules(at: DatabaseLocation, marked: MarkedDatabase, orders: Orders,
 class _Marks:
     """Connects for each call, since a run may spend a long time elsewhere between two."""
 
-    at: DatabaseLocation
+    at: DatabaseRoot
 
     def read(self, prefix: str) -> dict[str, str]:
         with self.at.marks() as marks:
@@ -95,5 +95,5 @@ class _Marks:
 
 def not_reached(orders: Orders, reported: list[str]) -> list[str]:
     """The backends in the pods' reports that are none of the listed databases."""
-    reached = {at.reported_as for at in database_locations(orders) if isinstance(at, DatabaseLocation)}
+    reached = {at.reported_as for at in database_roots(orders) if isinstance(at, DatabaseRoot)}
     return [name for name in reported if name not in reached]

@@ -16,7 +16,7 @@ from learnpolicy.store.source import Pruned, Restored, Source
 from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.databases.driver import DatabaseLocation
+from learnpolicy_operator.backends.databases.driver import DatabaseRoot
 from learnpolicy_operator.backends.protocols import Found, Ship
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
@@ -98,7 +98,7 @@ class RowStore(ABC):
     archive: VolumeArchive | None = None
     owner_of = staticmethod(owner_of)
 
-    def __init__(self, at: DatabaseLocation, address: Address) -> None:
+    def __init__(self, at: DatabaseRoot, address: Address) -> None:
         self.at, self.address = at, address
 
     def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:

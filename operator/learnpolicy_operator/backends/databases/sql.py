@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from learnpolicy import owners
 from learnpolicy.databases import MARKS
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.driver import DatabaseLocation
+from learnpolicy_operator.backends.databases.driver import DatabaseRoot
 
 SESSION_COLUMNS = ("session_id", "user_id", "agent_id", "name", "state", "metadata", "created_at", "updated_at")
 MESSAGE_COLUMNS = ("id", "session_id", "role", "content", "tool_calls", "tool_call_id", "metadata", "created_at")
@@ -99,7 +99,7 @@ class Connection(ABC):
         return [
             pair
             for pair in pairs
-            # PraisonAI allows no other names, and a `?` or `%` in one would be read as a value's place.
+            # PraisonAI allows no other names, and a `?` or `%` in one would be read as a placeholder.
             if pair.name.replace(".", "_", 1).isidentifier()
             and columns[pair.schema, f"{pair.prefix}sessions"] >= set(SESSION_COLUMNS)
             and columns.get((pair.schema, f"{pair.prefix}messages"), set()) >= set(MESSAGE_COLUMNS)
@@ -129,7 +129,7 @@ class SqlMarks:
         return bool(table and self._connection.change(f"DELETE FROM {table} WHERE name = ?", name))
 
 
-class SqlDatabase(DatabaseLocation):
+class SqlDatabase(DatabaseRoot):
     """A database with PraisonAI's conversation tables. Its driver gives a `Connection`, and the rest is shared."""
 
     @abstractmethod

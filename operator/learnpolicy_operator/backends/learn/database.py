@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.sqlite_files import database_of
 
 

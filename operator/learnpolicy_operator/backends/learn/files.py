@@ -8,8 +8,8 @@ from learnpolicy.store import walk
 from learnpolicy.store.source import is_stock_temporary, stem_of
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.directories import Parts, links, remove_empty, walked
 from learnpolicy_operator.backends.stores.file_stores import ID_NOT_KEPT, FileStore
 from learnpolicy_operator.backends.stores.shared_ids import SharedStore, name_and_user, store_for

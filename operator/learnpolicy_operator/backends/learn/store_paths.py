@@ -6,8 +6,8 @@ from learnpolicy.layout import STORE_NAMES
 from learnpolicy.store.walk import find_shared_stores, shared_store_at
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
-from learnpolicy_operator.backends.locations import StoreDirectory
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore
+from learnpolicy_operator.backends.roots import StoreDirectory
 from learnpolicy_operator.backends.stores.directories import walked
 from learnpolicy_operator.backends.stores.shared_ids import SharedStore
 from learnpolicy_operator.backends.stores.unowned import Unowned

@@ -8,7 +8,6 @@ from dataclasses import replace
 from learnpolicy.layout import user_key
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.memory.backlog_source import (
     ARCHIVED_IN,
     NAME,
@@ -19,6 +18,7 @@ from learnpolicy_operator.backends.memory.backlog_source import (
 )
 from learnpolicy_operator.backends.memory.remembered import MemoryInBacklog
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, RecordStore, Remembering
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.directories import Parts, links
 from learnpolicy_operator.backends.stores.file_stores import FileStore
 from learnpolicy_operator.run import volume
@@ -30,14 +30,14 @@ class Backlogs(Backend[DataDirectory]):
     looks_in = DataDirectory
 
     def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
-        roots = (WAITING_IN, ARCHIVED_IN)
-        yield from links(at.path, roots)
-        for name in sorted({entry.name for root in roots for entry in _directories(at, root)}):
-            places = [(*root, name) for root in roots]
-            if linked := list(links(at.path, places)):
+        parents = (WAITING_IN, ARCHIVED_IN)
+        yield from links(at.path, parents)
+        for name in sorted({entry.name for parent in parents for entry in _directories(at, parent)}):
+            directories = [(*parent, name) for parent in parents]
+            if linked := list(links(at.path, directories)):
                 yield from linked
                 continue
-            for key in _keys_in(at, places) if user is None else [user_key(user)]:
+            for key in _keys_in(at, directories) if user is None else [user_key(user)]:
                 if (store := BacklogStore(at, name, key)).exists():
                     yield store
 
@@ -61,12 +61,12 @@ class Backlogs(Backend[DataDirectory]):
         return BacklogStore(at, address.name, str(address.user_key))
 
 
-def _directories(at: DataDirectory, root: Parts) -> Iterator[os.DirEntry[str]]:
-    return (entry for entry in volume.entries(at.path, *root) if entry.is_symlink() or entry.is_dir())
+def _directories(at: DataDirectory, parent: Parts) -> Iterator[os.DirEntry[str]]:
+    return (entry for entry in volume.entries(at.path, *parent) if entry.is_symlink() or entry.is_dir())
 
 
-def _keys_in(at: DataDirectory, places: list[Parts]) -> list[str]:
-    stems = {entry.name.partition(".")[0] for place in places for entry in volume.entries(at.path, *place)}
+def _keys_in(at: DataDirectory, directories: list[Parts]) -> list[str]:
+    stems = {entry.name.partition(".")[0] for parts in directories for entry in volume.entries(at.path, *parts)}
     return sorted(filter(_KEY.fullmatch, stems))
 
 
@@ -86,8 +86,8 @@ class BacklogStore(FileStore):
             return
         yield from super().records_of(user)
         for file in self._source.files:
-            lines, place = Lines.of(file), str(file.path)
+            lines, where = Lines.of(file), str(file.path)
             if file.is_evicted:
-                yield from (Found("archived", place, dated(message)) for _, message in lines.messages)
+                yield from (Found("archived", where, dated(message)) for _, message in lines.messages)
             for line in lines.damaged:
-                yield Found("file", place, {"name": file.path.name, "text": line.decode(errors="replace")})
+                yield Found("file", where, {"name": file.path.name, "text": line.decode(errors="replace")})

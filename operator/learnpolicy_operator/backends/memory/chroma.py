@@ -19,13 +19,13 @@ from learnpolicy.retention import Limits
 from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, RecordStore, other_memory
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.directories import Parts, walked
 from learnpolicy_operator.backends.stores.file_stores import whole
 from learnpolicy_operator.backends.stores.in_use import is_open_elsewhere
 from learnpolicy_operator.backends.stores.sqlite_files import database_of, files_of, opened, schema_of, scrub
-from learnpolicy_operator.backends.stores.user_ids import lossy_name, mentions, sole_owner
+from learnpolicy_operator.backends.user_ids import lossy_name, mentions, sole_owner
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 

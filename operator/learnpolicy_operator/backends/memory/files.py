@@ -10,9 +10,9 @@ from learnpolicy.memory.walk import find_memory_files, memory_file_at
 from learnpolicy.retention import NEVER
 from learnpolicy.store.source import is_stock_temporary, stem_of
 from learnpolicy_operator.archive.address import Address
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.memory.remembered import MemoryInFile
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore, Remembering
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.directories import Parts, links, remove_empty, walked
 from learnpolicy_operator.backends.stores.file_stores import ID_NOT_KEPT, FileStore, WholeFile, contents
 from learnpolicy_operator.backends.stores.shared_ids import SharedStore, name_and_user, store_for

@@ -6,7 +6,7 @@ from learnpolicy import owners
 from learnpolicy.memory.sqlite import metadata_of
 from learnpolicy.retention import NEVER, parse_time
 from learnpolicy.store.records import Record, as_record
-from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.collection import Item
 from learnpolicy_operator.backends.stores.directories import Parts
 from learnpolicy_operator.backends.stores.sqlite_files import Tables, TablesBackend, insert

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from learnpolicy import durable, owners
 from learnpolicy.layout import user_key
 from learnpolicy.store.records import Record, created
-from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.collection import Collection, Doomed, Item
 from learnpolicy_operator.backends.stores.directories import Parts
 from learnpolicy_operator.backends.stores.mixed import MixedBackend

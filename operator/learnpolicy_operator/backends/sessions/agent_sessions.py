@@ -10,8 +10,8 @@ from pathlib import Path
 from learnpolicy import owners
 from learnpolicy.layout import listing
 from learnpolicy.memory.files import directory_names
-from learnpolicy_operator.backends.locations import DataDirectory
-from learnpolicy_operator.backends.stores.user_ids import lossy_name, users_in
+from learnpolicy_operator.backends.roots import DataDirectory
+from learnpolicy_operator.backends.user_ids import lossy_name, users_in
 
 
 class AgentSessions:
@@ -24,7 +24,9 @@ class AgentSessions:
         """The ids that have memory here, as the names of files spell them."""
         data = self._at.path
         scopes = [Path(entry.path) for entry in listing(data / "learn") if entry.is_dir()]
-        names = {entry.name for place in (data / "memory", *scopes) for entry in listing(place) if entry.is_dir()}
+        names = {
+            entry.name for directory in (data / "memory", *scopes) for entry in listing(directory) if entry.is_dir()
+        }
         names |= set(users_in(entry.name for entry in listing(data)))
         return {name for name in names if not owners.is_anonymous(name)}
 

@@ -21,17 +21,17 @@ from learnpolicy.retention import NEVER, parse_time
 from learnpolicy.session_sources import DERIVED, NOBODY, OF_NOTES, OF_SUMMARY
 from learnpolicy.store.records import Record, as_record, encode
 from learnpolicy.turns.ages import turn_times
+from learnpolicy_operator.backends.json_object import NotAnObject, Readable, members
 from learnpolicy_operator.backends.sessions.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.stores.collection import Doomed, Item, fields
-from learnpolicy_operator.backends.stores.json_object import NotAnObject, Readable, members
-from learnpolicy_operator.backends.stores.user_ids import keys_mentioned
+from learnpolicy_operator.backends.user_ids import keys_mentioned
 
 Opener = Callable[[], AbstractContextManager[Readable]]
 
 SECTIONS = ("archived_messages", "messages")
 _IMPERSONAL = ("session_id", "created_at", "updated_at", "agent_name", "agent_id", "gateway_session_id")
 _PLATFORMS = "agentmail|discord|email|linear|signal|slack|telegram|whatsapp"
-# A group's session has a route in the place of the user, and a profile's has its name before it.
+# A group's session has a route instead of the user, and a profile's has its name before it.
 _BOTS = re.compile(rf"bot_({_PLATFORMS})_(?!\1:acct:|profile:)(.+)", re.DOTALL)
 _PIECE = 1 << 20
 
@@ -247,9 +247,9 @@ def restored(opener: Opener | None, records: list[Record]) -> tuple[Record | Non
     for section in SECTIONS:
         start = sum(map(_is_summary, document[section][:1]))
         document[section][start:start] = sorted(added[section], key=lambda each: parse_time(each.get("timestamp")) or 0)
-    for place, record in enumerate(records):
+    for position, record in enumerate(records):
         if summary := fields(record, "summary"):
-            outcomes[place] = _put_summary(document, summary)
+            outcomes[position] = _put_summary(document, summary)
     return document, outcomes
 
 

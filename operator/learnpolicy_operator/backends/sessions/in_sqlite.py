@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from learnpolicy.store.records import Record, encode
+from learnpolicy_operator.backends.json_object import Readable
 from learnpolicy_operator.backends.sessions.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.sessions.document import Opener, Session, restored
 from learnpolicy_operator.backends.stores.collection import Collection, Doomed, Item
-from learnpolicy_operator.backends.stores.json_object import Readable
 from learnpolicy_operator.backends.stores.sqlite_files import Schema, has, insert, opened, scrub
 from learnpolicy_operator.run.errors import Failure
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.sqlite_files import Schema, has, opened, scrub
 
 _LABEL = "The index of saved sessions"

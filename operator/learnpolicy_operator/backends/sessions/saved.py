@@ -13,7 +13,7 @@ from typing import IO
 from learnpolicy import durable
 from learnpolicy.lock import LockTimeout
 from learnpolicy.store.records import Record, encode
-from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.sessions import index as session_index
 from learnpolicy_operator.backends.sessions.agent_sessions import AgentSessions
 from learnpolicy_operator.backends.sessions.document import Opener, Session, restored

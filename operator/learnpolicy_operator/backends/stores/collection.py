@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from learnpolicy import owners
 from learnpolicy.retention import NEVER, format_time
 from learnpolicy.store.records import Record, encode
-from learnpolicy_operator.backends.locations import DataDirectory
+from learnpolicy_operator.backends.roots import DataDirectory
 
 
 @dataclass(frozen=True)

@@ -126,14 +126,14 @@ class CollectionSource(Source):
         wanted = [unmarked(record) for record in records]
         outcomes = ["too_old"] * len(wanted)
         by_part: defaultdict[str, list[int]] = defaultdict(list)
-        for place, record in enumerate(wanted):
+        for position, record in enumerate(wanted):
             if created(record) >= cutoff:
-                by_part[str(record.get("part"))].append(place)
+                by_part[str(record.get("part"))].append(position)
         with self.locked():
-            for part, places in by_part.items():
-                fates = self.collection.put(part, [wanted[place] for place in places])
-                for place, fate in zip(places, fates, strict=True):
-                    outcomes[place] = fate
+            for part, positions in by_part.items():
+                fates = self.collection.put(part, [wanted[position] for position in positions])
+                for position, fate in zip(positions, fates, strict=True):
+                    outcomes[position] = fate
         return Restored(outcomes)
 
 

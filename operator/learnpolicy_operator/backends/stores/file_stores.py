@@ -14,8 +14,8 @@ from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored, Source
 from learnpolicy_operator.archive.address import Address, store_label
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.locations import Location
 from learnpolicy_operator.backends.protocols import Found, OutOfReach
+from learnpolicy_operator.backends.roots import Root
 from learnpolicy_operator.run import volume
 
 _PIECE = 1 << 20
@@ -25,7 +25,7 @@ ID_NOT_KEPT = OutOfReach("Some objects belong to a user whose id is too long to 
 class FileStore:
     """One of the library's sources, whose records all have the same owner."""
 
-    def __init__(self, at: Location, source: Source, user: str | None = None) -> None:
+    def __init__(self, at: Root, source: Source, user: str | None = None) -> None:
         """`user` names the owner where the source does not."""
         self._source = source
         self.address = Address(
@@ -66,7 +66,7 @@ class FileStore:
 class WholeFile:
     """One person's file, which is exported and erased whole. Nothing is evicted from it, or restored into it."""
 
-    at: Location
+    at: Root
     path: Path
     user: str
     label: str
@@ -104,27 +104,27 @@ class WholeFile:
 
 def contents(source: Source) -> Iterator[Found]:
     """All that a source holds. A file that does not parse is given as text, because it is still the person's data."""
-    place = str(source.path)
+    where = str(source.path)
     try:
-        yield from (Found("live", place, record) for record in source.records())
+        yield from (Found("live", where, record) for record in source.records())
     except OSError as error:
         if error.errno:
             raise
-        yield from whole([source.path] if source.path.is_file() else volume.files(source.path), place)
+        yield from whole([source.path] if source.path.is_file() else volume.files(source.path), where)
     for file in (source.archive, *source.sealed()):
         try:
-            yield from (Found("archived", place, record) for record in source.archived(file))
+            yield from (Found("archived", where, record) for record in source.archived(file))
         except DamagedArchive:
-            yield from whole([file], place)
-    yield from whole(source.quarantined(), place)
+            yield from whole([file], where)
+    yield from whole(source.quarantined(), where)
     with contextlib.suppress(FileNotFoundError):
-        yield from whole(source.leftovers(), place)
+        yield from whole(source.leftovers(), where)
 
 
-def whole(files: Iterable[Path], place: str) -> Iterator[Found]:
+def whole(files: Iterable[Path], where: str) -> Iterator[Found]:
     """A long file comes in several pieces."""
     for file in files:
         with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            yield Found("file", place, {"name": file.name, "text": stream.read(_PIECE)})
+            yield Found("file", where, {"name": file.name, "text": stream.read(_PIECE)})
             while text := stream.read(_PIECE):
-                yield Found("file", place, {"name": file.name, "text": text})
+                yield Found("file", where, {"name": file.name, "text": text})

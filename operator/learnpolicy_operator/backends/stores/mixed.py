@@ -22,8 +22,8 @@ from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address, Owner, store_label
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.locations import DataDirectory
 from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
+from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.collection import Collection
 from learnpolicy_operator.backends.stores.collection_source import ARCHIVES, CollectionSource
 from learnpolicy_operator.backends.stores.unowned import Unowned
@@ -112,9 +112,9 @@ class MixedStore:
 
     def records_of(self, user: str) -> Iterator[Found]:
         """A summary of several people's turns is erased with any of them, and exported to none."""
-        key, place = user_key(user), str(self._collection.path)
+        key, where = user_key(user), str(self._collection.path)
         for part in self._parts_of(user):
-            yield from (Found("live", place, item.record) for item in self._collection.read(part) if item.owner == key)
+            yield from (Found("live", where, item.record) for item in self._collection.read(part) if item.owner == key)
         for file, record in self._archived():
             if owners.key_in(record) == key:
                 yield Found("archived", str(file), record)

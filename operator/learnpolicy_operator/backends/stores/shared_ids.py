@@ -16,8 +16,8 @@ from learnpolicy.store.records import Record, created
 from learnpolicy.store.source import Source
 from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.locations import DataDirectory, Directory
 from learnpolicy_operator.backends.protocols import Found
+from learnpolicy_operator.backends.roots import DataDirectory, Directory
 from learnpolicy_operator.backends.stores.file_stores import FileStore, contents
 from learnpolicy_operator.backends.stores.unowned import Unowned
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from learnpolicy.memory.sqlite import is_known
 from learnpolicy.store.records import Record
-from learnpolicy_operator.backends.locations import DataDirectory, Location
+from learnpolicy_operator.backends.roots import DataDirectory, Root
 from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.collection import Collection, Doomed, Item, fields
 from learnpolicy_operator.backends.stores.directories import Parts
@@ -41,7 +41,7 @@ def files_of(database: Path) -> list[Path]:
 
 
 @contextlib.contextmanager
-def opened(at: Location, path: Path, *, label: str = "A sqlite file") -> Iterator[sqlite3.Connection]:
+def opened(at: Root, path: Path, *, label: str = "A sqlite file") -> Iterator[sqlite3.Connection]:
     """sqlite's own words may quote a row, so its errors become failures that do not."""
     wal.refuse(at, path, label)
     mode = "ro&immutable=1" if at.read_only and is_settled(path) else "ro" if at.read_only else "rw"
@@ -66,7 +66,7 @@ def is_settled(path: Path) -> bool:
     return not Path(f"{path}-wal").exists() and wal.is_in_wal_mode(path)
 
 
-def schema_of(at: Location, path: Path) -> Schema:
+def schema_of(at: Root, path: Path) -> Schema:
     """Empty for a file that is not a database, or is too damaged to say."""
     try:
         with opened(at, path) as connection:
@@ -167,9 +167,9 @@ class Tables(Collection):
         with self.connected() as connection:
             connection.execute("BEGIN IMMEDIATE")
             outcomes = ["present"] * len(records)
-            for place, record in enumerate(records):
+            for position, record in enumerate(records):
                 if str(record.get("id")) not in present:
-                    outcomes[place] = "restored" if self.insert(connection, part, record) else "conflict"
+                    outcomes[position] = "restored" if self.insert(connection, part, record) else "conflict"
             connection.execute("COMMIT")
         return outcomes
 
@@ -182,8 +182,8 @@ class Tables(Collection):
 def insert(connection: sqlite3.Connection, table: str, row: Record) -> bool:
     """The row comes from an archive, so the names in the statement are the table's own. False if its key is taken."""
     names = [name for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", (table,)) if name in row]
-    columns, places = ", ".join('"{}"'.format(name.replace('"', '""')) for name in names), ", ".join("?" * len(names))
-    statement = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({places})"
+    columns, slots = ", ".join('"{}"'.format(name.replace('"', '""')) for name in names), ", ".join("?" * len(names))
+    statement = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({slots})"
     return bool(names and connection.execute(statement, [row[name] for name in names]).rowcount)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from learnpolicy import owners
 from learnpolicy.retention import DAY, NEVER, parse_time, to_datetime
 from learnpolicy.store.records import Record
-from learnpolicy_operator.backends.locations import Directory
 from learnpolicy_operator.backends.protocols import OutOfReach
+from learnpolicy_operator.backends.roots import Directory
 
 _LAST_DAY = 253_370_764_800
 

@@ -7,7 +7,7 @@ corrupt the file. Everything that connects to a SQLite file calls `refuse` first
 import os
 from pathlib import Path
 
-from learnpolicy_operator.backends.locations import Location
+from learnpolicy_operator.backends.roots import Root
 from learnpolicy_operator.run.errors import Failure
 
 REASON = "SqliteOnSeveralNodes"
@@ -23,13 +23,13 @@ def is_in_wal_mode(file: Path) -> bool:
     return header.startswith(MAGIC) and header[18:] == b"\2"
 
 
-def is_left_alone(at: Location, file: Path) -> bool:
+def is_left_alone(at: Root, file: Path) -> bool:
     if at.on_several_nodes and file not in at.wal_modes:
         at.wal_modes[file] = os.path.exists(f"{file}-wal") or is_in_wal_mode(file)
     return at.wal_modes.get(file, False)
 
 
-def refuse(at: Location, file: Path, subject: str) -> None:
+def refuse(at: Root, file: Path, subject: str) -> None:
     if is_left_alone(at, file):
         raise failure(subject)
 

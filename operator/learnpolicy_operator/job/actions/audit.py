@@ -49,12 +49,12 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
     # The volume is read before the bucket that its receipts move to.
     on_volume, in_buckets = list(receipts.on_volume(orders)), list[Part]()
     with connected(orders, outcome) as storage:
-        for place in storage.everywhere():
+        for each in storage.everywhere():
             with outcome.attempt("ship", "The bucket"):
-                notes += filter(None, [chain.note_in_bucket(place.bucket)] if verify else ())
-                in_buckets += (own := _read(place, outcome))
+                notes += filter(None, [chain.note_in_bucket(each.bucket)] if verify else ())
+                in_buckets += (own := _read(each, outcome))
                 if verification:
-                    _verify(place, outcome, own, verification)
+                    _verify(each, outcome, own, verification)
         storage.name_the_rest()
         # The volume's notes are read last, so that they know of every run whose receipts have been read.
         notes += [note for home in orders.homes if (note := chain.note_on_volume(orders, home))]
@@ -101,9 +101,9 @@ def _check_chain(
             break
         asked |= absent
         on_volume += [part for part in receipts.on_volume(orders) if part.name in absent]
-        for place in buckets:
-            in_buckets += receipts.fetched(place, [RECEIPTS + name for name in absent])
-    visited = {chain.place_of_bucket(place.bucket) for place in buckets}
+        for each in buckets:
+            in_buckets += receipts.fetched(each, [RECEIPTS + name for name in absent])
+    visited = {chain.place_of_bucket(each.bucket) for each in buckets}
     if orders.task.claim_uid:
         visited.update(filter(None, (chain.place_of_claim(orders, home) for home in orders.homes)))
     else:

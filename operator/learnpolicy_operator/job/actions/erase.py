@@ -5,7 +5,7 @@ from pathlib import Path
 
 from learnpolicy import erasures
 from learnpolicy.layout import user_key
-from learnpolicy_operator.archive.destroy import Doomed, destroy, survey
+from learnpolicy_operator.archive.destroy import Doomed, destroy, with_counts
 from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import AlwaysErased
@@ -17,7 +17,7 @@ from learnpolicy_operator.run import volume
 
 def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: list[str]) -> None:
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
-    if not all(job.holds.may_destroy(place) for place in (storage, *storage.earlier())):
+    if not all(job.holds.may_destroy(each) for each in (storage, *storage.earlier())):
         return
     _tell_running_agents(job, user)
     # Counted first and recorded, so that a run that finishes a killed one's work does not say that it found nothing.
@@ -50,9 +50,9 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
         result.erased += erased
         outcome.progress(f"Erasing: {result.erased:,} of {planned:,} entries")
 
-    for place, doomed in objects:
+    for holder, doomed in objects:
         with outcome.attempt("erase", "The bucket"):
-            kept += destroy(doomed, place, job.holds, job.receipt, tally, dry_run=orders.dry_run)
+            kept += destroy(doomed, holder, job.holds, job.receipt, tally, dry_run=orders.dry_run)
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
     result.not_found = not (planned or has_trace or objects or result.problems or result.out_of_reach)
@@ -62,10 +62,10 @@ def _objects_of(job: Execution, user: str) -> list[tuple[ObjectStorage, list[Doo
     """An object counts once, though a bucket may have been copied, or be known under two endpoints."""
     found = []
     seen: set[str] = set()
-    for place in job.storage.everywhere():
+    for storage in job.storage.everywhere():
         with job.outcome.attempt("erase", "The bucket"):
-            if objects := list(survey(place, place.bucket.versions(f"{user_key(user)}/"))):
-                found.append((place, [replace(each, records=0) if each.key in seen else each for each in objects]))
+            if objects := list(with_counts(storage, storage.bucket.versions(f"{user_key(user)}/"))):
+                found.append((storage, [replace(each, records=0) if each.key in seen else each for each in objects]))
                 seen.update(each.key for each in objects)
     return found
 

@@ -33,15 +33,15 @@ def export(user: str, orders: Orders, outcome: Outcome, visited: set[str] | None
             with outcome.attempt("erase", store.address.label):
                 yield from (_row(store.address.kind, found) for found in store.records_of(user))
         seen: set[str] = set()
-        for place in storage.everywhere():
-            if (url := place.url) not in visited:
+        for each in storage.everywhere():
+            if (url := each.url) not in visited:
                 with outcome.attempt("erase", "The bucket"):
-                    yield from _shipped(user, outcome, place, seen)
-                    visited.update([url] if place.is_usable else [])
+                    yield from _shipped(user, outcome, each, seen)
+                    visited.update([url] if each.is_usable else [])
 
 
 def _row(store: str, found: Found) -> Record:
-    return {"store": store} | found._asdict()
+    return {"store": store, "state": found.state, "place": found.where, "record": found.record}
 
 
 def _shipped(user: str, outcome: Outcome, storage: ObjectStorage, seen: set[str]) -> Iterator[Record]:
@@ -56,8 +56,8 @@ def _shipped(user: str, outcome: Outcome, storage: ObjectStorage, seen: set[str]
         with outcome.attempt("erase", "An object"):
             for _, record in rows(bucket.read(key, next(group).id) or b""):
                 record.pop(ENVELOPE, None)
-                place = f"s3://{bucket.spec.bucket}/{bucket.prefix}{key}"
-                yield _row(text_of(key.store), Found("shipped", place, record))
+                where = f"s3://{bucket.spec.bucket}/{bucket.prefix}{key}"
+                yield _row(text_of(key.store), Found("shipped", where, record))
             seen.add(name)
         if storage.has_failed:
             return

@@ -23,9 +23,9 @@ def prune(job: Execution) -> None:
     with outcome.attempt("prune", "The receipt"):
         job.receipt.draft()
     job.holds.mark_buckets()
-    for place in () if orders.dry_run else storage.everywhere(Trust.FULL):
+    for each in () if orders.dry_run else storage.everywhere(Trust.FULL):
         with outcome.attempt("ship", "The sweep marker"):
-            sweep_marker.update(place.bucket, orders.task.purge_policy)
+            sweep_marker.update(each.bucket, orders.task.purge_policy)
     if storage.is_usable and not orders.dry_run:
         with outcome.attempt("ship", "The receipt"):
             job.receipt.forward()

@@ -9,7 +9,7 @@ from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record
 from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.batches import evicted_at, stamped
-from learnpolicy_operator.archive.destroy import destroy, survey
+from learnpolicy_operator.archive.destroy import destroy, with_counts
 from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.sidecars import ArchiveFile, Remnant, VolumeArchive
 from learnpolicy_operator.archive.storage import ObjectStorage
@@ -115,7 +115,7 @@ def _purge_bucket(job: Execution, storage: ObjectStorage) -> bool:
 
     count(0)
     listing = expired()
-    kept = destroy(survey(storage, listing), storage, job.holds, job.receipt, count, dry_run=orders.dry_run)
+    kept = destroy(with_counts(storage, listing), storage, job.holds, job.receipt, count, dry_run=orders.dry_run)
     # If a hold stopped the purge, finish the listing to learn the oldest day.
     stopped = any(True for _ in listing) if storage.is_usable else True
     if left := [day for day in days if day >= first_day_kept or kept or stopped or outcome.result.held]:

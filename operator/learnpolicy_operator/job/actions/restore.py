@@ -38,13 +38,13 @@ class _Object:
     key: ObjectKey
     storage: ObjectStorage = field(compare=False)
     url: str
-    """Tells apart the same key in two places."""
+    """Tells apart the same key in two buckets."""
 
     def __str__(self) -> str:
         return self.url
 
 
-_Place = ArchiveFile | _Object
+_Container = ArchiveFile | _Object
 
 
 @dataclass
@@ -159,7 +159,7 @@ def _store_at(orders: Orders, address: Address) -> RecordStore | OutOfReach:
     if unsafe or not any(backend.recognises(address) for backend in BACKENDS):
         return NO_SUCH_STORE
     possible = [(backend, at) for backend, at in visits(orders) if backend.recognises(address)]
-    # If only one location can hold such a store, use it, even if it had another name when the object was shipped.
+    # If only one root can hold such a store, use it, even if it had another name when the object was shipped.
     homes = [(backend, at) for backend, at in possible if at.name == address.location or len(possible) == 1]
     if not homes:
         return OutOfReach("Some objects came from a directory that is no longer among the storage paths")
@@ -172,7 +172,7 @@ def _identity(record: Record) -> _Identity:
     return str(record.get("id")), str(record.get("evicted_at")), str(record.get("created_at"))
 
 
-def _candidates(job: Execution, request: RequestOrders, target: _Target) -> Iterator[tuple[_Place, Record]]:
+def _candidates(job: Execution, request: RequestOrders, target: _Target) -> Iterator[tuple[_Container, Record]]:
     wanted = user_key(request.user_id) if request.user_id else None
     for file in target.files:
         try:
@@ -207,13 +207,13 @@ def _restore_into(job: Execution, request: RequestOrders, target: _Target, fates
     fates.update(restored.outcomes)
     job.outcome.count_evicted("cap", restored.displaced)
     result.refused += restored.outcomes.count("too_old")
-    moved: dict[_Place, set[_Identity]] = defaultdict(set)
-    for (place, record), fate in zip(candidates, restored.outcomes, strict=True):
+    moved: dict[_Container, set[_Identity]] = defaultdict(set)
+    for (container, record), fate in zip(candidates, restored.outcomes, strict=True):
         if fate in ("restored", "present"):
             result.restored += 1
-            moved[place].add(_identity(record))
-    for place in sorted(moved, key=str):
-        _take_out(job, place, moved[place])
+            moved[container].add(_identity(record))
+    for container in sorted(moved, key=str):
+        _take_out(job, container, moved[container])
 
 
 def _foresee(job: Execution, records: list[Record], fates: Counter[str]) -> None:
@@ -226,13 +226,13 @@ def _foresee(job: Execution, records: list[Record], fates: Counter[str]) -> None
     job.outcome.result.refused += too_old
 
 
-def _take_out(job: Execution, place: _Place, moved: set[_Identity]) -> None:
-    if isinstance(place, ArchiveFile):
-        place.rewrite(lambda record: None if _identity(record) in moved else record)
+def _take_out(job: Execution, container: _Container, moved: set[_Identity]) -> None:
+    if isinstance(container, ArchiveFile):
+        container.rewrite(lambda record: None if _identity(record) in moved else record)
         return
-    if not place.storage.is_usable:
+    if not container.storage.is_usable:
         return
-    key, at, bucket, receipt = place.key, place.storage, place.storage.bucket, job.receipt
+    key, at, bucket, receipt = container.key, container.storage, container.storage.bucket, job.receipt
     old = list(bucket.versions(str(key)))
     head = bucket.head(keys.ObjectVersion(str(key)))
     if not (head and head.locked):

@@ -10,7 +10,7 @@ from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.archive.address import Address
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.backends.databases import failures
-from learnpolicy_operator.backends.databases.driver import DatabaseLocation
+from learnpolicy_operator.backends.databases.driver import DatabaseRoot
 from learnpolicy_operator.backends.databases.marks import Marks
 from learnpolicy_operator.backends.databases.urls import with_plain_scheme
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore, other_memory
@@ -28,7 +28,7 @@ COLLECTIONS = ("long_term_memory", "short_term_memory", "entity_memory", "user_m
 _OTHERS = {"state": "PraisonAI's state store", "knowledge": "PraisonAI's knowledge"}
 
 
-class MongoDatabase(DatabaseLocation):
+class MongoDatabase(DatabaseRoot):
     has_memory = True
 
     @classmethod

@@ -1,4 +1,7 @@
-"""The places in which a workload keeps data."""
+"""A *root* is what a backend is given to search: a directory or a database, with what it needs to open it.
+
+A location on the volume or a database has one root or more. A bucket has none, since it holds only archives.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -8,12 +11,12 @@ from typing import ClassVar
 
 from learnpolicy import owners
 from learnpolicy.layout import user_key
-from learnpolicy_operator.backends.stores.user_ids import sole_owner
+from learnpolicy_operator.backends.user_ids import sole_owner
 from learnpolicy_operator.run.orders import Orders
 
 
 @dataclass(frozen=True, kw_only=True)
-class Location(ABC):
+class Root(ABC):
     """A subclass carries whatever its backends need to reach the data. Actions use only what is declared here."""
 
     label: ClassVar[str]
@@ -47,7 +50,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Directory(Location):
+class Directory(Root):
     path: Path
     terms: Terms = Terms()
 
@@ -90,10 +93,10 @@ class StoreDirectory(Directory):
 
 
 def data_directories(orders: Orders) -> tuple[DataDirectory, ...]:
-    return tuple(at for at in locations(orders) if isinstance(at, DataDirectory))
+    return tuple(at for at in directory_roots(orders) if isinstance(at, DataDirectory))
 
 
-def locations(orders: Orders) -> list[Location]:
+def directory_roots(orders: Orders) -> list[Root]:
     task = orders.task
     terms = Terms(
         now=orders.now.timestamp(),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from learnpolicy import owners
 from learnpolicy.layout import user_key
-from learnpolicy_operator.backends.stores.json_object import Readable
+from learnpolicy_operator.backends.json_object import Readable
 
 _CHUNK = 1 << 20
 _LONGEST_MENTION = 2048
