@@ -52,6 +52,9 @@ class DatabaseRoot(Root):
     def marks(self) -> AbstractContextManager[Marks]:
         """Connects to our one table."""
 
+    def is_reported_as(self, name: str) -> bool:
+        return name == self.reported_as
+
     def is_shared(self, user: str) -> bool:
         return owners.is_anonymous(user) or any(directory.is_shared(user) for directory in self.directories)
 

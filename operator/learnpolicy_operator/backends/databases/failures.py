@@ -35,6 +35,11 @@ def denied(subject: str) -> Failure:
     return Failure("DatabasePermissionDenied", f"{subject} refused an operation; {advice}")
 
 
+def read_only(subject: str) -> Failure:
+    advice = "give a URL that leads to the primary, with a user whose sessions may write"
+    return Failure("DatabaseReadOnly", f"{subject} is read-only, as a replica is; {advice}", retry=True)
+
+
 def rows_hidden(subject: str) -> Failure:
     advice = "give its URL a user who has BYPASSRLS, or who owns the tables where the security is not forced"
     return Failure("DatabasePermissionDenied", f"{subject} may hide rows from its user by row-level security; {advice}")

@@ -95,5 +95,5 @@ class _Marks:
 
 def not_reached(orders: Orders, reported: list[str]) -> list[str]:
     """The backends in the pods' reports that are none of the listed databases."""
-    reached = {at.reported_as for at in database_roots(orders) if isinstance(at, DatabaseRoot)}
-    return [name for name in reported if name not in reached]
+    listed = [at for at in database_roots(orders) if isinstance(at, DatabaseRoot)]
+    return [name for name in reported if not any(at.is_reported_as(name) for at in listed)]

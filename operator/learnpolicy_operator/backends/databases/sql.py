@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from learnpolicy import owners
@@ -53,7 +54,6 @@ class Connection(ABC):
     FOR_UPDATE: ClassVar[str]
     COLUMNS: ClassVar[str]
     """Gives the schema, table and name of each column that the user may see."""
-    MARKS_SCHEMA: ClassVar[str]
 
     @property
     def tag(self) -> str:
@@ -86,6 +86,10 @@ class Connection(ABC):
     def scrub(self) -> None:
         """Leave no bytes of deleted rows behind, as far as a client can see to that."""
 
+    @abstractmethod
+    def schemas_with_marks(self) -> list[str]:
+        """Those whose table of marks bears on this user's conversation tables, the oldest first."""
+
     @cached_property
     def tables(self) -> list[TablePair]:
         """The conversation tables.
@@ -107,26 +111,29 @@ class Connection(ABC):
 
 
 class SqlMarks:
+    """There is one table, unless the user can see the schemas of several teams that each have their own."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def _table(self) -> str | None:
-        found = self._connection.rows(self._connection.MARKS_SCHEMA, MARKS)
-        return quoted(found[0][0], MARKS) if found else None
+    def _tables(self) -> list[str]:
+        return [quoted(schema, MARKS) for schema in self._connection.schemas_with_marks()]
 
     def read(self, prefix: str) -> dict[str, str]:
-        rows = self._connection.rows(f"SELECT name, value FROM {table}") if (table := self._table()) else []
-        return {name: value for name, value in rows if name.startswith(prefix)}
+        rows = (self._connection.rows(f"SELECT name, value FROM {table}") for table in reversed(self._tables()))
+        return {name: value for name, value in chain.from_iterable(rows) if name.startswith(prefix)}
 
     def add(self, name: str, value: str) -> bool:
-        if not (table := self._table()):
-            table = quoted(self._connection.tables[0].schema, MARKS)
+        if not (tables := self._tables()):
+            tables = [table := quoted(self._connection.tables[0].schema, MARKS)]
             self._connection.change(f"CREATE TABLE IF NOT EXISTS {table} (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
-        return bool(self._connection.change(f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT DO NOTHING", name, value))
+        return self._change(tables, "INSERT INTO {} VALUES (?, ?) ON CONFLICT DO NOTHING", name, value)
 
     def remove(self, name: str) -> bool:
-        table = self._table()
-        return bool(table and self._connection.change(f"DELETE FROM {table} WHERE name = ?", name))
+        return self._change(self._tables(), "DELETE FROM {} WHERE name = ?", name)
+
+    def _change(self, tables: list[str], statement: str, *values: str) -> bool:
+        return sum(self._connection.change(statement.format(table), *values) for table in tables) > 0
 
 
 class SqlDatabase(DatabaseRoot):

@@ -1,5 +1,7 @@
 """PostgreSQL, through psycopg. Nothing here outlasts a transaction, so it works behind a pooler too."""
 
+import ssl
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -9,16 +11,26 @@ from typing import Any, Self
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from learnpolicy.databases import name_in, reported_as
+from learnpolicy.databases import MARKS, name_in, reported_as
 from learnpolicy_operator.api.databases import POSTGRESQL_VARIABLES, DatabaseSource
 from learnpolicy_operator.backends.databases import failures
 from learnpolicy_operator.backends.databases.sql import Connection, Row, SqlDatabase
 from learnpolicy_operator.backends.databases.urls import read_variable, with_plain_scheme
 from learnpolicy_operator.run.errors import Failure
 
-_RUN_LOCK = int.from_bytes(b"lrnpolcy")
+_RUN_LOCK = int.from_bytes(b"lrnp")
 _FETCH = 5000
 _KEEPALIVE = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+# Not information_schema, which would hide from this user the holds that another has marked.
+_MARKS = """
+    SELECT nspname, c.oid, has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relname = ? AND relkind = 'r' ORDER BY c.oid
+"""
+_REACHES = """
+    SELECT 1 FROM pg_class marks, pg_class ours JOIN pg_namespace n ON n.oid = ours.relnamespace
+    WHERE marks.oid = ? AND nspname || '.' || ours.relname = ANY(?)
+    AND (marks.relnamespace = n.oid OR has_table_privilege(marks.relowner, ours.oid, 'SELECT'))
+"""
 
 
 class Postgres(Connection):
@@ -33,11 +45,6 @@ class Postgres(Connection):
         "SELECT table_schema, table_name, column_name FROM information_schema.columns"
         " JOIN information_schema.tables USING (table_schema, table_name)"
         " WHERE table_type = 'BASE TABLE' AND right(table_name, 8) IN ('sessions', 'messages')"
-    )
-    # Not information_schema, which would hide from this user the holds that another has marked.
-    MARKS_SCHEMA = (
-        "SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
-        " WHERE relname = ? AND relkind = 'r' ORDER BY pg_class.oid"
     )
 
     def __init__(self, connection: psycopg.Connection[Row], *, read_only: bool) -> None:
@@ -80,6 +87,13 @@ class Postgres(Connection):
     def list_of(self, items: Sequence[str]) -> Any:
         return list(items)
 
+    def schemas_with_marks(self) -> list[str]:
+        """A table is another team's if this user cannot read it, and its owner cannot read this user's tables."""
+        return [schema for schema, oid, is_readable in self.rows(_MARKS, MARKS) if is_readable or self._reaches(oid)]
+
+    def _reaches(self, marks: int) -> bool:
+        return bool(self.rows(_REACHES, marks, [f"{pair.name}messages" for pair in self.tables]))
+
     def scrub(self) -> None:
         """Does nothing: only the server can recycle dead rows and its write-ahead log."""
 
@@ -108,6 +122,7 @@ class PostgresDatabase(SqlDatabase):
             raise failures.bad_url(self.subject) from None
         ours = {"connect_timeout": failures.CONNECT_SECONDS, "application_name": "learnpolicy", **_KEEPALIVE}
         settings: dict[str, Any] = {**ours, **self.defaults, **given, "client_encoding": "UTF8"}
+        settings |= _system_trust(settings)
         try:
             connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
         except (psycopg.Error, ValueError) as error:
@@ -121,13 +136,27 @@ class PostgresDatabase(SqlDatabase):
 
     @contextmanager
     def run_lock(self, locked: Sequence[Path]) -> Iterator[None]:
-        """Held by a transaction that does nothing else. The server lets go of it when the process dies."""
+        """One for each schema, held by a transaction that does nothing else. The server lets go if the process dies."""
         with self.connected() as connection, connection.transaction():
-            connection.rows("SELECT pg_advisory_xact_lock(?)", _RUN_LOCK)
+            # A replica may lack the newest rows and holds, so even a run with nothing to write must not pass.
+            if connection.rows("SHOW transaction_read_only") == [("on",)]:
+                raise failures.read_only(self.subject)
+            for key in sorted({zlib.crc32(pair.schema.encode()) for pair in connection.tables}):
+                connection.rows("SELECT pg_advisory_xact_lock(?)", _RUN_LOCK << 32 | key)
             yield
 
 
 DRIVER = PostgresDatabase
+
+
+def _system_trust(settings: Mapping[str, Any]) -> dict[str, str]:
+    """For `sslrootcert=system`, psycopg's own OpenSSL looks in a directory of the machine that built it.
+
+    `system` implies `verify-full`, and libpq refuses it with any other mode.
+    """
+    is_system = settings.get("sslrootcert") == "system" and settings.get("sslmode", "verify-full") == "verify-full"
+    bundle = ssl.get_default_verify_paths().cafile if is_system else None
+    return {"sslrootcert": bundle, "sslmode": "verify-full"} if bundle else {}
 
 
 def _refusal(subject: str, error: Exception) -> Failure:
@@ -150,8 +179,10 @@ def _failure(subject: str, error: psycopg.Error) -> Failure:
     # The name of the server's function, because its message may be in any language.
     if state == "42501" and error.diag.source_function == "check_enable_rls":
         return failures.rows_hidden(subject)
-    if state in ("42501", "25006"):
+    if state == "42501":
         return failures.denied(subject)
+    if state == "25006":
+        return failures.read_only(subject)
     if state in ("55P03", "40P01", "40001"):
         return failures.busy(subject)
     if state.startswith(("08", "57P")) or (not state and isinstance(error, psycopg.OperationalError)):

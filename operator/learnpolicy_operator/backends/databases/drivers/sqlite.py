@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import normpath
 from typing import Any, Self
 
-from learnpolicy.databases import name_in, reported_as
+from learnpolicy.databases import MARKS, name_in, reported_as
 from learnpolicy.lock import FileLock
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.backends.databases import failures
@@ -29,7 +29,6 @@ class Sqlite(Connection):
         "SELECT 'main', t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
         " AND t.rootpage > 0 AND substr(t.name, -8) IN ('sessions', 'messages')"
     )
-    MARKS_SCHEMA = "SELECT 'main' FROM sqlite_master WHERE name = ?"
 
     def __init__(self, connection: sqlite3.Connection, subject: str) -> None:
         self._connection, self._subject = connection, subject
@@ -51,6 +50,9 @@ class Sqlite(Connection):
 
     def list_of(self, items: Sequence[str]) -> Any:
         return json.dumps(items)
+
+    def schemas_with_marks(self) -> list[str]:
+        return ["main" for _ in self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", MARKS)]
 
     def scrub(self) -> None:
         self.change("VACUUM")

@@ -14,8 +14,10 @@ from learnpolicy_operator.backends.databases.driver import DatabaseRoot
 from learnpolicy_operator.backends.databases.marks import Marks
 from learnpolicy_operator.backends.databases.urls import with_plain_scheme
 from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore, other_memory
+from learnpolicy_operator.run.errors import Failure
 
 if TYPE_CHECKING:
+    from pymongo import MongoClient
     from pymongo.database import Database
 
     from learnpolicy_operator.backends.databases.drivers.mongodb.client import Document
@@ -39,7 +41,22 @@ class MongoDatabase(DatabaseRoot):
     def connected(self) -> AbstractContextManager["Database[Document]"]:
         from learnpolicy_operator.backends.databases.drivers.mongodb import client
 
-        return client.connected(self.url, _database_in(self.url), self.subject)
+        def with_memory(server: "MongoClient[Document]") -> str:
+            """PraisonAI ignores the URL's database, and uses its default unless the agent's code names one."""
+            named = _database_in(self.url)
+            possible = () if named == DEFAULT_DATABASE else (named, DEFAULT_DATABASE)
+            return next((name for name in possible if client.has_any(server[name], COLLECTIONS)), named)
+
+        return client.connected(self.url, with_memory, self.subject)
+
+    def is_reported_as(self, name: str) -> bool:
+        if name == self.reported_as or name != reported_as("mongodb", DEFAULT_DATABASE):
+            return name == self.reported_as
+        try:
+            with self.connected() as database:
+                return database.name == DEFAULT_DATABASE
+        except Failure:
+            return True  # The run has reported the failure, which is the thing to mend.
 
     def collections(self) -> set[str]:
         with self.connected() as database:

@@ -5,7 +5,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ _AUTHENTICATION_FAILED, _UNAUTHORIZED = (18, 8000), 13
 
 
 @contextmanager
-def connected(url: str, name: str, subject: str) -> Iterator[Database[Document]]:
+def connected(url: str, choose: Callable[[MongoClient[Document]], str], subject: str) -> Iterator[Database[Document]]:
     waits = {"serverSelectionTimeoutMS": failures.CONNECT_SECONDS, "socketTimeoutMS": failures.STATEMENT_SECONDS}
     options: dict[str, Any] = {key: wait * 1000 for key, wait in waits.items() if key.lower() not in url.lower()}
     try:
@@ -36,9 +36,19 @@ def connected(url: str, name: str, subject: str) -> Iterator[Database[Document]]
         with client:
             # Whatever the URL says: a secondary may not have the newest rows, or a new hold.
             concern = WriteConcern(w="majority", j=True, wtimeout=failures.BUSY_SECONDS * 1000)
-            yield client.get_database(name, read_preference=ReadPreference.PRIMARY, write_concern=concern)
+            yield client.get_database(choose(client), read_preference=ReadPreference.PRIMARY, write_concern=concern)
     except errors.PyMongoError as error:
         raise _failure(subject, error) from None
+
+
+def has_any(database: Database[Document], collections: Collection[str]) -> bool:
+    """False also where the user may not look."""
+    try:
+        return any(name in collections for name in database.list_collection_names())
+    except errors.OperationFailure as error:
+        if error.code != _UNAUTHORIZED:
+            raise
+        return False
 
 
 def _failure(subject: str, error: Exception) -> Failure:
@@ -46,6 +56,8 @@ def _failure(subject: str, error: Exception) -> Failure:
         if error.code in _AUTHENTICATION_FAILED:
             return failures.login_refused(subject)
         return failures.denied(subject) if error.code == _UNAUTHORIZED else failures.failed(subject, error.code)
+    if isinstance(error, errors.NotPrimaryError):
+        return failures.read_only(subject)
     is_lookup = type(error) is errors.ConfigurationError and re.search("DNS|resolution|nameserver", str(error))
     if is_lookup or isinstance(error, errors.ConnectionFailure):
         return failures.unreachable(subject)
