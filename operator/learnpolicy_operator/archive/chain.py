@@ -13,6 +13,8 @@ Each part of a receipt lists, under `previous`, the name and SHA-256 of the part
   with no part. Runs that overlap make the chain fork, which is no fault.
 - Runs on one volume never overlap, and each puts its id in the volume's note before it writes a part. Their parts
   carry the note's `series`. So a part of a series that nothing links to, and whose run was never noted, was inserted.
+- A run notes a part before it deletes the objects that the part lists. So a part that nothing links to cannot be what
+  explains why an object is gone.
 - A receipt that a run moves from the volume to the bucket is listed under `moved`. That shows if it is removed later,
   and does not vouch for it, since anyone who can write to the volume can leave one there.
 """

@@ -22,6 +22,8 @@ class ChainCheck(Model):
     changed: list[str] = []
     inserted: list[str] = []
     """They claim to be from a volume, or a run, that is known not to have written them."""
+    unlinked: list[str] = []
+    """Nothing links to them, and nothing else explains why an object that a confirmed receipt added is gone."""
     unconfirmed: list[str] = []
     """No head leads to them, which a kill, a sweep or a local run would explain. Empty if there are no heads."""
     not_checked: list[str] = []
@@ -29,7 +31,7 @@ class ChainCheck(Model):
 
     @property
     def is_broken(self) -> bool:
-        return bool(self.removed or self.changed or self.inserted)
+        return bool(self.removed or self.changed or self.inserted or self.unlinked)
 
 
 def joined(checks: Sequence[ChainCheck], *, share_a_bucket: bool) -> ChainCheck:
@@ -42,6 +44,8 @@ def joined(checks: Sequence[ChainCheck], *, share_a_bucket: bool) -> ChainCheck:
         removed=sorted({name for each in checks for name in each.removed}),
         changed=sorted({name for each in checks for name in each.changed}),
         inserted=sorted(inserted),
+        # Each check has read only its own volume's note, and a link from any of them will do.
+        unlinked=sorted(set.intersection(*(set(each.unlinked) for each in checks)) - inserted),
         unconfirmed=sorted({name for each in checks for name in each.unconfirmed} - inserted),
         # A place that one check did not miss is a place that it visited.
         not_checked=[
@@ -57,9 +61,9 @@ def links_in(parts: Iterable[Part]) -> Iterator[Link]:
 
 
 def check(
-    parts: Sequence[Part], heads: Sequence[Head] | None, notes: Sequence[Note], visited: Collection[str]
+    parts: Sequence[Part], heads: Sequence[Head] | None, notes: Sequence[Note], visited: Collection[str], gone: set[str]
 ) -> ChainCheck:
-    """`visited` are the places whose receipts are all among `parts`."""
+    """`visited` are the places whose receipts are all among `parts`. `gone` are the shipped objects that are absent."""
     copies: dict[str, list[Part]] = defaultdict(list)
     for part in parts:
         copies[part.name].append(part)
@@ -85,12 +89,14 @@ def check(
     added_since = {key for each in confirmed.values() for key in each.added}
     older = {name for name in older if added_since.isdisjoint(rest[name].removing)}
     unconfirmed = sorted(rest.keys() - confirmed.keys() - inserted - older) if heads else []
+    unlinked = _unlinked(strays, linked.values(), notes, gaps, gone & added_since)
     places = sorted({link.place.rpartition("#")[0] for name, link in elsewhere.items() if name not in removed})
     return ChainCheck(
         confirmed=len(confirmed.keys() - changed),
         removed=sorted(removed),
         changed=sorted(changed),
         inserted=sorted(inserted),
+        unlinked=sorted(set(unlinked) - inserted),
         unconfirmed=unconfirmed,
         not_checked=list(_not_checked(heads, len(unconfirmed), len(older), places)),
     )
@@ -124,8 +130,7 @@ def _inserted(
         return
     taken = {(each.run, each.part) for each in linked}
     last_parts = {each.run: each.part for each in linked if each.last}
-    known_runs = {run for each in linked for run in (each.run, *each.interrupted)}
-    known_runs.update(run for note in notes for run in note.begun)
+    known_runs = _known_runs(linked, notes)
     known_until: dict[str | None, datetime] = {each.series: each.at for each in sorted(linked, key=lambda r: r.at)}
     newest_gap = max(map(began, gaps), default=None)
     for name, each in strays.items():
@@ -138,6 +143,26 @@ def _inserted(
             would_be_known and each.run not in known_runs and not (newest_gap and began(name) <= newest_gap)
         ):
             yield name
+
+
+def _unlinked(
+    strays: dict[str, Receipt], linked: Collection[Receipt], notes: Sequence[Note], gaps: Iterable[str], gone: set[str]
+) -> Iterator[str]:
+    """Every run leaves a link to a part before it deletes the objects that the part lists."""
+    known_runs, newest_gap = _known_runs(linked, notes), max(map(began, gaps), default=None)
+    doubted = {
+        name
+        for name, each in strays.items()
+        if each.run not in known_runs and not (newest_gap and began(name) <= newest_gap)
+    }
+    trusted = (*linked, *(each for name, each in strays.items() if name not in doubted))
+    unexplained = gone.difference(*(each.removing for each in trusted))
+    return (name for name in doubted if not unexplained.isdisjoint(strays[name].removing))
+
+
+def _known_runs(linked: Collection[Receipt], notes: Sequence[Note]) -> set[str]:
+    begun = {run for note in notes for run in note.begun}
+    return begun.union(run for each in linked for run in (each.run, *each.interrupted))
 
 
 def _not_checked(heads: Sequence[Head] | None, unconfirmed: int, older: int, places: Sequence[str]) -> Iterator[str]:

@@ -113,6 +113,9 @@ class ReceiptWriter:
         """A part goes to the bucket whose keys it lists, which is `at` if that is an earlier one."""
         lists = {"added": list(added), "removing": list(removing), "kept": list(kept)}
         self._write(at or self._storage, last=False, planned=planned, **lists)
+        if lists["removing"] and not self._orders.dry_run and not self._orders.homes:
+            # With no volume to keep a note, a kill would leave the objects gone and no link to this part.
+            self._chain.leave_note_in((at or self._storage).bucket)
 
     def draft(self) -> None:
         """Put the counts so far on the volume, asking nothing of the bucket. The next part replaces this one."""

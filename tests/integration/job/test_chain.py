@@ -12,6 +12,7 @@ import pytest
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive import chain
+from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.cluster import evidence
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.execute import execute
@@ -210,6 +211,25 @@ def test_a_backdated_receipt_that_explains_a_newer_objects_absence_does_not_pass
     added = [key for receipt in team.audit().receipts for key in receipt.added]
     name = forge(team, team.heads()[0].name, series=None, previous=None, at="2020-01-01T00:00:00Z", removing=added)
     assert team.chain().unconfirmed == [name]
+
+
+def test_a_receipt_that_is_planted_to_explain_a_deleted_object_fails_the_audit(team):
+    team.prune()
+    (key,) = [key for receipt in team.audit().receipts for key in receipt.added]
+    name = forge(team, team.heads()[0].name, series=None, removing=[key])
+    assert team.audit().is_clean
+    team.bucket.client.delete_object(Bucket=team.bucket.name, Key=RECEIPTS.removesuffix("_receipts/") + key)
+    for _ in range(2):
+        found = team.audit()
+        assert (found.is_clean, found.verification.chain.unlinked) == (False, [name])
+        team.prune(idle=True)
+
+
+def test_a_purge_with_no_volume_that_is_killed_after_a_delete_raises_no_alarm(team):
+    team.prune()
+    local = team.task.model_copy(update={"heads": None, "claim_uid": None, "paths": []})
+    assert crashes(lambda: execute(local, now=days_on(40)), 0, [(ReceiptWriter, "close")])
+    assert (team.bucket.records(), team.audit().is_clean) == ([], True)
 
 
 def test_runs_that_overlap_raise_no_alarm(team, tmp_path):

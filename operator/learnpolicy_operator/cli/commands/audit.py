@@ -50,6 +50,7 @@ def lines(found: receipts.Audit, *, has_bucket: bool) -> Iterator[str]:
     yield from (f"Changed receipt: {name}" for name in chain.changed)
     yield from (f"Removed receipt: {name}" for name in chain.removed)
     yield from (f"Inserted receipt: {name}" for name in chain.inserted)
+    yield from (f"Unlinked receipt, which alone explains a missing object: {name}" for name in chain.unlinked)
     yield from (f"Unconfirmed receipt: {name}" for name in chain.unconfirmed[:_MAX_UNCONFIRMED])
     yield from (f"Not checked: {what}." for what in chain.not_checked)
     faults = f"{len(chain.changed):,} changed, {len(chain.removed):,} removed, {len(chain.inserted):,} inserted"

@@ -25,6 +25,7 @@ def _verified(workload: str, audit: Audit) -> Verified:
         "Removed receipt": checked.chain.removed,
         "Changed receipt": checked.chain.changed,
         "Inserted receipt": checked.chain.inserted,
+        "Unlinked receipt, which alone explains a missing object": checked.chain.unlinked,
         "Unreadable receipt": audit.unreadable,
         "Missing object": checked.missing,
         "Changed object": checked.changed,

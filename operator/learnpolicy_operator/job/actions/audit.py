@@ -46,21 +46,22 @@ def audit(task: Task, *, verify: bool = False, progress: Progress | None = None)
     orders, outcome = Orders(task, datetime.now(UTC)), Outcome(dry_run=task.dry_run, progress=progress)
     verification = Verification() if verify else None
     notes: list[chain.Note] = []
+    gone: set[str] = set()
     # The volume is read before the bucket that its receipts move to.
     on_volume, in_buckets = list(receipts.on_volume(orders)), list[Part]()
     with connected(orders, outcome) as storage:
         for each in storage.everywhere():
             with outcome.attempt("ship", "The bucket"):
-                notes += filter(None, [chain.note_in_bucket(each.bucket)] if verify else ())
                 in_buckets += (own := _read(each, outcome))
                 if verification:
-                    _verify(each, outcome, own, verification)
+                    gone |= _verify(each, outcome, own, verification)
+                    notes += filter(None, [chain.note_in_bucket(each.bucket)])
         storage.name_the_rest()
-        # The volume's notes are read last, so that they know of every run whose receipts have been read.
+        # Notes are read last, so that they know of every run whose receipts have been read.
         notes += [note for home in orders.homes if (note := chain.note_on_volume(orders, home))]
         if verification and not outcome.result.problems:
             with outcome.attempt("ship", "A receipt"):
-                verification.chain = _check_chain(orders, outcome, storage, notes, on_volume, in_buckets)
+                verification.chain = _check_chain(orders, outcome, storage, notes, on_volume, in_buckets, gone)
     if problems := outcome.result.problems:
         raise Failure(problems[0].reason, problems[0].message)
     parts = {part.name: part for part in (*on_volume, *in_buckets)}.values()
@@ -89,6 +90,7 @@ def _check_chain(
     notes: list[chain.Note],
     on_volume: list[Part],
     in_buckets: list[Part],
+    gone: set[str],
 ) -> ChainCheck:
     """Adds to the two lists what a run has written meanwhile, since a listing may show a part and miss an older one."""
     heads, buckets = orders.task.heads, list(storage.everywhere())
@@ -111,7 +113,8 @@ def _check_chain(
         visited.update(part.receipt.place for part in on_volume if part.receipt and part.receipt.place)
     # A killed run's draft on the volume has the name of the part that replaced it in the bucket.
     replaced = {part.name for part in in_buckets}
-    found = check([*(part for part in on_volume if part.name not in replaced), *in_buckets], heads, notes, visited)
+    parts = [*(part for part in on_volume if part.name not in replaced), *in_buckets]
+    found = check(parts, heads, notes, visited, gone)
     if found.removed and outcome.result.out_of_reach:
         found.not_checked += [f"receipt {name}, which may be in an archive out of reach" for name in found.removed]
         found.removed = []
@@ -138,7 +141,8 @@ def _removed(history: Iterable[Receipt]) -> set[str]:
     return {key for receipt in history for key in set(receipt.removing) - set(receipt.kept)}
 
 
-def _verify(storage: ObjectStorage, outcome: Outcome, parts: list[Part], found: Verification) -> None:
+def _verify(storage: ObjectStorage, outcome: Outcome, parts: list[Part], found: Verification) -> set[str]:
+    """Returns the shipped objects that are gone, whether or not a receipt explains it."""
     bucket, history = storage.bucket, runs_in(parts)
 
     def read(key: ObjectKey) -> tuple[str, bool | Failure]:
@@ -150,7 +154,7 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: list[Part], found: 
             return str(key), failure
 
     shipped = {key for receipt in history for key in receipt.added}
-    absent = shipped - _removed(history)
+    absent, gone = shipped - _removed(history), set(shipped)
     # What should be there is asked for by name: after a large delete, SeaweedFS's listings briefly leave objects out.
     wanted = list(filter(None, map(ObjectKey.parse, sorted(absent.union(bucket.keys())))))
     for done, (key, state) in enumerate(bucket.each(read, wanted), 1):
@@ -158,6 +162,7 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: list[Part], found: 
         if state is False:
             continue
         absent.discard(key)
+        gone.discard(key)
         if isinstance(state, Failure) and state.reason != "ObjectChanged":
             outcome.out_of_reach(str(state))
         elif isinstance(state, Failure):
@@ -169,6 +174,7 @@ def _verify(storage: ObjectStorage, outcome: Outcome, parts: list[Part], found: 
     if absent:  # A purge that ran while we were reading has left its receipt since.
         absent -= _removed(runs_in(_read(storage, outcome)))
     found.missing += [_named(storage, key) for key in sorted(absent)]
+    return gone
 
 
 def _named(storage: ObjectStorage, key: str) -> str:
