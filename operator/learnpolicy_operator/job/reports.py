@@ -23,6 +23,7 @@ from learnpolicy_operator.api.result import (
 )
 from learnpolicy_operator.backends.registry import not_reached
 from learnpolicy_operator.run import volume
+from learnpolicy_operator.run.errors import is_full
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import MAX_LISTED, Outcome
 
@@ -128,9 +129,13 @@ def collect(orders: Orders, outcome: Outcome) -> list[str]:
     outcome.result.reports = _sum(current, totals, len(alive))
     outcome.result.reports.unreachable_backends = not_reached(orders, outcome.result.reports.unreachable_backends)
     if not orders.dry_run:
-        if totals != before:
-            write_atomic(volume.own_directory(home) / TOTALS, totals.model_dump_json().encode(), mode=0o644)
-        _tidy(orders, copies, {process.id for process in current})
+        try:
+            if totals != before:
+                write_atomic(volume.own_directory(home) / TOTALS, totals.model_dump_json().encode(), mode=0o644)
+            _tidy(orders, copies, {process.id for process in current})
+        except OSError as error:
+            if not (is_full(error) and orders.task.action == "erase"):  # The next prune counts the same reports.
+                raise
     return not_reached(orders, totals.backends)
 
 

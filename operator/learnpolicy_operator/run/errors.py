@@ -33,6 +33,10 @@ _BY_ERRNO = {
 }
 
 
+def is_full(error: OSError) -> bool:
+    return error.errno is not None and _BY_ERRNO.get(error.errno) is _FULL
+
+
 def explain(error: Exception, subject: str) -> Failure:
     """The failure to publish for an exception.
 

@@ -1,11 +1,12 @@
 """Finding things on the volume. Symbolic links are never followed."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from learnpolicy.durable import make_directories
 from learnpolicy.layout import OWN_DIRECTORY
-from learnpolicy_operator.run.errors import Failure
+from learnpolicy_operator.run.errors import Failure, is_full
 
 
 def entries(root: Path, *parts: str) -> list[os.DirEntry[str]]:
@@ -25,6 +26,17 @@ def files(root: Path, *parts: str) -> list[Path]:
 
 def linked(root: Path, *parts: str) -> bool:
     return any(os.path.islink(root.joinpath(*parts[: depth + 1])) for depth in range(len(parts)))
+
+
+def has_room(directory: Path, size: int) -> bool:
+    """It tries, since free space says nothing of a quota. Only a full volume makes it False."""
+    try:
+        with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
+            written = file.write(os.urandom(size))
+            os.fsync(file.fileno())
+    except OSError as error:
+        return not is_full(error)
+    return written == size
 
 
 def own_directory(home: Path, *parts: str) -> Path:

@@ -1,5 +1,6 @@
 """Destroys one person's data in the stores and in the bucket."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,17 +9,22 @@ from learnpolicy.layout import user_key
 from learnpolicy_operator.archive.destroy import Doomed, destroy, with_counts
 from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage
-from learnpolicy_operator.backends.protocols import AlwaysErased
+from learnpolicy_operator.backends.protocols import AlwaysErased, OutOfReach, RecordStore
 from learnpolicy_operator.backends.registry import visits
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.run import volume
+from learnpolicy_operator.run.outcome import Outcome
+
+ROOM_BYTES = 64 << 10
+"""Enough for the notice to running agents and a receipt."""
 
 
 def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: list[str]) -> None:
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
     if not all(job.holds.may_destroy(each) for each in (storage, *storage.earlier())):
         return
+    result.erased = freed = _make_room(job, user)
     _tell_running_agents(job, user)
     # Counted first and recorded, so that a run that finishes a killed one's work does not say that it found nothing.
     found = []
@@ -27,9 +33,9 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
             found.append((store, sum(1 for _ in store.records_of(user))))
     objects = _objects_of(job, user)
     total = sum(count for _, count in found) + sum(doomed.records for _, each in objects for doomed in each)
-    planned = max(total, *(receipt.planned or 0 for receipt in earlier), 0)
+    planned = max(total + freed, *(receipt.planned or 0 for receipt in earlier), 0)
     has_trace = any(not isinstance(store, AlwaysErased) or store.has_trace_of(user) for store, _ in found)
-    if total or has_trace or objects:
+    if total or freed or has_trace or objects:
         job.receipt.note(planned=planned)
 
     result.erased = planned - total
@@ -56,6 +62,30 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
     result.not_found = not (planned or has_trace or objects or result.problems or result.out_of_reach)
+
+
+def _make_room(job: Execution, user: str) -> int:
+    """On a full volume, erase what can be erased there before the notice and the receipt. Returns how many entries.
+
+    The erasure proper then searches again, and reports whatever failed here.
+    """
+    if job.orders.dry_run or all(volume.has_room(home, ROOM_BYTES) for home in job.orders.homes):
+        return 0
+    orders = replace(job.orders, task=job.orders.task.model_copy(update={"databases": []}))
+    unreported = Outcome(dry_run=False)
+
+    def counted() -> Iterator[tuple[RecordStore, int]]:
+        for store in search.stores(orders, unreported, "erase", user):
+            if not isinstance(store, OutOfReach):
+                with unreported.attempt("erase", store.address.label):
+                    yield store, sum(1 for _ in store.records_of(user))
+
+    before = list(counted())
+    for store, _ in before:
+        if job.holds.may_destroy():
+            with unreported.attempt("erase", store.address.label):
+                store.erase(user)
+    return max(sum(count for _, count in before) - sum(count for _, count in counted()), 0)
 
 
 def _objects_of(job: Execution, user: str) -> list[tuple[ObjectStorage, list[Doomed]]]:
