@@ -96,6 +96,12 @@ class Inventory(Backend[DataDirectory]):
         if len(left) > MAX_NAMED:
             yield OutOfReach(f"{len(left) - MAX_NAMED} more names in the data directory hold unknown files")
 
+    def ids_like(self, at: DataDirectory, user: str) -> Iterator[str]:
+        """A name may have `_` for the id's signs, so only its letters are taken from it."""
+        for name in _ids_in_names(at):
+            if len(name) == len(user) and lossy_name(name).lower() == lossy_name(user).lower():
+                yield "".join(new if old.isalpha() else old for old, new in zip(user, name, strict=True))
+
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterator[OutOfReach]:
         """Report what the agent's own code has named after the person. Backends remove the names that they know."""
         if at.is_shared(user):
@@ -230,11 +236,16 @@ def _covers(pattern: Parts, parts: Parts) -> bool:
     return bool(pattern) and len(parts) in reached
 
 
-def _ids(at: DataDirectory, user: str | None, suspects: set[str]) -> list[str]:
-    """Every spelling of every id that is known here, the longest first."""
+def _ids_in_names(at: DataDirectory) -> set[str]:
+    """As the names of directories and files spell them."""
     scopes = [Path(entry.path) for entry in listing(at.path / "learn", lambda _: None)]
     found = {entry.name for directory in (at.path / "memory", *scopes) for entry in listing(directory, lambda _: None)}
-    found |= {*suspects, *users_in(entry.name for entry in listing(at.path, lambda _: None))}
+    return found.union(users_in(entry.name for entry in listing(at.path, lambda _: None)))
+
+
+def _ids(at: DataDirectory, user: str | None, suspects: set[str]) -> list[str]:
+    """Every spelling of every id that is known here, the longest first."""
+    found = _ids_in_names(at) | suspects
     found |= {user, user.rpartition(":")[2], user.partition("@")[0]} if user else set()
     return sorted({spelling for each in found for spelling in (each, lossy_name(each)) if spelling}, key=len)[::-1]
 

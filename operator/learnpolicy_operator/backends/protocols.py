@@ -149,6 +149,10 @@ class Backend(Protocol[At]):
         """Likewise, the user keys of the ids in use here that stand for no one person."""
         return ()
 
+    def ids_like(self, at: At, user: str) -> Iterable[str]:
+        """The ids here that equal this one but for letter case. An id that is kept only as a user key is not seen."""
+        return ()
+
     def finish_erasure(self, at: At, user: str) -> Iterable[OutOfReach]:
         """Remove what is named after the person, once all their stores are erased. Returns what is left."""
         return ()

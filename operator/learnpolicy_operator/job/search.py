@@ -45,6 +45,7 @@ def stores_of(
         advice = "is not in storage.databases" if name.endswith(")") else "must be erased with its own tools"
         outcome.out_of_reach(f"The agent has used the {name} backend, which {advice}")
     name_other_directories(orders, outcome)
+    _name_other_spellings(user, orders, outcome, storage)
     storage.name_the_rest(holding=f"{user_key(user)}/")
     for each in storage.everywhere():
         with outcome.attempt("erase", "The bucket"):
@@ -54,6 +55,31 @@ def stores_of(
                 advice = f"each is purged {days} days after its eviction" if days else "set archive.purgeAfterDays"
                 what = "The bucket has objects from shared stores, whose entries cannot be told apart"
                 outcome.out_of_reach(f"{what}; {advice}")
+
+
+def _name_other_spellings(user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
+    """An id that differs only in letter case may be the same person's or another's, so its data is only named.
+
+    The message says how to make that id from this one, since it may hold neither.
+    """
+    spellings = {user.lower()}
+    for backend, at in visits(orders):
+        if at.name not in outcome.left_alone:
+            with outcome.attempt("erase", at.label):
+                spellings.update(each for each in backend.ids_like(at, user) if each.lower() == user.lower())
+    for other in sorted(spellings - {user}):
+        with outcome.attempt("erase", "An id in another letter case"):
+            if _has_records(other, orders, outcome, storage):
+                positions = ", ".join(str(at) for at, letter in enumerate(other, 1) if letter.isupper())
+                spelling = f"capitals at {positions[:100]}" if positions else "no capitals"
+                what = f"The id that differs only in letter case ({spelling}; user {user_key(other)[:8]}) has data too"
+                outcome.out_of_reach(f"{what}; if it is the same person's, ask for that id as well")
+
+
+def _has_records(user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> bool:
+    found = (store for store in stores(orders, outcome, "erase", user) if not isinstance(store, OutOfReach))
+    shipped = (version for each in storage.everywhere() for version in each.bucket.versions(f"{user_key(user)}/"))
+    return any(next(store.records_of(user), None) for store in found) or any(not each.deleted for each in shipped)
 
 
 def unowned_keys(user: str, orders: Orders) -> list[str]:

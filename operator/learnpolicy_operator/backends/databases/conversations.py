@@ -46,6 +46,9 @@ class SqlConversations(Backend[SqlDatabase]):
             store = Conversations(at, tables)
             yield from [store] if user is None else store.search(user)
 
+    def ids_like(self, at: SqlDatabase, user: str) -> Iterable[str]:
+        return [each for tables in at.tables() for each in Conversations(at, tables).ids_like(user)]
+
     def kinds(self) -> Iterable[str]:
         return [KIND]
 
@@ -191,9 +194,16 @@ class Conversations(RowStore):
             )
         )
 
+    def ids_like(self, user: str) -> list[str]:
+        if not _fits_a_column(user):
+            return []
+        with self.at.connected() as db:
+            ids = f"SELECT user_id AS id FROM {self._sessions} UNION SELECT {db.named} FROM {self._messages} m"
+            return [row[0] for row in db.rows(f"SELECT id FROM ({ids}) ids WHERE lower(id) = lower(?)", user)]
+
     def search(self, user: str) -> Iterator[RecordStore | OutOfReach]:
-        if "\0" in user or user != user.encode(errors="replace").decode():
-            return  # No text column can hold such an id.
+        if not _fits_a_column(user):
+            return
         with self.at.connected() as db:
             doubtful, has_rows = self._has_unowned(db, user), self._has_rows_of(db, user)
         if doubtful:
@@ -280,6 +290,10 @@ class Conversations(RowStore):
             return "restored"
         live = db.rows(f"SELECT session_id, content FROM {self._messages} WHERE id = ?", record.get("id"))
         return "present" if live == [(session, record.get("content"))] else "conflict"
+
+
+def _fits_a_column(user: str) -> bool:
+    return "\0" not in user and user == user.encode(errors="replace").decode()
 
 
 def _is_theirs(db: Connection) -> str:

@@ -105,6 +105,9 @@ class MongoMemory(Backend[MongoDatabase]):
     def memories(self, at: MongoDatabase, user: str) -> Iterable[OutOfReach]:
         return [other_memory("mongodb")]
 
+    def ids_like(self, at: MongoDatabase, user: str) -> Iterable[str]:
+        return [each for name in at.collections().intersection(COLLECTIONS) for each in _store(at, name).ids_like(user)]
+
     def kinds(self) -> Iterable[str]:
         return map(_kind, COLLECTIONS)
 

@@ -1,6 +1,7 @@
 """One of PraisonAI's memory collections in MongoDB. All users share it, and a document's metadata names its user."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain
@@ -81,6 +82,14 @@ class MongoStore(RowStore):
             yield OutOfReach(unowned(self.at.subject, "documents"))
         if theirs is not None:
             yield self
+
+    def ids_like(self, user: str) -> list[str]:
+        if "\0" in user or user != user.encode(errors="replace").decode():
+            return []
+        like = {"$regex": f"^{re.escape(user)}$", "$options": "i"}
+        with self.at.connected() as database:
+            found = (database[self.address.name].distinct(field, {field: like}) for field in (_NAMED, "user_id"))
+            return [each for each in chain.from_iterable(found) if isinstance(each, str)]
 
     def records_of(self, user: str) -> Iterator[Found]:
         with self.at.connected() as database:
