@@ -112,10 +112,14 @@ class ReceiptWriter:
     ) -> None:
         """A part goes to the bucket whose keys it lists, which is `at` if that is an earlier one."""
         lists = {"added": list(added), "removing": list(removing), "kept": list(kept)}
+        # With no volume to keep a note, a kill would otherwise leave the objects gone and no link to this part.
+        needs_note = lists["removing"] and not (self._orders.homes or self._orders.dry_run)
+        noted_in = (self._storage if self._storage.is_usable else at) if needs_note else None
+        if noted_in:
+            self._chain.look_in(noted_in.bucket)
         self._write(at or self._storage, last=False, planned=planned, **lists)
-        if lists["removing"] and not self._orders.dry_run and not self._orders.homes:
-            # With no volume to keep a note, a kill would leave the objects gone and no link to this part.
-            self._chain.leave_note_in((at or self._storage).bucket)
+        if noted_in:
+            self._chain.leave_note_in(noted_in.bucket)
 
     def draft(self) -> None:
         """Put the counts so far on the volume, asking nothing of the bucket. The next part replaces this one."""
