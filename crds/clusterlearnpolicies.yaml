@@ -547,6 +547,22 @@ spec:
               failing:
                 description: Those whose Ready is False.
                 type: integer
+              failingLocations:
+                description: The first 50 of those at which the policy cannot be enforced.
+                items:
+                  description: A location that no workload uses, and that Jobs fail at or cannot reach.
+                  properties:
+                    location:
+                      description: The LearnLocation's name.
+                      type: string
+                    message:
+                      description: What happened, and what to do.
+                      type: string
+                  required:
+                  - location
+                  - message
+                  type: object
+                type: array
               failingWorkloads:
                 description: The first 50 that are failing.
                 items:
@@ -678,6 +694,9 @@ spec:
                 description: When the bucket was last purged of workloads and namespaces that are gone.
                 format: date-time
                 type: string
+              left:
+                description: Locations that matching workloads have left behind.
+                type: integer
               legalHold:
                 description: Whether this policy has a legal hold that has not been lifted.
                 type: boolean

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from learnpolicy_operator.api.applied import Applied
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.policy import S3, Flush, Resources, Settings
-from learnpolicy_operator.api.task import Origin, RequestOrders, Task
+from learnpolicy_operator.api.task import Destination, Origin, RequestOrders, Task
 
 POLICY_FILE_FORMAT = 1
 DEFAULT_ITEM = "(default)"
@@ -252,6 +252,17 @@ def resolve_audit(policies: Iterable[PolicyObject], past_holds: Iterable[str] = 
     return _merge(ordered, ordered, past_holds, audit=True)
 
 
+def for_a_search(policies: Iterable[PolicyObject], destination: Destination | None) -> Effective:
+    """Of the policies' settings, only those that a Job needs in order to run and to look for a person's data."""
+    effective = Effective(list(policies), audit=False, holds=[], releases=[])
+    for policy in reversed(effective.policies):
+        for path in ("prune.serviceAccountName", "prune.resources", "storage.ignore"):
+            effective.take(path, policy)
+    if destination:
+        effective.values["archive.s3"] = destination.s3.wire()
+    return effective
+
+
 def longest_keeper(policies: Iterable[PolicyObject]) -> PolicyObject | None:
     """The cluster policy with the longest purge time.
 
@@ -262,9 +273,9 @@ def longest_keeper(policies: Iterable[PolicyObject]) -> PolicyObject | None:
     return max(timed or ruling, key=lambda policy: policy.keeps_days, default=None)
 
 
-def keep_for_tied(effective: Effective, tied: Sequence[PolicyObject]) -> None:
+def keep_for(effective: Effective, keepers: Sequence[PolicyObject]) -> None:
     """Cluster policies that have ruled the archive and no longer cover the workload can lengthen its purge time."""
-    keeper, days = longest_keeper(tied), effective.settings.archive.purge_after_days
+    keeper, days = longest_keeper(keepers), effective.settings.archive.purge_after_days
     if keeper is None or not days or keeper.keeps_days < days:
         return
     # The source is replaced even if the times are equal. The bucket records the source, and only a cluster policy's
@@ -281,7 +292,7 @@ def keep_for_tied(effective: Effective, tied: Sequence[PolicyObject]) -> None:
 def keep_in_doubt(effective: Effective, possible: Sequence[PolicyObject], possible_holds: Iterable[str]) -> None:
     """Suspend the purge of a deleted workload if one of the `possible` policies would keep its archive longer.
 
-    The workload's labels were deleted with it, so there is no telling which of these policies covered it.
+    They are for a workload whose labels are not known. A hold may cover it whatever its last labels were.
     """
     days = effective.settings.archive.purge_after_days
     effective.possible_holds = sorted(set(possible_holds) - set(effective.holds))

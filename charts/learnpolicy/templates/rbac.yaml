@@ -34,6 +34,10 @@ rules:
   - apiGroups: [learnpolicy.dev]
     resources: [learnpolicies, clusterlearnpolicies]
     verbs: [list, watch]
+  # Only those in the operator's namespace count, but kopf watches every namespace.
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnlocations]
+    verbs: [list, watch]
   # delete: ttlSecondsAfterFinished.
   - apiGroups: [learnpolicy.dev]
     resources: [learnerasures, learnrestores, clusterlearnerasures]
@@ -49,7 +53,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, persistentvolumeclaims]
     verbs: [list, watch]
-  # A ClusterLearnErasure names the volumes that have outlived a covered workload's claim.
+  # To find the volumes that have outlived a covered workload's claim.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list]
@@ -93,7 +97,10 @@ rules:
     resources: [secrets]
     resourceNames: [learnpolicy-seal, learnpolicy-webhook-tls]
     verbs: [get, patch]
-  # The ledger, which has a ConfigMap for each namespace, and the records of ClusterLearnErasures.
+  - apiGroups: [learnpolicy.dev]
+    resources: [learnlocations]
+    verbs: [create, patch, delete]
+  # The records of holds, rollouts and erasures.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, patch, delete]
@@ -132,6 +139,7 @@ rules:
     resources: [secrets]
     resourceNames: [learnpolicy-webhook-tls]
     verbs: [get]
+  # The records of rollouts say which workloads get no library.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get]
+    verbs: [get, list]

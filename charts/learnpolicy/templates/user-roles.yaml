@@ -32,7 +32,7 @@ rules:
     resources: [clusterlearnerasures]
     verbs: [get, list, watch, create, delete]
   - apiGroups: [learnpolicy.dev]
-    resources: [learnpolicies, clusterlearnpolicies, learnerasures]
+    resources: [learnpolicies, clusterlearnpolicies, learnerasures, learnlocations]
     verbs: {{ toJson $read }}
   - apiGroups: [""]
     resources: [namespaces]

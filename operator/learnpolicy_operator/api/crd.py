@@ -8,11 +8,8 @@ from learnpolicy_operator.api.base import GROUP, VERSION
 from learnpolicy_operator.api.kinds import Kind
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
-_LAST_COLUMNS = (
-    ("Ready", "string", f"{_READY}.status"),
-    ("Reason", "string", f"{_READY}.reason"),
-    ("Age", "date", ".metadata.creationTimestamp"),
-)
+_READINESS = (("Ready", "string", f"{_READY}.status"), ("Reason", "string", f"{_READY}.reason"))
+_AGE = ("Age", "date", ".metadata.creationTimestamp")
 
 
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
@@ -43,14 +40,12 @@ def _structural(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, 
 
 def definition(kind: Kind) -> dict[str, Any]:
     spec = schema_of(kind.spec)
+    columns = (*kind.columns, *(_READINESS if kind.is_applied_by_users else ()), _AGE)
     version: dict[str, Any] = {
         "name": VERSION,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
-        "additionalPrinterColumns": [
-            {"name": name, "type": type_, "jsonPath": path} for name, type_, path in kind.columns + _LAST_COLUMNS
-        ],
+        "additionalPrinterColumns": [{"name": name, "type": type_, "jsonPath": path} for name, type_, path in columns],
         "schema": {
             "openAPIV3Schema": {
                 "type": "object",
@@ -60,11 +55,11 @@ def definition(kind: Kind) -> dict[str, Any]:
             }
         },
     }
-    if kind.namespaced:
-        version["selectableFields"] = [{"jsonPath": ".spec.targetRef.name"}]
-    if kind.name == "LearnPolicy":
-        version["selectableFields"].append({"jsonPath": ".spec.legalHold"})
-    names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "categories": ["learn"]}
+    if kind.selectable:
+        version["selectableFields"] = [{"jsonPath": path} for path in kind.selectable]
+    names: dict[str, Any] = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()}
+    if kind.is_applied_by_users:
+        version["subresources"], names["categories"] = {"status": {}}, ["learn"]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from learnpolicy_operator.api.base import GROUP, Spec
+from learnpolicy_operator.api.base import GROUP, Model
+from learnpolicy_operator.api.location import LearnLocationSpec, LearnLocationStatus
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
 from learnpolicy_operator.api.request import ClusterLearnErasureSpec, LearnErasureSpec, LearnRestoreSpec
 from learnpolicy_operator.api.status import (
@@ -20,6 +21,7 @@ PRUNE_ANNOTATION = f"{GROUP}/prune-requested"
 RESTART_ANNOTATION = f"{GROUP}/restartedAt"
 RUN_ANNOTATION = f"{GROUP}/run"
 RESULT_ANNOTATION = f"{GROUP}/result"
+SETTINGS_ANNOTATION = f"{GROUP}/settings"
 SEAL_ANNOTATION = f"{GROUP}/seal"
 
 
@@ -27,12 +29,18 @@ SEAL_ANNOTATION = f"{GROUP}/seal"
 class Kind:
     name: str
     plural: str
-    spec: type[Spec]
-    status: type[Status]
+    spec: type[Model]
+    status: type[Model]
     columns: tuple[tuple[str, str, str], ...]
     """What `kubectl get` shows before Ready: heading, type and path."""
     short_name: str | None = None
     namespaced: bool = True
+    selectable: tuple[str, ...] = (".spec.targetRef.name",)
+
+    @property
+    def is_applied_by_users(self) -> bool:
+        """If not, the controller writes the spec and the status together, and there are no conditions."""
+        return issubclass(self.status, Status)
 
 
 _TARGET = ("Target", "string", ".spec.targetRef.name")
@@ -56,6 +64,7 @@ KINDS = (
             _LAST_PRUNE,
         ),
         short_name="lp",
+        selectable=(".spec.targetRef.name", ".spec.legalHold"),
     ),
     Kind(
         "ClusterLearnPolicy",
@@ -70,6 +79,7 @@ KINDS = (
         ),
         short_name="clp",
         namespaced=False,
+        selectable=(),
     ),
     Kind("LearnErasure", "learnerasures", LearnErasureSpec, RequestStatus, _PROGRESS),
     Kind("LearnRestore", "learnrestores", LearnRestoreSpec, RequestStatus, _PROGRESS),
@@ -87,5 +97,22 @@ KINDS = (
             ("Deadline", "string", ".status.deadline"),
         ),
         namespaced=False,
+        selectable=(),
+    ),
+    Kind(
+        "LearnLocation",
+        "learnlocations",
+        LearnLocationSpec,
+        LearnLocationStatus,
+        (
+            ("Tenant", "string", ".spec.namespace"),
+            ("Address", "string", ".spec.address"),
+            ("User", "string", ".status.users[0].workload"),
+            ("State", "string", ".status.state"),
+            _HOLD,
+            _LAST_PRUNE,
+            ("Outcome", "string", ".status.lastPrune.result.outcome"),
+        ),
+        selectable=(".spec.namespace", ".spec.type", ".status.state"),
     ),
 )

@@ -47,6 +47,10 @@ class LabelSelector(Spec):
     match_expressions: Annotated[list[Requirement], Field(max_length=64)] | None = None
     """Further tests."""
 
+    @property
+    def keys(self) -> set[str]:
+        return {*(self.match_labels or ()), *(each.key for each in self.match_expressions or ())}
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(labels.get(key) == value for key, value in (self.match_labels or {}).items()) and all(
             requirement.matches(labels) for requirement in self.match_expressions or ()

@@ -153,6 +153,15 @@ class FailingWorkload(Model):
     """What happened, and what to do."""
 
 
+class FailingLocation(Model):
+    """A location that no workload uses, and that Jobs fail at or cannot reach."""
+
+    location: str
+    """The LearnLocation's name."""
+    message: str
+    """What happened, and what to do."""
+
+
 class ClusterLearnPolicyStatus(Status):
     """What was observed of all matching workloads."""
 
@@ -166,6 +175,10 @@ class ClusterLearnPolicyStatus(Status):
     """Those under a legal hold."""
     failing: int = 0
     """Those whose Ready is False."""
+    left: int = 0
+    """Locations that matching workloads have left behind."""
+    failing_locations: list[FailingLocation] | None = None
+    """The first 50 of those at which the policy cannot be enforced."""
     held_workloads: list[str] = []
     """The first 50 that are held."""
     failing_workloads: list[FailingWorkload] = []

@@ -59,9 +59,13 @@ def _place(kind: str, name: str, identity: str) -> str:
     return f"{kind} {re.sub('[^ -~]', '?', name)[:63]}#{keys.digest(identity.encode(errors='replace'))[:12]}"
 
 
-def place_of_bucket(bucket: "Bucket") -> str:
+def name_of_prefix(bucket: str, prefix: str) -> str:
     """The endpoint is left out, since a server has another address outside the cluster."""
-    return _place("bucket", bucket.spec.bucket, bucket.prefix)
+    return _place("bucket", bucket, prefix)
+
+
+def place_of_bucket(bucket: "Bucket") -> str:
+    return name_of_prefix(bucket.spec.bucket, bucket.prefix)
 
 
 def place_of_claim(orders: Orders, home: Path) -> str | None:

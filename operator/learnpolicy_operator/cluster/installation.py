@@ -37,6 +37,10 @@ class Installation(Model):
         return namespace in (self.namespace, "kube-system", *self.excluded_namespaces)
 
 
+MIGRATION = "learnpolicy-migration"
+"""The ConfigMap whose existence says that the LearnLocations have all that an earlier release remembered."""
+DROPPED_ERASURES = "droppedErasures"
+"""Its key for how many LearnErasures the earlier release had dropped for lack of room, by namespace."""
 CERTIFICATE_SECRET = "learnpolicy-webhook-tls"
 WEBHOOK_SERVICE = "learnpolicy-webhook"
 WEBHOOK_CONFIGURATION = "learnpolicy"

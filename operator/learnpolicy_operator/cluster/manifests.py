@@ -9,7 +9,7 @@ from learnpolicy_operator.api.kinds import ROLE_LABEL, RUN_ANNOTATION
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import CREDENTIAL_VARIABLES, TASK_VARIABLE, RequestOrders, Task, earlier_variable
 from learnpolicy_operator.cluster import injection
-from learnpolicy_operator.cluster.coverage.storage import Paths, Volume
+from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.injection import LIBRARY_VOLUME, RESTRICTED
 from learnpolicy_operator.cluster.installation import Installation
@@ -96,12 +96,11 @@ def check_pod(installation: Installation, subject: Subject, pods: Iterable[Pod])
 
 
 def task_on(subject: Subject, volume: Volume, action: TaskAction, request: RequestOrders | None = None) -> Task:
-    former = subject.storage.former.get(volume.name, Paths()) if action == "erase" else Paths()
     task = subject.effective.task(
         action,
         subject.origin.model_copy(update={"volume": volume.name}),
-        paths=[normpath(f"{MOUNT}/{path}") for path in volume.paths + former.paths],
-        store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths + former.store_paths],
+        paths=[normpath(f"{MOUNT}/{path}") for path in volume.paths],
+        store_paths=[normpath(f"{MOUNT}/{path}") for path in volume.store_paths],
         request=request,
     )
     storage = subject.storage
@@ -120,7 +119,7 @@ def task_on(subject: Subject, volume: Volume, action: TaskAction, request: Reque
 
 def _seen_from(subject: Subject, volume: Volume, name: str, source: DatabaseSource) -> DatabaseSource:
     """The URL may be a SQLite file's path, which only the Job gets to see."""
-    container = next(each for each in subject.containers if each["name"] == name)
+    container = next((each for each in subject.containers if each["name"] == name), {})
     mounts: dict[str, str | None] = {mount["mountPath"]: None for mount in container.get("volumeMounts") or ()}
     for each in (*subject.storage.volumes, volume):
         mounts |= {
@@ -143,8 +142,7 @@ def volume_pod(
     pod["enableServiceLinks"] = databases.service_links
     if volume.claim is None or identity is None:
         return pod
-    agent = next(container for container in subject.containers if container["name"] == volume.container)
-    theirs = (subject.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
+    theirs = subject.security_of(volume)
     if "seLinuxOptions" in theirs:
         pod["securityContext"]["seLinuxOptions"] = theirs["seLinuxOptions"]
     if identity.user == 0 and "ALL" not in (theirs.get("capabilities") or {}).get("drop", ()):
@@ -200,17 +198,17 @@ def _run_as(identity: FileOwner | None) -> Json:
 
 
 def _access(s3: S3, earlier: int | None = None) -> tuple[list[Json], list[Json]]:
-    """The variables and volumes with which a Job reaches a bucket. It starts without those of an earlier one."""
+    """The variables and volumes with which a Job reaches a bucket. It also starts without them, and says so."""
     stem, trust = ("", "trust") if earlier is None else (earlier_variable(earlier, ""), f"trust-{earlier}")
     env: list[Json] = []
     for name in CREDENTIAL_VARIABLES if s3.secret_name else ():
-        key = {"name": s3.secret_name, "key": name, "optional": bool(stem) or name == "AWS_SESSION_TOKEN"}
+        key = {"name": s3.secret_name, "key": name, "optional": True}
         env.append({"name": stem + name, "valueFrom": {"secretKeyRef": key}})
     if not (bundle := s3.ca_bundle):
         return env, []
     source: Json = {"name": bundle.config_map_name, "items": [{"key": bundle.key or "ca.crt", "path": "ca.crt"}]}
     env.append({"name": f"{stem}AWS_CA_BUNDLE", "value": f"/{trust}/ca.crt"})
-    return env, [{"name": trust, "configMap": source | ({"optional": True} if stem else {})}]
+    return env, [{"name": trust, "configMap": source | {"optional": True}}]
 
 
 def _resources(installation: Installation, effective: Effective) -> Json:

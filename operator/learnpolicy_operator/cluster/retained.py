@@ -1,49 +1,50 @@
 """Finds the PersistentVolumes that have outlived their claims."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from learnpolicy_operator.cluster.departed import Departed
-from learnpolicy_operator.cluster.kube.client import Kube, Resource
-from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.cluster.coverage.storage import Claim
+from learnpolicy_operator.cluster.kube.client import Json, Kube, Resource
+from learnpolicy_operator.cluster.kube.mirror import Mirror
+from learnpolicy_operator.cluster.mirrors.locations import Locations
+from learnpolicy_operator.cluster.objects.location import Location
 
 ADVICE = "It has outlived its claim, so no Job can mount it; bind it to a covered workload, or wipe and delete it"
-_VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes")
+VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes")
 
 
-class RetainedVolume(NamedTuple):
-    """A PersistentVolume that keeps its data without a claim, and that no covered workload's Job can mount."""
-
-    name: str
-    uid: str
-    covered_in: str | None
-    """The namespace of its last claim, if the ledger still has that claim."""
+def has_lost_its_claim(location: Location, claims: Mirror[Claim]) -> bool:
+    """Whether a Directory's claim has gone, or been replaced, since the controller last looked."""
+    claim, known = claims.get(location.spec.namespace, location.spec.claim or ""), location.status.claim_uid
+    return known is not None and known != (claim and claim.uid)
 
 
-def volumes(kube: Kube, world: World) -> list[RetainedVolume]:
-    found = []
-    covered = {
-        (namespace, volume.claim)
-        for namespace, past in world.catalog.ledger.past.root.items()
-        for used in past.workloads.values()
-        for volume in used.volumes.values()
-    }
-    for body in kube.each(_VOLUMES, None):
-        spec, phase = body["spec"], body.get("status", {}).get("phase")
-        reference = spec.get("claimRef") or {}
-        namespace, name = reference.get("namespace"), reference.get("name", "")
-        claim, is_covered = world.workloads.claims.get(namespace, name), (namespace, name) in covered
-        is_reached = is_covered and claim and not claim.deleting and reference.get("uid", claim.uid) == claim.uid
-        if not is_reached and (spec.get("persistentVolumeReclaimPolicy") == "Retain" or phase == "Failed"):
-            found.append(
-                RetainedVolume(body["metadata"]["name"], body["metadata"]["uid"], namespace if is_covered else None)
-            )
+def volumes_of(kube: Kube, location: Location, locations: Locations, claims: Mirror[Claim]) -> list[str]:
+    """For a Volume, or a Directory that has lost its claim: the volumes with its data that no Job can mount."""
+    name, found = location.status.volume_name, []
+    for body in kube.each(VOLUMES, None, fields=f"metadata.name={name}" if name else ""):
+        is_ours = name or _claim_name(body) == (location.spec.namespace, location.spec.claim)
+        policy, phase = body["spec"].get("persistentVolumeReclaimPolicy"), body.get("status", {}).get("phase")
+        if is_ours and (policy == "Retain" or phase == "Failed") and not _is_reached(body, locations, claims):
+            found.append(body["metadata"]["name"])
     return found
 
 
-def once_covered(kube: Kube, world: World, departed: Mapping[str, Departed]) -> Iterator[tuple[str, str]]:
-    """Those that a covered workload has used, each as the namespace of its last claim and its own name."""
-    noted = {uid: namespace for namespace, past in departed.items() for uid in past.retained}
-    for volume in volumes(kube, world):
-        if namespace := volume.covered_in or noted.get(volume.uid):
-            yield namespace, volume.name
+def everywhere(kube: Kube, locations: Locations, claims: Mirror[Claim]) -> Iterator[tuple[str, str]]:
+    """Each as the namespace of its last claim, and its own name. No watch tells of them, so they are read afresh."""
+    lost = [each for each in locations.of_type("Directory") if has_lost_its_claim(each, claims)]
+    yield from dict.fromkeys(
+        (location.spec.namespace, name)
+        for location in (*locations.of_type("Volume"), *lost)
+        for name in volumes_of(kube, location, locations, claims)
+    )
+
+
+def _claim_name(volume: Json) -> tuple[str, str]:
+    reference = volume["spec"].get("claimRef") or {}
+    return reference.get("namespace", ""), reference.get("name", "")
+
+
+def _is_reached(volume: Json, locations: Locations, claims: Mirror[Claim]) -> bool:
+    claim = claims.get(*_claim_name(volume))
+    is_bound = claim and volume["spec"]["claimRef"].get("uid", claim.uid) == claim.uid
+    return bool(is_bound and any(each.keeper for each in locations.on_claim(*_claim_name(volume))))

@@ -14,6 +14,7 @@ from learnpolicy_operator.cluster.kube.client import (
     CLUSTER_ERASURES,
     CLUSTER_POLICIES,
     ERASURES,
+    LOCATIONS,
     POLICIES,
     RESTORES,
     ApiError,
@@ -21,10 +22,8 @@ from learnpolicy_operator.cluster.kube.client import (
     Kube,
 )
 from learnpolicy_operator.cluster.kube.mirror import Mirror
-from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import departures
 from learnpolicy_operator.controller.certificates import Certificates
 from learnpolicy_operator.controller.cluster_erasure import one_workload
 from learnpolicy_operator.controller.cluster_erasure.reconcile import reconcile as reconcile_cluster_erasure
@@ -32,19 +31,20 @@ from learnpolicy_operator.controller.cluster_erasure.record import Erasing
 from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
 from learnpolicy_operator.controller.cluster_policy.reconcile import reconcile as reconcile_cluster_policy
 from learnpolicy_operator.controller.jobs import lifecycle, readers, sealing, slots
+from learnpolicy_operator.controller.location.reconcile import reconcile as reconcile_location
 from learnpolicy_operator.controller.loop.agenda import Agenda
 from learnpolicy_operator.controller.loop.context import (
     CERTIFICATE,
-    DEPARTURES,
     FORGERIES,
-    LEDGER_PART,
     RELIST,
+    SAVING,
     Context,
     log,
 )
 from learnpolicy_operator.controller.loop.observation import Board
 from learnpolicy_operator.controller.loop.tally import Tally
 from learnpolicy_operator.controller.metrics import RECONCILE_ERRORS
+from learnpolicy_operator.controller.migration.migrate import migrate
 from learnpolicy_operator.controller.request.reconcile import reconcile as reconcile_request
 from learnpolicy_operator.controller.triggers import Triggers
 from learnpolicy_operator.controller.workload.reconcile import reconcile as reconcile_workload
@@ -65,11 +65,10 @@ class Worker:
         self._erasures: dict[str, Erasing] = {}
         """The unfinished ClusterLearnErasures, by name."""
         self._exemptions = Exemptions(self.world)
-        self._ledger_store, self._unsaved = LedgerStore(kube, installation.namespace), set[str]()
         self._now = clock()
         self._clock = clock
         self.ready = False
-        self._triggers = Triggers(self.world, self.context, self.board, self._erasures, self._exemptions)
+        self._triggers = Triggers(self.world, self.context, self._erasures, self._exemptions)
         self._certificates = Certificates()
         self._events: queue.SimpleQueue[tuple[Mirror[Any], Json, bool]] = queue.SimpleQueue()
         self._failures: Counter[Key] = Counter()
@@ -80,9 +79,7 @@ class Worker:
         return time.monotonic() - self._heartbeat < STUCK_SECONDS
 
     def context(self, key: Key = RELIST) -> Context:
-        return Context(
-            key, self._now, self.kube, self.world, self.agenda, self.tally, self._ledger_store, self._unsaved
-        )
+        return Context(key, self._now, self.kube, self.world, self.agenda, self.tally)
 
     def deliver(self, mirror: Mirror[Any], body: Json, deleted: bool) -> None:
         self._events.put((mirror, body, deleted))
@@ -106,14 +103,12 @@ class Worker:
         context = self.context()
         if context.installation.certificate_seconds:
             self._certificates.reconcile(self.context(CERTIFICATE))
-        context.world.catalog.ledger = context.ledger_store.load()
         sealing.load(context)
         self._relist(context)
-        for policy in (*context.world.catalog.policies, *context.world.catalog.cluster_policies):
+        migrate(self.kube, self.world, self._now, self._beat)
+        for policy in (*self.world.catalog.policies, *self.world.catalog.cluster_policies):
             self._triggers.remember_hold(policy)
-        self._save_every_part()
-        for name in (*context.world.catalog.ledger.rollouts, *context.world.catalog.ledger.behind):
-            context.agenda.add(Key(*name.split("/")), context.now)
+        self._triggers.everything()
         # A cluster policy that was summed before its workloads were seen would report on a part of them.
         for policy in context.world.catalog.cluster_policies:
             context.agenda.postpone(Key("", policy.kind, policy.name), context.now + timedelta(microseconds=1))
@@ -128,7 +123,7 @@ class Worker:
         self._now = self._clock()
         context = self.context()
         if key := slots.next_in_turn(context):
-            del self.agenda.waiting[key]
+            self.agenda.stop_waiting(key)
         elif (key := context.agenda.take(context.now)) is None:
             return
         context = self.context(key)
@@ -166,11 +161,11 @@ class Worker:
             self._relist(context)
         elif key == CERTIFICATE:
             self._certificates.reconcile(context)
-        elif key.kind == LEDGER_PART:
-            self._exemptions.changed(key.namespace)
-            context.save_changes(key.namespace)
-        elif key == DEPARTURES:
-            departures.note(context, self.board.last_labels)
+        elif key.kind == SAVING:
+            for owned in self.world.owned:
+                owned.save(self.kube, key.namespace, self._beat)
+        elif key.kind == LOCATIONS.kind:
+            reconcile_location(context, key)
         elif key.kind == FORGERIES:
             lifecycle.remove_forged(context, key.namespace)
         elif key.kind == CLUSTER_POLICIES.kind:
@@ -185,22 +180,15 @@ class Worker:
             reconcile_workload(context, self.board, key)
 
     def _relist(self, context: Context) -> None:
-        for mirror in context.world.watched:
-            self._heartbeat = time.monotonic()
-            mirror.replace(mirror.fetch(context.kube))
-        try:
-            departures.note(context, self.board.last_labels)
-        except ApiError as error:  # A full quota of ConfigMaps must not keep the controller from starting.
-            log.warning("Deleted namespaces stay in the ledger, since they cannot be noted: %s", error)
-        else:
-            if context.world.resolver.forget_what_is_gone():
-                self._save_every_part()
+        # What the controller has written comes first: a policy's hold is recorded as soon as it is listed.
+        for mirror in dict.fromkeys([*self.world.owned, *self.world.watched]):
+            self._beat()
+            mirror.replace(mirror.fetch(self.kube))
         context.again_in(RELIST_SECONDS)
         readers.remove_ended(context)
 
-    def _save_every_part(self) -> None:
-        for namespace in self._ledger_store.namespaces:
-            self.context().ledger_changed(namespace)
+    def _beat(self) -> None:
+        self._heartbeat = time.monotonic()
 
 
 def _safe(error: Exception) -> str:

@@ -9,12 +9,11 @@ from learnpolicy_operator import serve
 from learnpolicy_operator.cluster.coverage.catalog import Catalog
 from learnpolicy_operator.cluster.installation import CERTIFICATE_SECRET, Installation
 from learnpolicy_operator.cluster.kube.client import SECRETS, ApiError, Kube
-from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.webhook import handlers
 from learnpolicy_operator.webhook.server import Server
 
 _LOG = logging.getLogger("learnpolicy_operator.webhook")
-# The ledger and the certificate are polled, because a watch needs the right to list Secrets and ConfigMaps everywhere.
+# Rollouts and the certificate are polled, because a watch needs the right to list Secrets and ConfigMaps everywhere.
 _POLL_SECONDS = 2
 
 
@@ -31,14 +30,13 @@ async def main() -> None:
     serve.configure_logging()
     installation, kube = Installation.from_environment(), Kube.connect()
     catalog, server = Catalog(installation), Server(installation)
-    ledger = LedgerStore(kube, installation.namespace)
 
     async def relist() -> None:
         for mirror in catalog.mirrors:
             mirror.replace(await asyncio.to_thread(mirror.fetch, kube))
 
     async def poll() -> None:
-        catalog.ledger = await asyncio.to_thread(ledger.load)
+        catalog.rollouts.replace(await asyncio.to_thread(catalog.rollouts.fetch, kube))
         if secret := await asyncio.to_thread(kube.get, SECRETS, installation.namespace, CERTIFICATE_SECRET):
             server.use_certificate(secret)
 

@@ -54,7 +54,10 @@ async def admit(catalog: Catalog, kube: Kube, namespace: str, pod: Json) -> list
     # reads the conflict from the policy's status.
     barred = [policy.uid for policy in catalog.policies.group(key) if policy.reports_directory_conflict]
     labels = pod["metadata"].get("labels") or {}
-    lane = None if catalog.ledger.block(key) else catalog.coverage(key, labels, barred).enforced
+    # Likewise it knows only the holds of policies that exist. The controller gives the pod the others a moment later,
+    # and until then their markers on the volume stop the library from destroying.
+    coverage = catalog.coverage(key, catalog.selecting(key, labels), barred, catalog.protection(key, labels))
+    lane = None if catalog.rollouts.block(key) else coverage.enforced
     loan = lending.loan_for(catalog, key, lane, pod)
     if not (lane or loan):
         return []

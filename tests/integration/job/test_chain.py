@@ -13,11 +13,12 @@ from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive import chain
 from learnpolicy_operator.archive.receipts import ReceiptWriter
-from learnpolicy_operator.cluster import evidence
+from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.controller.location import results
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.job.message import termination_message
-from tests.support.controller import INSTALLATION, NAMESPACE, Controller, orders_of
+from tests.support.controller import NAMESPACE, Controller, orders_of
 from tests.support.crashes import crashes, requests_and
 from tests.support.records import PERSONA, days_on, numbered, write
 from tests.support.s3_proxy import s3_proxy
@@ -56,7 +57,7 @@ class Team:
         self.finish(run, **changes)
 
     def heads(self):
-        return evidence.EvidenceStore(self.cluster.api, INSTALLATION.namespace).heads(NAMESPACE, "deployment.support")
+        return self.cluster.worker.world.locations.heads(Key(NAMESPACE, "Deployment", "support"))
 
     def audit(self, **changes):
         return audit(self.task.model_copy(update={"heads": self.heads()} | changes), verify=True)
@@ -373,12 +374,10 @@ def test_receipts_from_before_the_chain_stay_valid(team):
     assert "did not chain them (1)" in found.verification.chain.not_checked[0]
 
 
-def test_a_namespace_that_is_out_of_room_keeps_advancing_the_heads_that_it_has(team, monkeypatch):
+def test_a_location_that_is_out_of_room_keeps_advancing_the_heads_that_it_has(team, monkeypatch):
     team.prune()
-    monkeypatch.setattr(evidence, "MAX_HEADS_BYTES", 100)
-    store = evidence.EvidenceStore(team.cluster.api, INSTALLATION.namespace)
-    store.advance(NAMESPACE, "deployment.other", "data", [], team.heads()[0])
-    assert store.heads_for_job(NAMESPACE, "deployment.other", "data") is None
-    assert store.heads_for_job("neighbour", "deployment.other", "data") == []
+    monkeypatch.setattr(results, "MAX_HEADS", 1)
+    locations, key = team.cluster.worker.world.locations, Key(NAMESPACE, "Deployment", "support")
+    assert results.heads_for_job(locations, key, "another", [each.name for each in locations]) is None
     team.prune()
     team.assert_all_confirmed()

@@ -1,13 +1,13 @@
 """The real worker under random edits, deletions and restarts, against a model of what the policies promise."""
 
 import random
+from collections import Counter
 from datetime import timedelta
-
-import pytest
 
 from learnpolicy_operator.api.kinds import RUN_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
-from tests.support.controller import Controller, merged, orders_of
+from tests.support.api import merged
+from tests.support.controller import Controller, orders_of
 
 NAMESPACES, NAMES = ("a", "b"), ("x", "y")
 RULES = "rules"
@@ -26,6 +26,8 @@ class Story:
             self.cluster.tenant(namespace)
             for name in NAMES:
                 self.cluster.apply("PersistentVolumeClaim", name, namespace, spec={}, status={"phase": "Bound"})
+        self.last_users, self.reached = {}, Counter()
+        """By namespace and claim, the governed workload that was deleted from it last. How often each case arose."""
         self.shared = self.random.random() < 0.5
 
     def some(self, *choices):
@@ -38,11 +40,15 @@ class Story:
     def edit_workload(self, namespace, name):
         governed, claim = self.some(True, True, False), self.some(*NAMES) if self.shared else name
         self.claims[namespace, name] = claim
+        self.last_users = {at: user for at, user in self.last_users.items() if (at[0], user) != (namespace, name)}
+        self.last_users.pop((namespace, claim), None)
         (self.governed.add if governed else self.governed.discard)((namespace, name))
         self.cluster.deployment(name, None if governed else {}, claim, namespace=namespace)
 
     def delete_workload(self, namespace, name):
-        self.claims.pop((namespace, name), None)
+        claim = self.claims.pop((namespace, name), None)
+        if self.rules and (namespace, name) in self.governed and not self.shared:
+            self.last_users[namespace, claim] = name
         self.governed.discard((namespace, name))
         self.cluster.delete("Deployment", name, namespace)
 
@@ -73,6 +79,13 @@ class Story:
                 later = {RUN_ANNOTATION: job["annotations"][RUN_ANNOTATION].replace('"at":"2026', '"at":"2099')}
                 self.cluster.apply("Job", job["name"], namespace, metadata=merged(job, {"annotations": later}))
 
+    def delete_location(self, namespace, _):
+        """One that is in use. An administrator who deletes another gives up its protection."""
+        own = [each for each in self.cluster.locations() if each["spec"]["namespace"] == namespace]
+        if used := [each for each in own if any(user["current"] for user in each["status"]["users"])]:
+            self.reached["a location is deleted"] += 1
+            self.cluster.delete("LearnLocation", self.some(*used)["metadata"]["name"], "operator")
+
     def edit_rules(self):
         spec = self.spec(30, 2555)
         self.rules = spec["archive"]["purgeAfterDays"]
@@ -82,6 +95,10 @@ class Story:
     def delete_rules(self):
         self.rules, self.tied = None, set()
         self.cluster.delete("ClusterLearnPolicy", RULES, None)
+
+    def end_all_jobs(self):
+        for task in self.cluster.run_jobs():
+            self.pruned[task.origin.namespace, task.origin.workload] = self.cluster.api.now()
 
     def wait(self):
         self.cluster.wait(minutes=self.some(1, 20, 70, 140))
@@ -104,12 +121,16 @@ class Story:
 
     def step(self):
         if self.random.random() < 0.3:
-            self.some(self.edit_rules, self.edit_rules, self.delete_rules, self.wait, self.wait, self.cluster.restart)()
+            rules = (self.edit_rules, self.edit_rules, self.delete_rules)
+            self.some(*rules, self.wait, self.wait, self.end_all_jobs, self.cluster.restart)()
         else:
             own, other = self.random.sample(NAMESPACES, 2)
             edits = (self.edit_workload, self.edit_policy, self.end_job)
-            act = self.some(*edits, *edits, self.delete_workload, self.delete_policy, self.meddle_with_job)
-            if act != self.end_job and self.random.random() < 0.15:  # While the controller is down.
+            deletions = (self.delete_workload, self.delete_policy, self.delete_location)
+            act = self.some(*edits, *edits, *deletions, self.meddle_with_job)
+            if (
+                act not in (self.end_job, self.delete_location) and self.random.random() < 0.15
+            ):  # While the controller is down.
                 self.cluster.api.watch = lambda body, deleted: None
                 act(own, self.some(*NAMES))
                 self.cluster.restart()
@@ -122,9 +143,15 @@ class Story:
     def check_nothing_is_destroyed_early(self):
         for task in (orders_of(job) for namespace in NAMESPACES for job in self.cluster.active_jobs(namespace)):
             key = task.origin.namespace, task.origin.workload.removeprefix("deployment.")
+            # The claim that the workload has left may have been held or ruled through another workload.
+            touched = {key, (key[0], "claim", task.origin.volume)}
+            self.reached["a hold stops a purge"] += bool(task.purge_after_days and task.holds)
             if task.purge_after_days and not (task.holds or task.dry_run):
-                assert not any(key in workloads for workloads in self.holds.values())
-                assert key not in self.tied or task.purge_after_days >= self.rules
+                assert all(touched.isdisjoint(workloads) for workloads in self.holds.values())
+                assert touched.isdisjoint(self.tied) or task.purge_after_days >= self.rules
+                self.reached["a purge"] += 1
+                self.reached["a purge of what was left"] += task.volume_retired and key not in self.claims
+                self.reached["a purge that a former policy delays"] += key in self.tied - self.governed
 
     def check_ready_means_pruned_in_time(self):
         for policy in self.cluster.api.all("LearnPolicy"):
@@ -133,11 +160,26 @@ class Story:
                 last = self.pruned[metadata["namespace"], f"deployment.{metadata['name']}"]
                 assert self.cluster.api.now() - last < IN_TIME
 
+    def check_what_was_left_is_listed_and_pruned_in_time(self):
+        listed = {(each["spec"]["namespace"], each["spec"].get("claim")) for each in self.cluster.locations()}
+        assert listed >= self.last_users.keys()
+        self.cluster.wait(seconds=2)
+        rules = self.cluster.api.objects.get(("ClusterLearnPolicy", None, RULES))
+        if rules and rules["status"]["conditions"][0]["status"] == "True":
+            for (namespace, _), name in self.last_users.items():
+                self.reached["Enforced over what was left"] += 1
+                assert self.cluster.api.now() - self.pruned[namespace, f"deployment.{name}"] < IN_TIME
 
-@pytest.mark.parametrize("seed", range(12))
-def test_in_any_order_nothing_goes_early_ready_is_true_and_namespaces_are_apart(seed):
-    story = Story(seed)
-    for _ in range(100):
-        story.step()
-        story.check_nothing_is_destroyed_early()
-        story.check_ready_means_pruned_in_time()
+
+def test_in_any_order_nothing_goes_early_ready_is_true_and_namespaces_are_apart():
+    reached = Counter()
+    for seed in range(12):
+        print("Seed", seed)
+        story = Story(seed)
+        for _ in range(100):
+            story.step()
+            story.check_nothing_is_destroyed_early()
+            story.check_ready_means_pruned_in_time()
+            story.check_what_was_left_is_listed_and_pruned_in_time()
+        reached += story.reached
+    assert (len(reached), min(reached.values()) >= 3) == (6, True), reached

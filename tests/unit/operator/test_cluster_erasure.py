@@ -10,6 +10,7 @@ import pytest
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.controller.cluster_erasure import outcome, record
+from tests.support.api import Stopped
 from tests.support.controller import NAMESPACE, Controller, orders_of
 from tests.support.erasing import (
     ALICE,
@@ -246,34 +247,13 @@ def test_a_tenants_own_erasure_of_the_same_name_does_not_pass_for_it(cluster, tw
     assert requests == [("ticket", "nobody"), ("ClusterLearnErasure/ticket", ALICE)]
 
 
-class Stopped(BaseException):
-    """The controller's process ends."""
-
-
-def stop_after(cluster, writes):
-    """The last write takes effect, and its answer is never read."""
-    left = itertools.count(writes, -1)
-
-    def stopping(write):
-        def call(*arguments, **options):
-            answer = write(*arguments, **options)
-            if next(left) == 0:
-                raise Stopped
-            return answer
-
-        return call
-
-    for name in ("create", "merge", "set_status", "delete"):
-        setattr(cluster.api, name, stopping(getattr(cluster.api, name)))
-
-
 def test_a_controller_that_stops_after_any_write_ends_with_the_same_receipt():
     for writes in itertools.count():
         cluster = Controller()
         cluster.cluster_policy(archive={"s3": S3})
         cluster.deployment()
         cluster.run_jobs()
-        stop_after(cluster, writes)
+        cluster.api.stop_after(writes)
         try:
             erase(cluster)
             work(cluster, found=["old/deployment.support"])
@@ -295,7 +275,7 @@ def test_a_hold_stops_a_job_that_was_made_just_before_a_restart(cluster):
     cluster.deployment()
     cluster.policy()
     cluster.run_jobs()
-    stop_after(cluster, 0)
+    cluster.api.stop_after(0)
     with pytest.raises(Stopped):
         erase(cluster)
     cluster.restart()
@@ -310,7 +290,7 @@ def test_the_calls_to_the_api_server_grow_no_faster_than_the_workloads():
         cluster.cluster_policy()
         for number in range(workloads):
             add_tenant(cluster, f"team-{number}")
-        for name in ("get", "each", "create", "merge", "set_status", "delete"):
+        for name in ("get", "each", "create", "merge", "edit", "set_status", "delete"):
             method = getattr(cluster.api, name)
             setattr(cluster.api, name, lambda *a, method=method, **k: made.append(a) or method(*a, **k))
         erase(cluster)

@@ -4,9 +4,12 @@ import pytest
 
 from learnpolicy_operator.api.chain import Link
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.cluster.evidence import EvidenceStore
 from tests.support.controller import NAMESPACE
 from tests.support.erasing import S3, TEAM_A, add_tenant, erase, incomplete, ready, remove_tenant, status, work
+
+
+def left_by(cluster, namespace):
+    return [each for each in cluster.locations() if each["spec"]["namespace"] == namespace]
 
 
 @pytest.fixture
@@ -61,7 +64,7 @@ def test_a_deleted_workloads_databases_are_named(cluster):
     cluster.delete("Deployment", "support")
     erase(cluster)
     work(cluster)
-    assert "its databases" in status(cluster)["incomplete"][0]["message"]
+    assert "the database in URL of Deployment/support" in status(cluster)["incomplete"][0]["message"]
 
 
 @pytest.mark.parametrize("spec", [{}, {"namespaceSelector": TEAM_A}])
@@ -115,7 +118,9 @@ def test_a_teams_own_bucket_is_named_and_never_visited_once_its_namespace_is_gon
     erase(cluster)
     assert "operator" not in dict(work(cluster))
     assert "s3://theirs" in status(cluster)["incomplete"][0]["message"]
-    cluster.delete("ConfigMap", "learnpolicy-departed.old", "operator")
+    (name,) = (each["metadata"]["name"] for each in left_by(cluster, "old"))
+    assert f"kubectl delete learnlocation -n operator {name}" in status(cluster)["incomplete"][0]["message"]
+    cluster.delete("LearnLocation", name, "operator")
     erase(cluster, "again")
     work(cluster)
     assert ready(cluster, "again")[0] == "Completed"
@@ -196,5 +201,5 @@ def test_the_controller_keeps_the_head_of_an_erasure_in_a_deleted_namespace(clus
     erase(cluster)
     last = Link(name="erase.a.json", digest="0" * 64, place="bucket archive#" + "0" * 12)
     tasks = dict(work(cluster, found=["old/deployment.support"], result=Result(erased=1, head=last)))
-    kept = EvidenceStore(cluster.api, "operator").heads("old", "deployment.support")
-    assert (tasks["operator"].heads, [head.name for head in kept]) == ([], [last.name])
+    kept = [receipt["head"]["name"] for each in left_by(cluster, "old") for receipt in each["status"]["receipts"]]
+    assert (tasks["operator"].heads, kept) == ([], [last.name])

@@ -11,7 +11,7 @@ from learnpolicy_operator.cluster.objects.job import summarize
 from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.workload import conditions
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
-from tests.support.metrics import samples
+from tests.support.metrics import metric, samples
 from tests.support.subjects import INSTALLATION, NOW, runs_of, subject_of
 
 HOME = "/data/.praisonai"
@@ -185,11 +185,8 @@ def test_the_flushs_tokens_and_refusals_reach_status_and_metrics(cluster):
     cluster.run_jobs(Result(reports=PodReports(flush_tokens={"input": 70}, facts_refused={"credential": 2, "odd": 1})))
     summary = cluster.api.objects["LearnPolicy", "ns", "support"]["status"]["lastPrune"]
     assert (summary["flushTokens"], summary["factsRefused"]["credential"]) == ({"input": 70}, 2)
-    found = {}
-    for one in (one for one in samples(cluster) if one.labels):
-        found.setdefault(one.name.removesuffix("_total"), {})[[*one.labels.values()][-1]] = one.value
-    assert found["learnpolicy_flush_tokens"] == {"input": 70}
-    assert found["learnpolicy_facts_refused"] == {"credential": 2, "other": 1}
+    assert metric(cluster, "flush_tokens_total", direction="input") == metric(cluster, "flush_tokens_total") == 70
+    assert [metric(cluster, "facts_refused_total", reason=reason) for reason in ("credential", "other")] == [2, 1]
 
 
 def test_facts_that_pods_replace_and_forget_are_counted_under_those_reasons(cluster):

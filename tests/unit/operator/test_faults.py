@@ -9,7 +9,7 @@ from learnpolicy_operator import serve
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.kube.client import ApiError
 from tests.support import controller
-from tests.support.controller import NAMESPACE, orders_of
+from tests.support.controller import NAMESPACE, orders_of, pod_metadata
 from tests.support.pods import TEMPLATE, running
 
 PURGING = {"s3": {"bucket": "archives"}, "purgeAfterDays": 30}
@@ -72,10 +72,9 @@ def test_a_job_that_cannot_pull_its_image_is_replaced(cluster, monkeypatch, mend
     cluster.deployment()
     cluster.policy()
     (job,) = cluster.active_jobs()
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "controller": True} | job["metadata"]
     waiting = {"name": "learnpolicy", "image": "ours", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
     pod = {"spec": job["spec"]["template"]["spec"], "status": {"containerStatuses": [waiting]}}
-    cluster.apply("Pod", "pod", metadata={"ownerReferences": [owner]}, **pod)
+    cluster.apply("Pod", "pod", metadata=pod_metadata(job), **pod)
     assert "cannot be pulled. It is replaced by 20" in cluster.condition("Ready")["message"]
     if mended == "the image":
         monkeypatch.setattr(controller, "INSTALLATION", controller.INSTALLATION.model_copy(update={"image": "right"}))

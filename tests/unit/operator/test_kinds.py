@@ -74,6 +74,8 @@ def one_run(cluster, name, *, injected):
         ("Job", {"status": ENDED}),
     ):
         cluster.apply(kind, name, **fields)
+        if fields is pod:  # No watch tells of a pod that lacks our label, but its Job counts it.
+            cluster.apply("Job", name, status={"active": 1})
         said.append(cluster.condition("Ready")["status"])
     cluster.delete("Pod", name)
     return said
@@ -121,7 +123,8 @@ def test_only_our_own_containers_failure_in_an_agents_job_stops_injection(cluste
     running_cron_job(cluster)
     spec = TEMPLATE["spec"] | {"initContainers": [{"name": INSTALLER}]}
     status = {"phase": "Failed", "containerStatuses": [{"name": failing, "state": {"terminated": {"exitCode": 1}}}]}
-    cluster.apply("Pod", "pod", metadata=owned_by("Job", "by-hand"), spec=spec, status=status)
+    metadata = owned_by("Job", "by-hand") | {"labels": {ROLE_LABEL: "agent"}}
+    cluster.apply("Pod", "pod", metadata=metadata, spec=spec, status=status)
     assert bool(patch_for(cluster, owned_by("Job", "by-hand"))) == still_injected
 
 

@@ -2,9 +2,7 @@
 
 import pytest
 
-from learnpolicy_operator.cluster.ledger_store import LedgerStore
-from learnpolicy_operator.cluster.objects.workload import Key, digest
-from learnpolicy_operator.cluster.ties import Ties
+from learnpolicy_operator.controller.location import tracking
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}
@@ -31,12 +29,19 @@ def purges(cluster):
     return {(task.purge_after_days, task.purge_policy) for task in tasks if task.purge_after_days}
 
 
+def explanation(cluster):
+    """A workload that is gone has kept its last labels, so its cluster policy is still the source of its settings."""
+    if cluster.api.all("Deployment"):
+        return cluster.condition("Archived")["message"]
+    return str(cluster.api.objects["LearnPolicy", NAMESPACE, "support"]["status"]["effective"])
+
+
 @leaving
 def test_the_cluster_policys_purge_time_and_claim_stay(cluster, leave):
     governed(cluster, archive={"s3": S3, "purgeAfterDays": 2555})
     leave(cluster)
     assert purges(cluster) == {(2555, RULES)}
-    assert RULES in cluster.condition("Archived")["message"]
+    assert RULES in explanation(cluster)
 
 
 @leaving
@@ -45,7 +50,7 @@ def test_what_it_kept_for_good_is_never_purged(cluster, leave, archive):
     governed(cluster, archive=archive)
     leave(cluster)
     assert purges(cluster) == set()
-    assert RULES in cluster.condition("Archived")["message"]
+    assert RULES in explanation(cluster)
 
 
 def test_it_is_remembered_past_the_workload_the_teams_policy_and_the_controller(cluster):
@@ -69,34 +74,44 @@ def test_another_cluster_policys_shorter_time_is_no_way_out_nor_is_its_sweep(clu
     assert [task.spared for task in tasks if task.purge_after_days == 1] == [["ns/deployment.support"]]
 
 
-def test_the_ties_of_one_namespace_are_bounded_and_none_is_lost(monkeypatch):
-    monkeypatch.setattr("learnpolicy_operator.cluster.ties.MAX_NAMESPACE_BYTES", 2000)
-    ties, keys = Ties(), [Key(NAMESPACE, "Deployment", f"{n:x>200}") for n in range(200)]
-    for key in keys:
-        ties.add(NAMESPACE, {digest(key)}, [RULES], bool)
-        assert len(ties.model_dump_json()) < 2020
-    assert all(ties.of(key) == {RULES} for key in keys)
-    assert ties.of(Key("other", "Deployment", "support")) == set()
+def test_past_the_limit_of_locations_the_whole_namespace_is_protected_and_no_other(cluster, monkeypatch):
+    monkeypatch.setattr(tracking, "MAX_LOCATIONS", 0)
+    governed(cluster, archive={"purgeAfterDays": 2555})
+    cluster.deployment(labels={})
+    cluster.restart()
+    assert purges(cluster) == {(2555, RULES)}
+    assert [each["spec"]["type"] for each in cluster.locations()] == ["Unrecorded"]
+    cluster.tenant("other")
+    cluster.deployment(namespace="other", labels={})
+    cluster.policy(namespace="other", archive={"purgeAfterDays": 30})
+    assert [task.purge_after_days for task in cluster.run_jobs()] == [30]
 
 
-def test_holds_that_come_and_go_do_not_fill_the_ledger_or_push_out_one_that_stands(cluster, monkeypatch):
-    monkeypatch.setattr("learnpolicy_operator.cluster.ties.MAX_NAMESPACE_BYTES", 2000)
+def test_holds_that_come_and_go_leave_nothing_behind_and_push_out_none_that_stands(cluster):
     cluster.deployment("twin")
     cluster.policy("twin", legalHold=True)
     cluster.delete("Deployment", "twin")
     cluster.deployment()
-    for number in range(20):
+    for name in (f"{number:x>240}" for number in range(20)):
         for held in (True, False):
-            cluster.policy(f"{number:x>240}", targetRef={"kind": "Deployment", "name": "support"}, legalHold=held)
-    assert len(LedgerStore(cluster.api, "operator").load().ties.model_dump_json()) < 2020
-    assert cluster.run_jobs()[-1].holds == ["LearnPolicy/ns/twin"]
+            cluster.policy(name, targetRef={"kind": "Deployment", "name": "support"}, legalHold=held)
+        cluster.delete("LearnPolicy", name)
+    cluster.policy()
+    assert [hold["policy"] for each in cluster.locations() for hold in each["status"]["holds"]] == cluster.holds()
+    assert cluster.run_jobs()[-1].holds == cluster.holds() == ["LearnPolicy/ns/twin"]
 
 
-@leaving
-def test_leaving_never_shortens_the_teams_own_time(cluster, leave):
+@pytest.mark.parametrize("way", ["relabelled", "namespace relabelled"])
+def test_leaving_never_shortens_the_teams_own_time(cluster, way):
     governed(cluster, archive={"purgeAfterDays": 10})
-    leave(cluster)
+    WAYS_OUT[way](cluster)
     assert purges(cluster) == {(30, TEAM)}
+
+
+def test_deleting_a_workload_does_not_lengthen_its_cluster_policys_time(cluster):
+    governed(cluster, archive={"purgeAfterDays": 10})
+    WAYS_OUT["deleted"](cluster)
+    assert purges(cluster) == {(10, RULES)}
 
 
 @leaving
@@ -107,7 +122,7 @@ def test_the_teams_time_applies_once_the_cluster_policy_is_deleted(cluster, leav
     cluster.delete("ClusterLearnPolicy", "rules", None)
     assert purges(cluster) == {(30, TEAM)}
     cluster.restart()
-    assert RULES not in str(cluster.api.all("ConfigMap"))
+    assert RULES not in str(cluster.locations("Directory"))
 
 
 @leaving

@@ -15,7 +15,6 @@ from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.cli.report import findings, verifying
 from learnpolicy_operator.cli.report.page import render
 from learnpolicy_operator.cli.terminal.errors import CommandError
-from learnpolicy_operator.cluster import evidence
 from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.job.actions.audit import Audit, Verification
 from tests.support.controller import INSTALLATION, NAMESPACE
@@ -161,16 +160,6 @@ def test_one_teams_odd_figures_spoil_nothing_that_is_summed_over_teams(cluster):
     assert "Erased 2 entries" in text_of(report(cluster))
 
 
-def test_erasures_that_were_dropped_for_lack_of_room_are_counted_once(cluster, monkeypatch):
-    monkeypatch.setattr(evidence, "MAX_ERASURES_BYTES", 500)
-    pruned(cluster, Result())
-    for name in "abc":
-        erase_one(cluster, name)
-        work(cluster)
-    cluster.restart()
-    assert "The 2 oldest erasures in ns are no longer kept" in text_of(report(cluster))
-
-
 @pytest.mark.parametrize(
     ("days", "seen", "hold", "shown", "problems"),
     [
@@ -242,13 +231,13 @@ def test_what_may_not_be_read_is_said(cluster, monkeypatch):
     each = cluster.api.each
 
     def refusing(resource, *arguments):
-        if resource.kind in ("ConfigMap", "ClusterLearnErasure"):
+        if resource.kind in ("ConfigMap", "ClusterLearnErasure") and not resource.watched:
             raise ApiError(403, "forbidden")
         return each(resource, *arguments)
 
     monkeypatch.setattr(cluster.api, "each", refusing)
     found = report(cluster)
-    assert len(found.unread) == 5
+    assert len(found.unread) == 4
     assert "This report is incomplete" in text_of(found)
     assert "None was found in what could be read" in text_of(found)
 

@@ -81,7 +81,7 @@ def test_a_pod_stuck_on_our_init_container_is_deleted_only_if_no_data_goes_with_
     statuses = {"initContainerStatuses": [{"name": INSTALLER, "state": ended}], "containerStatuses": [agent]}
     running(cluster, statuses, claim=claim)
     cluster.policy(**spec)
-    (rollout,) = cluster.worker.world.catalog.ledger.rollouts.values()
+    (rollout,) = cluster.worker.world.catalog.rollouts
     rollout.block.since = cluster.api.now() - timedelta(seconds=10)
     cluster.policy(**spec, maxEntries=5)
     assert bool(cluster.api.all("Pod")) == kept

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.api.schedule import parse_schedule
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
-from learnpolicy_operator.controller.workload.prunes import RETRY_AFTER, due_time
+from learnpolicy_operator.controller.jobs.prunes import RETRY_AFTER, due_time
 
 NOON = datetime(2026, 3, 1, 12, 30, tzinfo=UTC)
 HOURLY = parse_schedule("@hourly")

@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from learnpolicy_operator.cluster import ledger
+from learnpolicy_operator.controller import holds
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}
@@ -134,7 +134,7 @@ def test_a_store_path_inside_the_other_workloads_directory_is_shared(cluster):
 
 
 def test_a_hold_that_there_is_no_room_to_remember_holds_the_directory_and_can_be_lifted(sharing, monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_HOLD_BYTES", 0)
+    monkeypatch.setattr(holds, "MAX_HOLDS", 0)
     sharing.policy("twin", legalHold=True)
     assert sharing.condition("Ready", "twin")["reason"] == "TooManyHolds"
     assert orders(sharing) == ([TWIN], [])

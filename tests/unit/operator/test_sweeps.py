@@ -51,8 +51,8 @@ def test_what_to_spare_is_not_worked_out_again_while_nothing_changes(covered, mo
     covered.deployment("left", {}, claim=None)
     covered.wait(hours=2)
     assert spared(covered) == [[]]
-    looked_at, ties = [], Resolver.ties
-    monkeypatch.setattr(Resolver, "ties", lambda world, key: looked_at.append(key.name) or ties(world, key))
+    looked_at, protection = [], Resolver.protection
+    monkeypatch.setattr(Resolver, "protection", lambda world, key: looked_at.append(key.name) or protection(world, key))
     covered.wait(seconds=31)
     covered.run_jobs()
     covered.deployment("unrelated", {}, claim=None)
@@ -88,7 +88,7 @@ def test_a_sweep_that_does_not_succeed_is_overdue_also_across_restarts(cluster, 
     cluster.wait(minutes=20)
     cluster.run_jobs()
     assert reasons() == ["NoWorkloads", "Swept"]
-    assert not cluster.worker.world.catalog.ledger.behind
+    assert "owedSince" not in str(cluster.locations())
 
 
 @pytest.fixture

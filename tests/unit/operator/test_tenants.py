@@ -7,9 +7,10 @@ import pytest
 from learnpolicy_operator.api.kinds import RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.kube.client import ApiError
-from learnpolicy_operator.cluster.ledger_store import LedgerStore
+from learnpolicy_operator.controller import holds
 from tests.support import controller
-from tests.support.controller import NAMESPACE, merged, orders_of
+from tests.support.api import merged
+from tests.support.controller import NAMESPACE, orders_of, pod_metadata
 
 
 def edit(cluster, job, **metadata):
@@ -46,13 +47,13 @@ def test_jobs_go_on_after_one_is_edited(cluster, pruned, change):
     assert cluster.condition("Ready")["status"] == "True"
 
 
-def test_jobs_from_before_the_seal_are_kept_without_their_future_times(cluster, pruned):
+def test_a_job_with_no_seal_is_replaced_whatever_time_it_gives(cluster, pruned):
     cluster.api.watch = lambda body, deleted: None
     edit(cluster, pruned, annotations=in_2099(pruned) | {SEAL_ANNOTATION: ""})
     cluster.api.remove("Secret", "operator", "learnpolicy-seal")
     cluster.restart()
-    assert [job["metadata"]["uid"] for job in cluster.api.all("Job")] == [pruned["metadata"]["uid"]]
-    cluster.wait(hours=2)
+    cluster.wait(seconds=10)
+    assert pruned["metadata"]["uid"] not in [job["metadata"]["uid"] for job in cluster.api.all("Job")]
     assert len(cluster.run_jobs()) == 1
 
 
@@ -106,9 +107,9 @@ def test_stuck_jobs_give_their_places_to_a_namespace_that_has_none(cluster, monk
     crowd(cluster, "other", 1)
     assert not cluster.active_jobs("other")
     for job in cluster.active_jobs() if pod else ():
-        owner = {"apiVersion": "batch/v1", "kind": "Job", "controller": True} | job["metadata"]
-        body = merged(pod, {"metadata": pod.get("metadata", {}) | {"ownerReferences": [owner]}})
-        cluster.apply("Pod", owner["name"], owner["namespace"], spec=job["spec"]["template"]["spec"], **body)
+        body = pod | {"metadata": pod.get("metadata", {}) | pod_metadata(job)}
+        name, namespace = job["metadata"]["name"], job["metadata"]["namespace"]
+        cluster.apply("Pod", name, namespace, spec=job["spec"]["template"]["spec"], **body)
     cluster.wait(minutes=minutes)
     assert cluster.active_jobs("other")
 
@@ -125,7 +126,7 @@ def test_a_hold_and_an_erasure_go_first(cluster):
 
 
 def test_a_flood_of_holds_is_refused_in_its_own_namespace_alone(cluster):
-    for number in range(2000):
+    for number in range(holds.MAX_HOLDS + 10):
         name = f"{number:x>240}"
         cluster.api.put(
             "LearnPolicy", NAMESPACE, name, spec={"targetRef": {"kind": "Job", "name": name}, "legalHold": True}
@@ -135,7 +136,7 @@ def test_a_flood_of_holds_is_refused_in_its_own_namespace_alone(cluster):
     assert cluster.condition("Ready")["reason"] == "TooManyHolds"
     cluster.tenant("other")
     cluster.policy(namespace="other", legalHold=True)
-    assert "other/Deployment/support" in LedgerStore(cluster.api, "operator").load().holds
+    assert "LearnPolicy/other/support" in cluster.holds()
 
 
 FAILED = Result(outcome="Failed", problems=[Problem(step="prune", reason="JobFailed", message="no", retry=True)])

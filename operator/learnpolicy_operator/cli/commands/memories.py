@@ -81,8 +81,8 @@ def of_workload(name: str, where: Where, user: str) -> Iterator[Memories]:
         def to_change(chosen: Sequence[Listed]) -> sources.Plan:
             (source,) = sources.of(target.view, target.key, writable=True).workloads
             volumes = {entry.volume for entry in chosen}
-            having = [at for at in source.locations if at.task.origin.volume in volumes]
-            return sources.Plan([replace(source, locations=having)])
+            having = [at for at in source.readers if at.task.origin.volume in volumes]
+            return sources.Plan([replace(source, readers=having)])
 
         def ask(verb: Literal["facts", "forget"], chosen: Sequence[Listed]) -> MemoryListing:
             reading, asked = MemoryListing(), to_change(chosen) if verb == "forget" else plan

@@ -8,15 +8,15 @@ from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.task import Origin, Task
 from learnpolicy_operator.cli.commands import audit as shown
 from learnpolicy_operator.cli.local import destinations
-from learnpolicy_operator.cli.remote import audits, controller, readers, sources, targets
+from learnpolicy_operator.cli.remote import audits, readers, sources, targets
 from learnpolicy_operator.cli.remote.connection import connected, learn_policy, ready_of
 from learnpolicy_operator.cli.remote.sources import Plan
-from learnpolicy_operator.cli.remote.view import View
+from learnpolicy_operator.cli.remote.view import View, controllers_world
 from learnpolicy_operator.cli.terminal import output
 from learnpolicy_operator.cli.terminal.errors import DONE, FAILED, CommandError
 from learnpolicy_operator.cli.terminal.where import Where
-from learnpolicy_operator.cluster.evidence import EvidenceStore
 from learnpolicy_operator.cluster.kube.client import ApiError, Json, Kube
+from learnpolicy_operator.cluster.objects.kinds import key_of
 from learnpolicy_operator.cluster.objects.workload import Key
 
 
@@ -47,7 +47,7 @@ def export(name: str | None, where: Where, users: list[str]) -> int:
 def audit(name: str | None, where: Where, *, verify: bool, as_json: bool) -> int:
     with connected(where) as (kube, namespace):
         if name and "/" not in name and (task := _of_the_buckets(learn_policy(kube, namespace, name))):
-            task.heads = _heads(kube, task.origin) if verify else None
+            task.heads = _heads(kube, namespace, task.origin.workload) if verify else None
             return shown.audit(task, verify=verify, as_json=as_json)
         with output.progress() as show:
             show("Finding the receipts")
@@ -75,9 +75,10 @@ def _plan(kube: Kube, namespace: str, name: str | None) -> Plan:
     return plan
 
 
-def _heads(kube: Kube, origin: Origin) -> list[Head] | None:
+def _heads(kube: Kube, namespace: str, slug: str) -> list[Head] | None:
     try:
-        return EvidenceStore(kube, controller.installation(kube).namespace).heads(origin.namespace, origin.workload)
+        key = key_of(namespace, slug)
+        return controllers_world(kube).locations.heads(key) if key else None
     except ApiError as error:
         if error.status != 403:
             raise

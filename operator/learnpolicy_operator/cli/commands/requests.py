@@ -138,10 +138,10 @@ def _show_reach(kube: Kube) -> None:
         return
     if plan.is_empty:
         raise CommandError("no policy covers any workload, so nothing was changed; see `learnpolicy status -A`")
-    rows = [("WORKLOAD", "PLACES", "HELD BY")]
+    rows = [("WORKLOAD", "LOCATIONS", "HELD BY")]
     for source in (*plan.workloads, *plan.buckets):
         name = source.name if source.is_workload else f"those gone from {source.name}"
-        rows.append((name, ", ".join(source.places) or "none that a Job reaches", ", ".join(source.holds)))
+        rows.append((name, ", ".join(source.locations) or "none that a Job reaches", ", ".join(source.holds)))
     for line in output.table(rows):
         output.note(line)
     for each in plan.out_of_reach:

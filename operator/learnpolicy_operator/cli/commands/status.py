@@ -110,6 +110,7 @@ def _explained(policy: Json, *, in_full: bool) -> Iterator[str]:
     shown = [part for part in parts if in_full or _needs_attention(part)]
     lines = [f"{part['type']}={part['status']} ({part['reason']}): {part['message']}" for part in shown]
     lines += [f"{failing['workload']}: {failing['message']}" for failing in status.get("failingWorkloads", ())]
+    lines += [failing["message"] for failing in status.get("failingLocations", ())]
     lines += [f"Out of reach: {what}" for what in status.get("outOfReach", ())]
     if in_full:
         lines += _remembering(status.get("lastPrune", {}))

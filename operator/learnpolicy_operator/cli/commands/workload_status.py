@@ -5,6 +5,7 @@ from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, summarize
+from learnpolicy_operator.cluster.objects.location import Location
 
 _Ready = tuple[str, str, str]
 
@@ -20,7 +21,11 @@ def document(target: Target) -> Json:
     lacking = [] if effective.audit else [pod.name for pod in pods if not subject.has_library(pod)]
     last = _last_prunes(target, subject)
     summary = summarize(last)
-    verdict = _fault(subject, last, lacking) or _doubt(target, subject, last) or ("True", "Enforced", "It is Ready")
+    verdict = (
+        _fault(subject, view.world.locations.kept_by(key), last, lacking)
+        or _doubt(target, subject, last)
+        or ("True", "Enforced", "It is Ready")
+    )
     ready = dict(zip(("status", "reason", "message"), verdict, strict=True)) | {
         "type": "Ready",
         "observedGeneration": 0,
@@ -42,18 +47,20 @@ def document(target: Target) -> Json:
 
 def _last_prunes(target: Target, subject: Subject) -> list[LaunchedJob]:
     if not target.view.refusal:
-        return target.view.world.jobs.last_prunes(subject)
+        return target.view.world.last_prunes(subject)
     runs = sorted(target.view.world.jobs.group(target.key), key=lambda run: run.purpose.sequence)
     own = [run for run in runs if (run.purpose.action, run.purpose.lane) == ("prune", subject.lane.name) and run.output]
     done = {run.purpose.volume: run for run in own}
     return [done[volume.name] for volume in subject.storage.volumes if volume.name in done]
 
 
-def _fault(subject: Subject, last: list[LaunchedJob], lacking: list[str]) -> _Ready | None:
+def _fault(subject: Subject, kept: list[Location], last: list[LaunchedJob], lacking: list[str]) -> _Ready | None:
     for policy in subject.lane.policies:
         for failing in policy.status.get("failingWorkloads", ()):
             if failing["workload"] == str(subject.key):
                 return "False", failing["reason"], failing["message"]
+    for location in (each for each in kept if each.status.state in ("Failing", "OutOfReach") and not subject.workload):
+        return "False", str(location.status.state), location.status.message or ""
     if problem := next((problem for run in last if run.result for problem in run.result.problems), None):
         return "False", problem.reason, problem.message
     if lacking:

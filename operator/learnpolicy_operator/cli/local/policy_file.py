@@ -28,7 +28,9 @@ class Metadata(Spec, extra="ignore"):
     namespace: ContainerName | None = None
 
 
-SPECS: dict[str, type[Spec]] = {kind.name: kind.spec for kind in KINDS} | {"LearnPolicy": LocalPolicySpec}
+SPECS: dict[str, type[Spec]] = {kind.name: kind.spec for kind in KINDS if issubclass(kind.spec, Spec)} | {
+    "LearnPolicy": LocalPolicySpec
+}
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _METADATA = (
     *("name", "namespace", "labels", "annotations", "generateName", "uid", "resourceVersion", "generation"),

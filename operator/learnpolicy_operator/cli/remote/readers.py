@@ -82,7 +82,7 @@ class _Reading:
         self._visited: set[str] = set()
 
     def check_permissions(self, plan: Plan) -> None:
-        namespaces = {at.namespace for source in (*plan.workloads, *plan.buckets) for at in source.locations}
+        namespaces = {at.namespace for source in (*plan.workloads, *plan.buckets) for at in source.readers}
         if len(namespaces) > 1 and not permissions.missing(self._kube, pods.needs(None)):
             return
         for namespace in sorted(namespaces):
@@ -128,7 +128,7 @@ class _Reading:
         yield from (Answer(source.name, unread=what) for what in source.unvisited)
         visited: list[str] = [] if source.is_workload else sorted(self._visited)
         answered = False
-        for at in source.locations:
+        for at in source.readers:
             if at.is_spare and answered:
                 continue
             task = at.task.model_copy(update={"tends_databases": not answered})

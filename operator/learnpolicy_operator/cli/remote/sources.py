@@ -9,12 +9,13 @@ from learnpolicy_operator.api.reading import READER_LABEL
 from learnpolicy_operator.api.task import Origin, Task
 from learnpolicy_operator.archive.prefixes import given
 from learnpolicy_operator.cli.remote import unreached
-from learnpolicy_operator.cli.remote.view import View, key_of
+from learnpolicy_operator.cli.remote.view import View
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.coverage.buckets import earlier_buckets
+from learnpolicy_operator.cluster.coverage.left import owner_of
 from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
-from learnpolicy_operator.cluster.coverage.volume_users import evident_identity, holder_of
+from learnpolicy_operator.cluster.coverage.volume_users import evident_identity, holder_of, is_on_several_nodes
 from learnpolicy_operator.cluster.injection import probe_name
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, Json
@@ -49,10 +50,10 @@ class ReaderGroup:
     """One workload, which may be gone, or the buckets of one cluster policy."""
 
     name: str
-    locations: list[Reader]
+    readers: list[Reader]
     is_workload: bool = True
     unvisited: list[str] = field(default_factory=list)
-    """Places that may have data or receipts, and that get no reader."""
+    """Locations that may have data or receipts, and that get no reader."""
     unread: list[str] = field(default_factory=list)
     """Likewise, but with no receipts, so that they do not matter to an audit."""
     reached: Collection[str] | None = None
@@ -63,8 +64,8 @@ class ReaderGroup:
     effective: Effective = field(default_factory=lambda: resolve_audit([]))
 
     @property
-    def places(self) -> list[str]:
-        tasks = [at.task for at in self.locations]
+    def locations(self) -> list[str]:
+        tasks = [at.task for at in self.readers]
         claims = [f"claim {task.origin.volume}" for task in tasks if task.origin.volume]
         databases = [f"database {each.name}" for task in tasks for each in task.databases]
         buckets = [f"bucket {place.destination.s3.bucket}" for task in tasks for place in given(task)]
@@ -84,13 +85,13 @@ class Plan:
 
     def has_bucket(self, workload: str) -> bool:
         """One that is not among `workloads` was found in a bucket."""
-        own = (source.locations for source in self.workloads if source.name == workload)
-        return all(any(at.is_in_a_bucket for at in locations) for locations in own)
+        own = (source.readers for source in self.workloads if source.name == workload)
+        return all(any(at.is_in_a_bucket for at in readers) for readers in own)
 
 
 def of(view: View, key: Key, *, writable: bool = False) -> Plan:
     """Raises CommandError if no policy covers the workload, or has."""
-    if (source := _workload(view, key, writable=writable)) is None:
+    if (source := _workload(view, key, alone=True, writable=writable)) is None:
         raise view.not_covered(key)
     return Plan([source])
 
@@ -98,99 +99,83 @@ def of(view: View, key: Key, *, writable: bool = False) -> Plan:
 def everything(view: View, namespace: str | None = None) -> Plan:
     """Each workload that a policy covers or has covered. With no namespace, the cluster policies' buckets too."""
     world = view.world
-    pasts = {name: past for name, past in world.catalog.ledger.past.root.items() if namespace in (None, name)}
-    used = (key_of(name, slug) for name, past in pasts.items() if view.has_namespace(name) for slug in past.workloads)
-    keys = sorted({*world.workloads.targets(namespace), *filter(None, used)})
-    workloads = {f"{key.namespace}/{key.slug}": source for key in keys if (source := _workload(view, key))}
+    kept = (key for key in world.locations.keepers(namespace) if view.has_namespace(key.namespace))
+    keys = sorted({*world.workloads.targets(namespace), *kept})
+    workloads = {key: source for key in keys if (source := _workload(view, key))}
     if namespace:
         return Plan(list(workloads.values()))
-    deleted = (slug.partition(".")[2] for slug in (pasts[""].workloads if "" in pasts else ()))
-    names = sorted({*(policy.name for policy in world.catalog.cluster_policies), *deleted})
+    once = (each.keeper.name for each in world.locations.of_type("Bucket") if each.keeper)
+    names = sorted({*(policy.name for policy in world.catalog.cluster_policies), *once})
     buckets = list(filter(None, (_buckets(view, name) for name in names)))
+    others = (key for key in world.locations.keepers() if key not in workloads)
+    heads = {f"{key.namespace}/{key.slug}": own for key in others if (own := world.locations.heads(key))}
     for source in buckets:
-        source.heads = {name: heads for name, heads in (view.heads or {}).items() if name not in workloads}
-    read = {place.destination.identity for source in buckets for at in source.locations for place in given(at.task)}
-    left = unreached.find(view, {source.name for source in workloads.values()}, read)
+        source.heads = heads
+    left = unreached.find(view, workloads)
     return Plan(list(workloads.values()), buckets, list(dict.fromkeys(left)))
 
 
-def _workload(view: View, key: Key, *, writable: bool = False) -> ReaderGroup | None:
-    world, past = view.world, view.world.catalog.ledger.past
-    lane = view.lane(key)
-    if lane is None and not (past.volumes(key) or past.destinations(key, besides=None) or past.used(key).databases):
-        return None
-    subject = world.resolver.subject(key, lane or Lane("", resolve_audit([]), []))
-    if subject.workload is None or lane is None:
-        subject = _with_its_past_claims(view, subject)
+def _workload(view: View, key: Key, *, alone: bool = False, writable: bool = False) -> ReaderGroup | None:
+    """Unless it is read `alone`, what another workload has taken over is read with that one."""
+    world, lane = view.world, view.lane(key)
+    subject = world.resolver.subject(key, lane)
     storage, effective = subject.storage, subject.effective
+    has_left_any = storage.volumes or subject.earlier or (storage.unreached and world.locations.kept_by(key))
+    if not (has_left_any or (lane and (view.refusal or not world.is_left(key)))):
+        return None
     source = ReaderGroup(
         str(key), [], reached=storage.reached if subject.workload and lane else None, effective=effective
     )
-    source.holds = (
-        effective.holds
-        if lane
-        else world.catalog.past_holds(key, subject.workload.labels if subject.workload else None)
-    )
-    source.unvisited = [*storage.left_behind, *filter(None, [view.doubt(key)])]
+    source.holds = effective.holds
+    # A database has no receipts, so it does not matter to an audit.
+    databases = {each.name for each in world.locations.kept_by(key) if each.spec.type == "Database"}
+    source.unvisited = [why for name, why in storage.unreached.items() if name not in databases] + view.unseen(key)
+    source.unvisited += storage.taken_over if alone else []
     source.unvisited += [
         f"whatever {each.key} names, which is not valid" for each in subject.lane.policies if each.invalid
     ]
     source.unread = [*storage.unreachable, *storage.unvisited, *storage.databases.unlisted]
-    if lane is None or subject.workload is None:
-        advice = "create the workload again, even with no replicas, under a policy that lists them"
-        had_databases = past.used(key).databases or effective.settings.storage.databases
-        source.unread += [f"its databases, whose URLs are no longer known; {advice}"] * bool(had_databases)
-    elif not storage.volumes and not storage.awaited:
+    source.unread += [why for name, why in storage.unreached.items() if name in databases]
+    if lane and subject.workload and not storage.present and not storage.awaited:
         source.unread.append("its files, which are on no claim; mount a claim, or set storage.paths")
     pods = world.workloads.current_pods(view.kube, subject.workload) if subject.workload else []
     source.unread += [
         f"the files of pod {pod.name}, which lacks the mount of storage.claimName; export them with --data in the pod"
         for pod in pods
-        if not subject.has_mounts(pod)
+        if lane and not subject.has_mounts(pod)
     ]
-    source.locations = [_location(view, subject, volume, pods, writable=writable) for volume in storage.volumes]
-    if (effective.s3 or subject.earlier or storage.databases.sources) and not storage.has_only_databases:
-        source.locations.append(replace(_location(view, subject, Volume(), pods), is_spare=True))
+    source.readers = [_reader_of(view, subject, volume, pods, writable=writable) for volume in storage.volumes]
+    if (effective.s3 or subject.earlier or storage.databases.sources) and all(each.claim for each in storage.volumes):
+        source.readers.append(replace(_reader_of(view, subject, Volume(), pods), is_spare=True))
     return source
 
 
-def _with_its_past_claims(view: View, subject: Subject) -> Subject:
-    """The ledger says where the data is, as no spec or policy does any longer."""
-    world, key = view.world, subject.key
-    storage = replace(subject.storage, volumes=[], left_behind=[], unreachable=[], unvisited=[])
-    for used in world.catalog.ledger.past.volumes(key).values():
-        if (claim := world.workloads.claims.get(key.namespace, used.claim)) and claim.bound and not claim.deleting:
-            storage.volumes.append(Volume(claim, used.sub_path, "", used.paths, used.store_paths, retired=True))
-        elif claim:
-            storage.left_behind.append(f"claim {claim.name}, which is not bound or is being deleted")
-    if world.catalog.ledger.past.has_overflowed(key):
-        storage.left_behind.append("earlier buckets or claims, of which there were too many to remember")
-    return replace(subject, storage=storage, containers=[*subject.containers, {"name": ""}])
-
-
-def _location(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod], *, writable: bool = False) -> Reader:
+def _reader_of(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod], *, writable: bool = False) -> Reader:
     world, claim = view.world, volume.claim
     # An export reaches what an erasure does, and so needs the same variables.
     task = manifests.task_on(subject, volume, "erase").model_copy(update={"dry_run": not writable})
     identity = _identity(view, subject, volume, pods) if claim else None
     holder, obstacle = None, None
-    if claim and "ReadWriteMany" not in claim.access_modes:
-        holder = holder_of(claim.name, pods) or holder_of(claim.name, view.pods_in(subject.key.namespace))
+    if claim:
+        sharing = [*pods, *view.pods_in(subject.key.namespace)]
+        task.on_several_nodes = "ReadWriteMany" in claim.access_modes and is_on_several_nodes(claim.name, sharing)
+        holder = None if task.on_several_nodes else holder_of(claim.name, pods) or holder_of(claim.name, sharing)
     if claim and holder and "ReadWriteOncePod" in claim.access_modes:
         obstacle = f"it is ReadWriteOncePod and pod {holder.name} has it; scale the workload to zero"
     elif claim and identity is None:
         obstacle = "it is not known yet which user owns its files; wait for the workload's first prune"
     spec = manifests.volume_pod(world.installation, subject, volume, identity, task)
     spec |= manifests.placement(subject, pods, holder.node if holder else None)
-    task.heads = None if view.heads is None else view.heads.get(f"{subject.key.namespace}/{subject.key.slug}", [])
+    task.heads = None if view.refusal else world.locations.heads(subject.key)
     return Reader(subject.key.namespace, task, _reader(world.installation, spec), obstacle)
 
 
 def _identity(view: View, subject: Subject, volume: Volume, pods: Sequence[Pod]) -> FileOwner | None:
-    if found := evident_identity(subject, volume.container, pods):
+    if found := volume.owner or evident_identity(subject, volume.container, pods):
         return found
-    if (used := view.world.catalog.ledger.past.volumes(subject.key).get(volume.name)) and used.identity:
-        return used.identity
+    known = filter(None, map(view.world.locations.at, volume.locations(subject.key.namespace)))
+    if found := next(filter(None, (owner_of(each.status.access.files) for each in known)), None):
+        return found
     checks = [run for run in view.world.jobs.group(subject.key) if run.purpose.action == "check" and run.output]
     messages = (json.loads(run.output or "").get("messages", {}) for run in checks)
     return next(filter(None, (FileOwner.parse(each.get(probe_name(volume.container), "")) for each in messages)), None)
@@ -207,7 +192,7 @@ def _buckets(view: View, name: str) -> ReaderGroup | None:
     task = effective.task("erase", Origin(cluster=ours.cluster_name, namespace="", workload="", volume=""))
     s3 = task.s3 if policy and policy.enforces else None
     task = task.model_copy(update={"dry_run": True, "databases": [], "s3": s3})
-    task.earlier = view.world.catalog.ledger.past.destinations(Key("", kind, name), besides=task.destination)
+    task.earlier = earlier_buckets(view.world.locations, name, task.destination)
     if not (task.s3 or task.earlier):
         return None
     spec = manifests.bucket_pod(ours, effective, task)

@@ -1,5 +1,6 @@
 """Lists erasures from their receipts, and from the requests that are still in the cluster."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -10,9 +11,11 @@ from learnpolicy_operator.api.status import Incomplete
 from learnpolicy_operator.archive.receipts import Receipt, run_of, without
 from learnpolicy_operator.cli.report.model import Erasure
 from learnpolicy_operator.cli.report.reading import Omissions
-from learnpolicy_operator.cluster.evidence import Begun, ErasureReceipt, EvidenceStore
+from learnpolicy_operator.cluster.erasure_receipts import Begun, ErasureReceipt
+from learnpolicy_operator.cluster.installation import DROPPED_ERASURES, MIGRATION
 from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, ApiError, Json, Kube
 from learnpolicy_operator.cluster.objects.kinds.base import query
+from learnpolicy_operator.cluster.objects.location import NAMESPACE_LABEL
 from learnpolicy_operator.cluster.objects.request import StoredClusterErasure
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.job.actions.audit import Audit
@@ -25,12 +28,16 @@ def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Omissi
     present = {request.uid: ErasureReceipt.of(request) for request in world.requests.erasures}
     kept: dict[str, ErasureReceipt] = {}
     with unread.noting("The receipts of LearnErasures that have been deleted"):
-        for name, file in EvidenceStore(kube, world.installation.namespace).erasures():
-            if namespace in (None, name):
-                kept |= {each.uid: each for each in file.erasures}
-                if file.dropped:
-                    advice = "--verify looks for them in the workloads' own receipts"
-                    unread.append(f"The {file.dropped:,} oldest erasures in {name} are no longer kept; {advice}")
+        home, own = world.installation.namespace, f",{NAMESPACE_LABEL}={namespace}" * bool(namespace)
+        for body in kube.each(CONFIG_MAPS, home, ErasureReceipt.SELECTOR + own):
+            with unread.noting(f"ConfigMap {body['metadata']['name']}"):
+                receipt = ErasureReceipt.from_config_map(body)
+                kept[receipt.uid] = receipt
+        for name, count in json.loads((kube.get(CONFIG_MAPS, home, MIGRATION) or {})["data"][DROPPED_ERASURES]).items():
+            advice = "--verify looks for them in the workloads' own receipts"
+            unread += [f"The {count:,} oldest erasures in {name} are no longer kept; {advice}"] * (
+                namespace in (None, name)
+            )
     found = []
     for uid, each in (kept | present).items():
         withdrawn = {} if each.finished or uid in present else {"phase": "Withdrawn", "message": _WITHDRAWN}

@@ -1,24 +1,23 @@
 """Reads a cluster as the controller does, and keeps what a compliance owner asks about."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from learnpolicy_operator.api.status import MAX_LISTED, Setting
 from learnpolicy_operator.cli.remote import controller
-from learnpolicy_operator.cli.remote.view import key_of
+from learnpolicy_operator.cli.remote.view import add_namespace, controllers_world
 from learnpolicy_operator.cli.report import erasures
 from learnpolicy_operator.cli.report.model import LIMITS, ArchiveAge, Covered, Findings, Hold, Uncovered
 from learnpolicy_operator.cli.report.reading import Omissions
 from learnpolicy_operator.cli.terminal.errors import CommandError
-from learnpolicy_operator.cluster import departed, retained
+from learnpolicy_operator.cluster import retained
 from learnpolicy_operator.cluster.coverage import gaps
 from learnpolicy_operator.cluster.coverage.catalog import Lane
 from learnpolicy_operator.cluster.coverage.subject import Subject
-from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, NAMESPACES, Kube
-from learnpolicy_operator.cluster.ledger_store import LedgerStore
+from learnpolicy_operator.cluster.kube.client import Kube
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, summarize
+from learnpolicy_operator.cluster.objects.location import Location
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.past import NamespacePast, Used
 from learnpolicy_operator.cluster.world import World
 
 _GRACE_DAYS = 1
@@ -26,33 +25,35 @@ _GRACE_DAYS = 1
 
 
 def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
-    world, unread = World(controller.installation(kube)), Omissions()
-    world.catalog.ledger = LedgerStore(kube, world.installation.namespace).load()
-    for mirror in world.mirrors:
-        mirror.replace(mirror.fetch(kube, None if mirror.resource in (NAMESPACES, CLUSTER_POLICIES) else namespace))
+    world, unread = controllers_world(kube), Omissions()
+    add_namespace(kube, world, namespace)
+    world.requests.erasures.replace(world.requests.erasures.fetch(kube, namespace))
     stopped = controller.why_not_running(kube)
     unread += [f"What is shown may be out of date, since {stopped}"] * bool(stopped)
-    gone: dict[str, departed.Departed] = {}
-    with unread.noting("What deleted namespaces have left behind"):
-        gone = departed.load(kube, world.installation.namespace)
-    left = dict(_left_behind(world, gone, namespace))
+    left = {key: own for key in world.locations.keepers(namespace) if (own := _with_data(world, key))}
     covered, uncovered, others = [], [], []
     for key in sorted({*world.workloads.targets(), *left}):
         coverage = world.resolver.covering(key)
-        if coverage.enforced:
+        has_namespace = world.catalog.namespaces.get(None, key.namespace) or world.workloads.get(key)
+        if coverage.enforced and has_namespace:
             covered.append(each := _covered(kube, world, key, coverage.enforced, now))
             each.unknown += ["No controller is running"] * bool(stopped)
-        elif gap := gaps.gap(world, key, coverage):
+        elif gap := None if world.is_left(key) else gaps.gap(world, key, coverage):
             uncovered.append(Uncovered(workload=str(key), why=gaps.EXPLANATIONS[gap]))
         elif key in left:
-            uncovered.append(Uncovered(workload=str(key), why=left[key]))
+            uncovered.append(_left_behind(world, key, left[key]))
         elif not world.installation.excludes(key.namespace):
             others.append(str(key))
     uncovered += _loose_pods(world, namespace, unread)
     with unread.noting("The volumes that have outlived their claims"):
-        for home, name in retained.once_covered(kube, world, gone):
+        for home, name in retained.everywhere(kube, world.locations, world.workloads.claims):
             if namespace in (None, home):
                 uncovered.append(Uncovered(workload=f"{home}/PersistentVolume/{name}", why=f"{retained.ADVICE}."))
+    for unrecorded in (
+        each for each in world.locations.of_type("Unrecorded") if namespace in (None, each.spec.namespace)
+    ):
+        why = f"It has {unrecorded.spec.address}."
+        uncovered.append(Uncovered(workload=unrecorded.spec.namespace, why=why, locations=[unrecorded.name]))
     why = "Its spec cannot be read, so it is skipped. Correct it."
     uncovered += [Uncovered(workload=name, why=why) for name in world.unreadable()]
     ours = world.installation
@@ -81,7 +82,7 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
 
 def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> Covered:
     subject, effective = world.resolver.subject(key, lane), lane.effective
-    runs = world.jobs.last_prunes(subject)
+    runs = world.last_prunes(subject)
     summary, explained = summarize(runs), effective.explained()
     pods = (
         [pod for pod in world.workloads.current_pods(kube, subject.workload) if not pod.terminating]
@@ -91,6 +92,8 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
     injected = sum(map(subject.has_library, pods))
     problems = [problem.message for run in runs if run.result for problem in run.result.problems]
     problems += filter(None, (run.result.hold_failure for run in runs if run.result))
+    kept = [] if subject.workload else _with_data(world, key)
+    problems += [each.status.message or "" for each in kept if each.status.state == "Failing"]
     unknown = []
     for policy in lane.policies:
         failing = policy.status.get("failingWorkloads", ())
@@ -115,6 +118,7 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
     return Covered(
         workload=str(key),
         limits={path: Setting(value=explained[path][0], source=explained[path][1]) for path in LIMITS},
+        left=[each.spec.address for each in kept],
         bucket=effective.s3.bucket if effective.s3 else None,
         pods=len(pods),
         injected_pods=injected,
@@ -150,20 +154,24 @@ def _days(since: datetime | None, now: datetime) -> float | None:
     return max(0, round((now - since).total_seconds() / 86_400, 1)) if since else None
 
 
-def _left_behind(world: World, gone: Mapping[str, NamespacePast], namespace: str | None) -> Iterator[tuple[Key, str]]:
-    """Each workload that has had a place for data, and what to say of it if no policy covers it now."""
-    for name, past in (*gone.items(), *world.catalog.ledger.past.root.items()):
-        for slug, used in past.workloads.items() if name and namespace in (None, name) else ():
-            buckets = {past.destinations[each].s3.bucket for each, ok in used.buckets.items() if ok is not False}
-            if (key := key_of(name, slug)) and (places := _places(world, name, used, buckets)):
-                state = "No policy matches it any longer" if world.workloads.get(key) else "It is gone"
-                yield key, f"{state}, and its data may remain in {', '.join(places)}."
+def _with_data(world: World, key: Key) -> list[Location]:
+    """The locations that a workload keeps, and that may have data. Retained volumes have rows of their own."""
+    return [
+        each
+        for each in world.locations.kept_by(key)
+        if each.destination
+        or each.spec.type == "Database"
+        or world.workloads.claims.get(key.namespace, each.spec.claim or "")
+    ]
 
 
-def _places(world: World, namespace: str, used: Used, buckets: set[str]) -> list[str]:
-    claims = {each.claim for each in used.volumes.values() if world.workloads.claims.get(namespace, each.claim)}
-    named = [*(f"claim {name}" for name in sorted(claims)), *(f"bucket {name}" for name in sorted(buckets))]
-    return named + ["its databases"] * used.databases
+def _left_behind(world: World, key: Key, kept: list[Location]) -> Uncovered:
+    claims = sorted({f"claim {each.spec.claim}" for each in kept if each.spec.claim})
+    buckets = sorted({f"bucket {each.destination.s3.bucket}" for each in kept if each.destination})
+    where = [*claims, *buckets, *(each.spec.address for each in kept if each.spec.type == "Database")]
+    state = "No policy matches it any longer" if world.workloads.get(key) else "It is gone"
+    why = f"{state}, and its data may remain in {', '.join(where)}."
+    return Uncovered(workload=str(key), why=why, locations=[each.name for each in kept])
 
 
 def _loose_pods(world: World, namespace: str | None, unread: Omissions) -> Iterator[Uncovered]:
@@ -178,13 +186,10 @@ def _loose_pods(world: World, namespace: str | None, unread: Omissions) -> Itera
 
 
 def _holds(world: World, namespace: str | None, covered: list[Covered]) -> list[Hold]:
-    held: dict[str, set[str]] = {policy: set() for policy in world.catalog.ledger.cluster_holds}
-    pairs = [
-        (w, p)
-        for w, policies in world.catalog.ledger.holds.items()
-        for p in policies
-        if namespace in (None, w.split("/")[0])
-    ]
+    held: dict[str, set[str]] = {hold.policy: set() for hold in world.catalog.holds.of_cluster_policies}
+    named = [(hold.workload, hold.policy) for hold in world.catalog.holds]
+    named += [(each.keeper, policy) for each in world.locations for policy in each.holds]
+    pairs = [(str(key), policy) for key, policy in named if key and namespace in (None, key.namespace)]
     for workload, policy in pairs + [(each.workload, policy) for each in covered for policy in each.holds]:
         held.setdefault(policy, set()).add(workload)
     present = {policy.key for policy in (*world.catalog.policies, *world.catalog.cluster_policies)}

@@ -22,6 +22,8 @@ class ArchiveAge(Model):
 class Covered(Model):
     workload: str
     limits: dict[str, Setting]
+    left: list[str] = []
+    """If the workload is gone, the locations that it has left."""
     bucket: str | None
     pods: int
     injected_pods: int
@@ -41,6 +43,8 @@ class Covered(Model):
 class Uncovered(Model):
     workload: str
     why: str
+    locations: list[str] = []
+    """The LearnLocations that stand for what it has left."""
 
 
 class Hold(Model):

@@ -1,6 +1,6 @@
 """The policies in the cluster, and which of them cover a workload."""
 
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +9,16 @@ from pydantic import ValidationError
 from learnpolicy_operator.api.base import API_VERSION
 from learnpolicy_operator.api.kinds import PRUNE_ANNOTATION
 from learnpolicy_operator.api.policy import ClusterLearnPolicySpec, LearnPolicySpec
+from learnpolicy_operator.api.selector import LabelSelector
 from learnpolicy_operator.api.status import Lent
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.kube.mirror import Mirror
-from learnpolicy_operator.cluster.ledger import ClusterHold, ControllerLedger
+from learnpolicy_operator.cluster.mirrors.records import HoldRecord, HoldRecords, Rollouts
 from learnpolicy_operator.cluster.objects.workload import Key, claim_family, digest
-from learnpolicy_operator.resolve import Effective, PolicyObject, keep_for_tied, keep_in_doubt, resolve, resolve_audit
+from learnpolicy_operator.resolve import Effective, PolicyObject, keep_for, resolve, resolve_audit
 
+NAME_LABEL = "kubernetes.io/metadata.name"
 _SCOPE = ("targetRef", "selector", "namespaceSelector", "legalHold")
 
 
@@ -125,6 +127,25 @@ class Coverage:
         return [self.enforced, *self.audits] if self.enforced else self.audits
 
 
+@dataclass
+class Protection:
+    """The policies that keep data from being destroyed, whether or not they cover its workload any longer."""
+
+    holds: set[str] = field(default_factory=set)
+    keepers: set[str] = field(default_factory=set)
+    """Cluster policies that have set the bucket or the purge time."""
+    lifted: set[str] = field(default_factory=set)
+    """Those that have held it and say legalHold: false, so that Jobs remove their markers."""
+
+    def add(self, other: "Protection") -> None:
+        self.holds |= other.holds
+        self.keepers |= other.keepers
+        self.lifted |= other.lifted
+
+    def includes(self, other: "Protection") -> bool:
+        return other.holds <= self.holds and other.keepers <= self.keepers
+
+
 @dataclass(frozen=True)
 class Namespace:
     name: str
@@ -143,12 +164,16 @@ def _policy_groups(policy: StoredPolicy) -> list[Any]:
 
 
 class Catalog:
-    def __init__(self, installation: Installation) -> None:
+    def __init__(
+        self, installation: Installation, last_labels: Callable[[str], Mapping[str, str] | None] = lambda _: None
+    ) -> None:
+        """`last_labels` gives those of a namespace that is gone."""
+        self._last_labels = last_labels
         self.installation = installation
         self.policies = Mirror(POLICIES, StoredPolicy.parse, _policy_groups)
         self.cluster_policies = Mirror(CLUSTER_POLICIES, StoredPolicy.parse)
         self.namespaces = Mirror(NAMESPACES, Namespace.parse)
-        self.ledger = ControllerLedger()
+        self.holds, self.rollouts = HoldRecords(installation.namespace), Rollouts(installation.namespace)
 
     @property
     def mirrors(self) -> list[Mirror[Any]]:
@@ -166,32 +191,25 @@ class Catalog:
         return bool(self.policies.group(key.namespace) or self.selecting(key, labels))
 
     def coverage(
-        self, key: Key, labels: Mapping[str, str] | None, barred: Container[str] = (), ties: Collection[str] = ()
+        self, key: Key, cluster: list[StoredPolicy], barred: Container[str], protection: Protection
     ) -> Coverage:
-        """The policies that cover a workload, and the settings that result.
+        """The settings that result from a workload's LearnPolicies and these cluster policies.
 
-        `labels` are the pods', or None if the workload is gone. `barred` has the uids of LearnPolicies that do not
-        apply because an older one covers their data directory. `ties` adds to those that the ledger has.
+        `barred` has the uids of LearnPolicies that do not apply because an older one covers their data directory.
         """
         if self.installation.excludes(key.namespace):
             return Coverage()
         own = sorted(self.policies.group(key), key=lambda policy: policy.seniority)
-        cluster = self.selecting(key, labels)
-        ties = sorted(self.ledger.ties.of(key).union(ties))
-        tied = [policy for policy in map(self.policy, ties) if policy and policy not in cluster + own]
-        past_holds = sorted({*self.past_holds(key, labels), *filter(self.is_holding, ties)})
         governing = [policy for policy in cluster if policy.enforces]
         contenders = [policy for policy in own if policy.enforces or governing]
         ruling = next((policy for policy in contenders if policy.uid not in barred), None)
         enforcing = [*governing, ruling] if ruling else governing
         others = [policy for policy in cluster + own if policy not in enforcing]
-        releasing = [policy for policy in tied if policy.spec.legal_hold is False and policy.key not in past_holds]
-        effective = resolve(enforcing, past_holds, others + releasing)
+        releasing = [policy for policy in self._present(protection.lifted) if policy not in cluster + own]
+        effective = resolve(enforcing, protection.holds, others + releasing)
         if effective:
-            keep_for_tied(effective, tied)
-            if labels is None:
-                self._keep_in_doubt(effective, key, ties)
-        holds = effective.holds if effective else past_holds
+            keep_for(effective, [policy for policy in self._present(protection.keepers) if policy not in cluster])
+        holds = effective.holds if effective else protection.holds
         return Coverage(
             enforced=Lane("", effective, enforcing) if effective else None,
             audits=[
@@ -203,94 +221,68 @@ class Catalog:
             overruled=[policy for policy in contenders if policy is not ruling],
         )
 
-    def _keep_in_doubt(self, effective: Effective, key: Key, ties: Container[str]) -> None:
-        untied = [policy for policy in self.cluster_policies if policy.rules_archive and policy.key not in ties]
-        holds = [name for name, hold in self.ledger.cluster_holds.items() if self._selects_namespace(hold, key)]
-        keep_in_doubt(effective, [policy for policy in untied if self._selects_namespace(policy.spec, key)], holds)
+    def _present(self, names: set[str]) -> list[StoredPolicy]:
+        return list(filter(None, map(self.policy, sorted(names))))
 
-    def past_holds(self, key: Key, labels: Mapping[str, str] | None) -> list[str]:
-        """The policies, which may be gone, whose hold on a workload was never lifted."""
-        cluster = [name for name, hold in self.ledger.cluster_holds.items() if self.selects(hold, key, labels)]
-        tied = filter(self.is_holding, sorted(self.ledger.ties.of(key)))
-        return list(dict.fromkeys([*self.ledger.holds.get(str(key), ()), *cluster, *tied]))
-
-    def own_ties(self, key: Key, labels: Mapping[str, str] | None) -> set[str]:
-        """The policies tied to the workload itself, leaving out those that are tied only to its directories."""
-        ruling = [policy.key for policy in self.selecting(key, labels) if policy.rules_archive]
-        return self.ledger.ties.of(key).union(self.past_holds(key, labels), self.named_holds(key), ruling)
+    def protection(self, key: Key, labels: Mapping[str, str] | None) -> Protection:
+        """What names or selects the workload itself. Its locations may have more."""
+        selecting = self.selecting(key, labels)
+        holds = [hold.policy for hold in self.holds.of_cluster_policies if self.selects(hold, key, labels)]
+        holds += [policy.key for policy in selecting if policy.spec.legal_hold]
+        return Protection({*holds, *self.named_holds(key)}, {each.key for each in selecting if each.rules_archive})
 
     def named_holds(self, key: Key) -> set[str]:
-        """The LearnPolicies that hold a workload by its name, also those that the ledger had no room for."""
+        """The LearnPolicies that hold a workload by its name, also those that there was no room to record."""
         present = (policy.key for policy in self.policies.group(key) if policy.spec.legal_hold)
-        return {*self.ledger.holds.get(str(key), ()), *present}
+        return {*(hold.policy for hold in self.holds.group(key)), *present}
 
-    def is_holding(self, name: str) -> bool:
-        """Whether this policy has a hold, or is gone and had one that was never lifted."""
-        policy = self.policy(name)
-        return bool(policy and policy.spec.legal_hold) or self.ledger.is_held_by(name)
+    def as_it_stands(self, protection: Protection) -> Protection:
+        """Without the holds that are being lifted, and the policies that are gone or no longer rule an archive."""
+        lifting = {
+            each.key for each in self._present(protection.holds | protection.lifted) if each.spec.legal_hold is False
+        }
+        unreadable = {f"{CLUSTER_POLICIES.kind}/{name}" for _, name in self.cluster_policies.unreadable}
+        ruling = {policy.key for policy in self._present(protection.keepers) if policy.rules_archive}
+        return Protection(protection.holds - lifting, ruling | (protection.keepers & unreadable), lifting)
+
+    def around(self, namespace: str) -> list[StoredPolicy]:
+        """The cluster policies that may select workloads in a namespace."""
+        return [
+            policy for policy in self.cluster_policies if self._selects_namespace(policy.spec, namespace) is not False
+        ]
+
+    def holds_around(self, namespace: str) -> list[str]:
+        """Likewise their holds, also those of policies that are gone."""
+        holds = self.holds.of_cluster_policies
+        return sorted(hold.policy for hold in holds if self._selects_namespace(hold, namespace) is not False)
 
     def may_hold_in(self, namespace: str) -> bool:
-        """Whether any hold could apply to a workload of this namespace."""
-        selecting = (
-            self._selects_namespace(hold, Key(namespace, "", "")) for hold in self.ledger.cluster_holds.values()
-        )
-        return (
-            any(selecting)
+        """Whether any hold names or may select a workload of this namespace."""
+        return bool(
+            self.holds_around(namespace)
+            or self.holds.size(namespace)
             or any(policy.spec.legal_hold for policy in self.policies.group(namespace))
-            or any(workload.startswith(f"{namespace}/") for workload in self.ledger.holds)
-            or any(map(self.is_holding, self.ledger.ties.in_namespace(namespace)))
         )
 
-    def tie(self, namespace: str, marks: set[str], policies: Iterable[str]) -> bool:
-        """Tie policies to these marks, and return whether any tie is new.
-
-        Cluster policies and remembered holds are always tied. Other LearnPolicies are tied only while there is room,
-        since a tenant can create any number of them.
-        """
-        return self.ledger.ties.add(
-            namespace, marks, policies, lambda name: name.startswith("Cluster") or self.ledger.is_held_by(name)
-        )
-
-    def forget_spent_ties(self) -> bool:
-        """Drop the ties of policies that neither hold nor rule an archive, and return whether there were any.
-
-        A policy with `legalHold: false` stays tied, because Jobs still have to remove its markers.
-        """
-        unreadable = {f"{CLUSTER_POLICIES.kind}/{name}" for _, name in self.cluster_policies.unreadable}
-
-        def lasts(namespace: str, name: str) -> bool:
-            policy = self.policy(name)
-            has_say = self.is_holding(name) or (policy and (policy.rules_archive or policy.spec.legal_hold is False))
-            has_say = has_say or name in unreadable
-            return bool(has_say and self.namespaces.get(None, namespace))
-
-        return self.ledger.ties.keep(lasts)
+    def namespace_labels(self, name: str) -> Mapping[str, str] | None:
+        """A namespace's, or its last. None if they went with it."""
+        present = self.namespaces.get(None, name)
+        labels = present.labels if present else self._last_labels(name)
+        return None if labels is None else {NAME_LABEL: name, **labels}
 
     def selects(self, scope: object, key: Key, labels: Mapping[str, str] | None) -> bool:
-        assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
-        return labels is not None and scope.selector.matches(labels) and self._selects_namespace(scope, key)
+        assert isinstance(scope, ClusterLearnPolicySpec | HoldRecord) and scope.selector
+        return labels is not None and scope.selector.matches(labels) and bool(self._selects_namespace(scope, key[0]))
 
-    def _selects_namespace(self, scope: object, key: Key) -> bool:
-        assert isinstance(scope, ClusterLearnPolicySpec | ClusterHold)
-        namespace = self.namespaces.get(None, key.namespace)
-        known = namespace.labels if namespace else {"kubernetes.io/metadata.name": key.namespace}
-        return scope.namespace_selector is None or scope.namespace_selector.matches(known)
+    def _selects_namespace(self, scope: object, name: str) -> bool | None:
+        assert isinstance(scope, ClusterLearnPolicySpec | HoldRecord)
+        return self.matches_namespace(scope.namespace_selector, name)
 
-    def remember_hold(self, policy: StoredPolicy) -> bool:
-        """Record a policy's hold, or its lifting, and return whether the ledger changed.
-
-        The policy may be deleted before any Job has written the hold's marker.
-        """
-        spec, ledger = policy.spec, self.ledger
-        before = ledger.cluster_holds.get(policy.key), ledger.holds.get(str(policy.target))
-        if isinstance(spec, ClusterLearnPolicySpec):
-            if spec.legal_hold:
-                hold = ClusterHold(selector=spec.selector, namespace_selector=spec.namespace_selector)
-                ledger.cluster_holds[policy.key] = hold
-            elif spec.legal_hold is False:
-                ledger.cluster_holds.pop(policy.key, None)
-        elif spec.legal_hold is False or (spec.legal_hold and ledger.has_room_for_a_hold(policy.namespace or "")):
-            names = set(ledger.holds.pop(str(policy.target), ())) - {policy.key}
-            if names := names | {policy.key} if spec.legal_hold else names:
-                ledger.holds[str(policy.target)] = sorted(names)
-        return before != (ledger.cluster_holds.get(policy.key), ledger.holds.get(str(policy.target)))
+    def matches_namespace(self, selector: LabelSelector | None, name: str) -> bool | None:
+        """None if only labels that are lost could tell."""
+        if selector is None:
+            return True
+        labels = self.namespace_labels(name)
+        if labels is None and selector.keys - {NAME_LABEL}:
+            return None
+        return selector.matches(labels or {NAME_LABEL: name})

@@ -8,7 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from learnpolicy_operator.api.databases import POSTGRESQL_VARIABLES, DatabaseSource, not_listed, points_to_a_database
+from learnpolicy_operator.api.location import LearnLocationSpec, UrlAccess
 from learnpolicy_operator.cluster.kube.client import Json
+from learnpolicy_operator.cluster.objects import location
+from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.resolve import Effective
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
@@ -17,7 +20,7 @@ _GOES_WITH_THE_POD = ("emptyDir", "ephemeral", "configMap", "secret", "projected
 
 
 @dataclass
-class Access:
+class DatabaseAccess:
     """What a workload's Jobs need to reach its databases."""
 
     sources: list[tuple[str, DatabaseSource]] = field(default_factory=list)
@@ -33,8 +36,8 @@ class Access:
     """A message for each variable in `env` that points to a database which is not listed."""
 
 
-def find_access(containers: Sequence[Json], effective: Effective) -> Access:
-    access, listed = Access(), effective.settings.storage.databases
+def find_access(containers: Sequence[Json], effective: Effective) -> DatabaseAccess:
+    access, listed = DatabaseAccess(), effective.settings.storage.databases
     # A cluster policy may list the names that different teams use. A team's own list is meant for this workload.
     own = [item for policy in effective.policies if policy.namespace for item in policy.get("storage.databases") or ()]
     for number, container in enumerate(containers):
@@ -59,12 +62,46 @@ def find_access(containers: Sequence[Json], effective: Effective) -> Access:
     return access
 
 
+def location_of(
+    key: Key, containers: Sequence[Json], access: DatabaseAccess, container: str, source: DatabaseSource
+) -> tuple[LearnLocationSpec, UrlAccess | None]:
+    """For one of `access.sources`. Workloads that take a URL from one Secret share the location."""
+    url = _url_access(containers, access, container, source)
+    return location.database(key.namespace, _described(url) if url else f"{source.name} of {key.local}"), url
+
+
+def _url_access(
+    containers: Sequence[Json], access: DatabaseAccess, container: str, source: DatabaseSource
+) -> UrlAccess | None:
+    """None if the URL is written out in the container's spec, where it may hold a password."""
+    entry = next((each for each in reversed(access.env) if each["name"] == source.prefix + source.variable), None)
+    found = UrlAccess(variable=source.variable, required=source.required)
+    if entry is None:
+        found.env_from = next(each for each in containers if each["name"] == container).get("envFrom") or []
+    elif (entry.get("valueFrom") or {}).keys() & {"secretKeyRef", "configMapKeyRef"}:
+        found.value_from = entry["valueFrom"]
+    return found if found.value_from or found.env_from else None
+
+
+def _described(url: UrlAccess) -> str:
+    kinds = {
+        "secretKeyRef": "Secret",
+        "secretRef": "Secret",
+        "configMapKeyRef": "ConfigMap",
+        "configMapRef": "ConfigMap",
+    }
+    if url.value_from:
+        return " ".join(f"key {key['key']} of {kinds[kind]} {key['name']}" for kind, key in url.value_from.items())
+    sources = (f"{kinds[kind]} {each[kind]['name']}" for each in url.env_from for kind in each if kind in kinds)
+    return f"{url.variable} of {' or '.join(sources)}"
+
+
 def _is_nowhere(name: str, containers: Iterable[Json]) -> bool:
     return not any(c.get("envFrom") or any(each["name"] == name for each in c.get("env") or ()) for c in containers)
 
 
 def _add_variables(
-    access: Access, container: Json, prefix: str, names: list[str], secrets: list[tuple[str | None, str | None]]
+    access: DatabaseAccess, container: Json, prefix: str, names: list[str], secrets: list[tuple[str | None, str | None]]
 ) -> None:
     """A reference sees the entries before its own and all of envFrom, so the list is walked from its end."""
     entries = container.get("env") or []

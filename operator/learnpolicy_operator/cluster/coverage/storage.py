@@ -6,10 +6,12 @@ from itertools import product
 from pathlib import PurePosixPath
 from posixpath import normpath
 
-from learnpolicy_operator.api.base import Model
-from learnpolicy_operator.cluster.coverage.databases import Access, find_access, lasting_mounts
+from learnpolicy_operator.api.location import LearnLocationSpec
+from learnpolicy_operator.cluster.coverage.databases import DatabaseAccess, find_access, lasting_mounts
 from learnpolicy_operator.cluster.injection import LENT_VOLUME
 from learnpolicy_operator.cluster.kube.client import Json
+from learnpolicy_operator.cluster.objects import location
+from learnpolicy_operator.cluster.objects.pod import FileOwner
 from learnpolicy_operator.cluster.objects.workload import Workload, claim_family, claim_names, digest
 from learnpolicy_operator.resolve import DEFAULT_ITEM, Effective
 
@@ -25,6 +27,7 @@ class Claim:
     access_modes: frozenset[str]
     deleting: bool
     uid: str
+    volume_name: str | None = None
 
     @classmethod
     def parse(cls, body: Json) -> "Claim":
@@ -36,7 +39,12 @@ class Claim:
             frozenset(body["spec"].get("accessModes", ())),
             "deletionTimestamp" in metadata,
             metadata["uid"],
+            body["spec"].get("volumeName"),
         )
+
+
+def being_deleted(claim: Claim) -> str:
+    return f"claim {claim.name}, which is being deleted and stays while a pod has it"
 
 
 @dataclass
@@ -54,6 +62,9 @@ class Volume:
     """The workload has used it, and no longer mounts it."""
     mounts: set[tuple[str, str, str]] = field(default_factory=set)
     """The containers that mount it, each with the path there, and the path in the Job's mount."""
+    owner: FileOwner | None = None
+    """For a retired volume, as its location has it. So is `security`."""
+    security: Json | None = None
 
     @property
     def name(self) -> str:
@@ -61,20 +72,17 @@ class Volume:
             return ""
         return f"{self.claim.name[:240]}.{digest(self.sub_path)}" if self.sub_path else self.claim.name
 
+    def locations(self, namespace: str) -> list[LearnLocationSpec]:
+        return [
+            location.directory(namespace, self.claim.name, f"{self.sub_path}/{path}", is_store_path=is_store_path)
+            for is_store_path, paths in ((False, self.paths), (True, self.store_paths))
+            for path in paths
+            if self.claim
+        ]
+
     def directories(self) -> set[tuple[str, str]]:
-        return directories_on(self.claim.name if self.claim else "", self.sub_path, self.paths + self.store_paths)
-
-
-def directories_on(claim: str, sub_path: str, paths: Iterable[str]) -> set[tuple[str, str]]:
-    """Where data is, in a form that is the same for every workload that mounts it."""
-    return {(claim, normpath(f"./{sub_path}/{path}")) for path in paths}
-
-
-class Paths(Model):
-    """As those of a `Volume`."""
-
-    paths: list[str] = []
-    store_paths: list[str] = []
+        """Where data is, in a form that is the same for every workload that mounts it."""
+        return {(spec.claim or "", spec.path or "") for spec in self.locations("")}
 
 
 @dataclass
@@ -88,19 +96,27 @@ class WorkloadData:
     """Why directories that surely hold data cannot be mounted by a Job."""
     awaited: list[str] = field(default_factory=list)
     """Claims that do not exist or are not bound, and so hold nothing."""
-    left_behind: list[str] = field(default_factory=list)
-    """Why claims that the workload has used before cannot be visited."""
-    former: dict[str, Paths] = field(default_factory=dict)
-    """By volume, where the workload has kept data before. Erasures, exports and audits visit it, and prunes do not."""
+    unreached: dict[str, str] = field(default_factory=dict)
+    """Why no Job visits a location of the workload's, by the location's name."""
+    taken_over: list[str] = field(default_factory=list)
+    """The locations that it has used, and that another workload's Jobs visit now."""
     lent: set[tuple[str, str]] = field(default_factory=set)
     """Each container and directory at which the webhook mounts storage.claimName."""
-    databases: Access = field(default_factory=Access)
+    databases: DatabaseAccess = field(default_factory=DatabaseAccess)
     unvisited: list[str] = field(default_factory=list)
     """What a workload that has only databases leaves to no Job."""
 
     @property
+    def present(self) -> list[Volume]:
+        return [volume for volume in self.volumes if not volume.retired]
+
+    @property
+    def left_behind(self) -> list[str]:
+        return list(dict.fromkeys([*self.unreached.values(), *self.taken_over]))
+
+    @property
     def has_only_databases(self) -> bool:
-        return bool(self.volumes) and self.volumes[0].claim is None
+        return bool(self.present) and self.present[0].claim is None
 
     @property
     def at_risk(self) -> str | None:
@@ -112,7 +128,7 @@ class WorkloadData:
         return None if self.reached or self.unreachable else "no data directory is known to be on a claim"
 
     def directories(self) -> set[tuple[str, str]]:
-        return {directory for volume in self.volumes if not volume.retired for directory in volume.directories()}
+        return {directory for volume in self.present for directory in volume.directories()}
 
 
 def overlap(ours: Iterable[tuple[str, str]], theirs: Iterable[tuple[str, str]]) -> bool:
@@ -200,7 +216,9 @@ def find_storage(
             if mount in lent:  # A Job that mounted the subPath first would have the kubelet make it, as root.
                 sub_path, inside = "", normpath(f"{sub_path}/{inside}")
             for claim in named.values():
-                if claim and claim.bound:
+                if claim and claim.deleting:
+                    storage.unreached[claim.name] = being_deleted(claim)
+                elif claim and claim.bound:
                     volume = volumes.setdefault((claim.name, sub_path), Volume(claim, sub_path, container["name"]))
                     listed = volume.store_paths if shared else volume.paths
                     listed += [inside] * (inside not in listed)
@@ -234,7 +252,7 @@ def _claims_behind(
     if volume in workload.claim_templates:
         stem = f"{volume}-{workload.name}"
         # Every ordinal, so that claims left by a scale-down are still pruned and erased.
-        made = {claim.name: claim for claim in family(stem) if claim.name != stem and not claim.deleting}
+        made = {claim.name: claim for claim in family(stem) if claim.name != stem}
         return {**made} or {f"{stem}-0": None}
     if name := claims.get(volume):
         return {name: next((claim for claim in family(claim_family(name)) if claim.name == name), None)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster.coverage.catalog import Lane
-from learnpolicy_operator.cluster.coverage.storage import WorkloadData, data_paths
+from learnpolicy_operator.cluster.coverage.storage import Volume, WorkloadData, data_paths
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.pod import Pod
@@ -42,19 +42,25 @@ class Subject:
     def policy_file(self) -> str:
         return policy_file(self.effective, self.containers)
 
+    def security_of(self, volume: Volume) -> Json:
+        """The parts of the agent's security context that decide whether a Job can open its files."""
+        if volume.security is not None:
+            return volume.security
+        agent = next((each for each in self.containers if each["name"] == volume.container), {})
+        stated = (self.template["spec"].get("securityContext") or {}) | (agent.get("securityContext") or {})
+        return {name: stated[name] for name in ("seLinuxOptions", "capabilities") if stated.get(name)}
+
     def has_library(self, pod: Pod) -> bool:
         return bool(pod.injected) and self.container_names <= pod.injected
 
     def has_mounts(self, pod: Pod) -> bool:
         """Whether the pod mounts storage.claimName at each directory that needs it."""
-        return all((self.effective.settings.storage.claim_name, *place) in pod.lent for place in self.storage.lent)
+        return all((self.effective.settings.storage.claim_name, *mount) in pod.lent for mount in self.storage.lent)
 
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
         found = self.storage.unreachable + self.storage.left_behind + self.storage.unvisited
         found += self.storage.databases.unlisted
-        if self.workload is None and self.effective.settings.storage.databases:
-            found.append("its databases, whose URLs went with it; create it again, even with no replicas")
         for result in filter(None, (run.result for run in runs)):
             reported = result.reports.every_directory
             found += [f"{path}, where a pod keeps data" for path in reported if path not in self.storage.reached]

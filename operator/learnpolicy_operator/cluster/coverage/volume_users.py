@@ -12,6 +12,10 @@ def holder_of(claim: str, pods: Iterable[Pod]) -> Pod | None:
     return min(using, key=lambda pod: (pod.phase != "Running", pod.terminating, pod.created), default=None)
 
 
+def is_on_several_nodes(claim: str, pods: Iterable[Pod]) -> bool:
+    return len({pod.node for pod in pods if claim in pod.claims and pod.node}) > 1
+
+
 def evident_identity(subject: Subject, container: str, pods: Iterable[Pod]) -> FileOwner | None:
     """The agent's user and groups, if its pods or its spec show them."""
     for pod in sorted(pods, key=lambda pod: pod.created, reverse=True):

@@ -35,7 +35,7 @@ class Resource:
         return f"{root}/{self.api_version}{scope}/{self.plural}/{quote(name, safe='')}".rstrip("/")
 
 
-POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, CLUSTER_ERASURES = (
+POLICIES, CLUSTER_POLICIES, ERASURES, RESTORES, CLUSTER_ERASURES, LOCATIONS = (
     Resource(API_VERSION, kind.name, kind.plural) for kind in KINDS
 )
 NAMESPACES = Resource("v1", "Namespace", "namespaces")
@@ -121,9 +121,10 @@ class Kube:
         return self._unless_absent("PATCH", path, steps, "application/json-patch+json")
 
     def delete(
-        self, resource: Resource, namespace: str | None, name: str, uid: str, *, foreground: bool = False
+        self, resource: Resource, namespace: str | None, name: str, uid: str | None, *, foreground: bool = False
     ) -> None:
-        options = {"preconditions": {"uid": uid}, "propagationPolicy": "Foreground" if foreground else "Background"}
+        options: Json = {"propagationPolicy": "Foreground" if foreground else "Background"}
+        options |= {"preconditions": {"uid": uid}} if uid else {}
         self._unless_absent("DELETE", resource.path(namespace, name), options)
 
     def execute(self, namespace: str, pod: str, container: str, command: list[str]) -> Any:

@@ -48,6 +48,12 @@ class Mirror(Generic[T]):
     def group(self, group: Hashable) -> list[T]:
         return list(self._groups.get(group, {}).values())
 
+    def first(self, group: Hashable) -> T | None:
+        return next(iter(self._groups.get(group, {}).values()), None)
+
+    def size(self, group: Hashable) -> int:
+        return len(self._groups.get(group, ()))
+
     def put(self, body: Json | None, *, deleted: bool = False) -> None:
         if body is None:
             return
@@ -89,9 +95,12 @@ class Mirror(Generic[T]):
         for name in [name for name, (version, _) in self._items.items() if version <= newest]:
             if name not in listing.items:
                 self._set(name, listing.version, None)
-                del self._items[name]
-                self.unreadable.discard(name)
+                self._drop(name)
         self._listed_at = listing.version
+
+    def _drop(self, name: Name) -> None:
+        del self._items[name]
+        self.unreadable.discard(name)
 
     def _set(self, name: Name, version: int, item: T | None) -> None:
         old = self.get(*name)

@@ -13,7 +13,7 @@ from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload, claim_family
 
 # Keys for groups of workloads. They are not strings, because namespaces' names are keys in the same index.
-_WHOLE, _PART, _PARTS, _BUSY_PARTS = (object() for _ in range(4))
+_WHOLE, _PART, _PARTS, _BUSY_PARTS, _CLAIM, _TEMPLATE = (object() for _ in range(6))
 
 
 def _workload_groups(workload: Workload) -> list[Any]:
@@ -21,7 +21,12 @@ def _workload_groups(workload: Workload) -> list[Any]:
         busy = workload.desired or workload.current
         return [(_PART, workload.key), (_PARTS, workload.part_of), *([(_BUSY_PARTS, workload.part_of)] if busy else [])]
     namespace = workload.key.namespace
-    return [_WHOLE, workload.key, namespace, *((namespace, family) for family in workload.claim_families)]
+    return [
+        *(_WHOLE, workload.key, namespace),
+        *((_CLAIM, namespace, claim) for claim in workload.named_claims),
+        *((_TEMPLATE, namespace, f"{name}-{workload.name}") for name in workload.claim_templates),
+        *((namespace, family) for family in workload.claim_families),
+    ]
 
 
 class Workloads:
@@ -67,6 +72,20 @@ class Workloads:
         lenders = self._policies.group((namespace, family))
         return self.group((namespace, family)) + [each for p in lenders for each in self.group(p.target)]
 
+    def mounting(self, namespace: str, claim: str) -> list[Workload]:
+        """The workloads that mount this very claim."""
+        family = claim_family(claim)
+        named = self.group((_CLAIM, namespace, claim)) + self.group((_TEMPLATE, namespace, family)) * (family != claim)
+        lenders = [policy for policy in self._policies.group((namespace, family)) if policy.claim_name == claim]
+        return list({each.key: each for each in (*named, *(w for p in lenders for w in self.group(p.target)))}.values())
+
+    def claims_of(self, key: Key) -> set[str]:
+        """The claims that a workload may mount, by its own spec or by a policy's claimName."""
+        if (workload := self.get(key)) is None:
+            return set()
+        families = (self.claims.group((key.namespace, f"{name}-{workload.name}")) for name in workload.claim_templates)
+        return self._named_claims(key, workload).union(claim.name for family in families for claim in family)
+
     def claim_families(self, key: Key) -> set[str]:
         """The families of the claims that a workload may mount, by its own spec or by a policy's claimName."""
         families = set(workload.claim_families) if (workload := self.get(key)) else set()
@@ -74,14 +93,12 @@ class Workloads:
 
     def neighbours(self, key: Key) -> list[Workload]:
         """Other workloads that may mount one of this one's claims."""
-        families, workload = self.claim_families(key), self.get(key)
-        found = {other.key: other for family in families for other in self.users_of(key.namespace, family)}
-        found.pop(key, None)
-        if workload and workload.claim_templates:
-            return list(found.values())
+        workload = self.get(key)
+        found = [each for claim in self._named_claims(key, workload) for each in self.mounting(key.namespace, claim)]
         # Claims such as customer-1 and customer-2 are of one family, but only a template mounts a whole family.
-        ours = self._named_claims(key, workload)
-        return [each for each in found.values() if each.claim_templates or ours & self._named_claims(each.key, each)]
+        for name in workload.claim_templates if workload else ():
+            found += self.users_of(key.namespace, f"{name}-{workload and workload.name}")
+        return list({each.key: each for each in found if each.key != key}.values())
 
     def _named_claims(self, key: Key, workload: Workload | None) -> set[str]:
         lent = {policy.claim_name for policy in self._policies.group(key) if policy.claim_name}

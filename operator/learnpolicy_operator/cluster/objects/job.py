@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from learnpolicy_operator.api.base import GROUP, Model
 from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, ROLE_LABEL, RUN_ANNOTATION, SEAL_ANNOTATION
+from learnpolicy_operator.api.location import LastPrune
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.kube.client import Json
@@ -23,6 +24,7 @@ from learnpolicy_operator.cluster.objects.workload import Key
 
 TaskAction = Literal["prune", "erase", "restore", "sweep"]
 MAX_COUNT = 2**40
+_NOT_OF_A_LOCATION = {"reports", "head", "found", "held_by", "empty_buckets"}
 
 
 class Purpose(Model):
@@ -50,6 +52,12 @@ class Purpose(Model):
     """For an erasure, the Job's own uid, added once it exists. A copy of the same name has another."""
     heads: list[str] | None = None
     """The proofs of the heads that it was given."""
+    locations: list[str] = []
+    """The LearnLocations that it visits."""
+    prefix: str | None = None
+    """The one of those that it ships to."""
+    keepers: list[str] = []
+    """The cluster policies that protected its data. They are put back on a location that has been lost."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,20 @@ class LaunchedJob:
     @cached_property
     def result(self) -> Result | None:
         return None if self.purpose.action == "check" else parse_result(self.output)
+
+    @property
+    def as_last_prune(self) -> LastPrune:
+        assert self.result and self.finished
+        result = Result.model_validate(self.result.model_dump(exclude=_NOT_OF_A_LOCATION))
+        orders = self.purpose.model_dump(by_alias=False, include={"revision", "holds", "releases", "requests"})
+        return LastPrune(job=self.name, started=self.started, time=self.finished, result=result, **orders)
+
+    @classmethod
+    def recorded(cls, namespace: str, volume: str, last: LastPrune) -> "LaunchedJob":
+        """A prune that has been deleted, as a location's status describes it."""
+        orders = last.model_dump(by_alias=False, include={"revision", "holds", "releases", "requests"})
+        purpose, output = Purpose(action="prune", volume=volume, **orders), last.result.model_dump_json()
+        return cls(namespace, last.job, "", frozenset(), purpose, last.started, False, last.time, None, output)
 
     @classmethod
     def parse(cls, body: Json, seal: Seal | None = None) -> "LaunchedJob | None":

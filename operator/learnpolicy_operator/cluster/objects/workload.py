@@ -39,6 +39,10 @@ class Key(NamedTuple):
         return f"{self.kind} {self.name}"
 
     @property
+    def local(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
     def slug(self) -> str:
         return f"{self.kind.lower()}.{self.name}"
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from learnpolicy_operator.cluster import departed
+from learnpolicy_operator.cluster.coverage.buckets import named_buckets
+from learnpolicy_operator.cluster.coverage.catalog import NAME_LABEL
+from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.cluster_erasure import gone, scope
+from learnpolicy_operator.controller.cluster_erasure import scope
 from learnpolicy_operator.controller.cluster_erasure.record import (
     OWN_JOBS,
     Erasing,
@@ -17,9 +19,8 @@ from learnpolicy_operator.controller.cluster_erasure.record import (
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.request import work
 
-MAX_MESSAGE = 400
+MAX_MESSAGE = 600
 _WORST_FIRST = ("Held", "Waiting", "Partial", "Completed")
-# No watch tells of a change to the claims of a workload that is gone.
 _LOOK_AGAIN_SECONDS = 300
 
 
@@ -44,17 +45,17 @@ def reconcile(context: Context, erasures: dict[str, Erasing], key: Key) -> None:
             context.agenda.add(erasing.key, context.now + erasing.summing_delay)
 
 
-def _worst(places: Sequence[Progress]) -> Progress | None:
-    if not places:
+def _worst(parts: Sequence[Progress]) -> Progress | None:
+    if not parts:
         return None
-    worst = min(places, key=lambda place: _WORST_FIRST.index(place.state))
+    worst = min(parts, key=lambda part: _WORST_FIRST.index(part.state))
     return Progress(
         state=worst.state,
         reason=worst.reason,
-        message="; ".join(place.message for place in places if place.state == worst.state and place.message),
-        entries=sum(place.entries for place in places),
-        searched=any(place.searched for place in places),
-        matched=any(place.matched for place in places),
+        message="; ".join(part.message for part in parts if part.state == worst.state and part.message),
+        entries=sum(part.entries for part in parts),
+        searched=any(part.searched for part in parts),
+        matched=any(part.matched for part in parts),
     )
 
 
@@ -64,12 +65,12 @@ def _named(reason: str, message: str) -> Progress:
 
 
 def _advance(context: Context, erasing: Erasing, key: Key) -> list[Progress]:
-    """The progress in each of its places. It has none if the erasure does not concern it."""
+    """The progress in each part of the work. It has none if the erasure does not concern it."""
     world, records = context.world, erasing.record.workloads
     record = records.get(str(key)) or WorkloadRecord()
-    selected = record.selected or scope.selects(world, erasing, key.namespace)
-    if selected is None and (record.buckets or _left_by_a_namespace(world, erasing, key) != ([], [])):
-        advice = f"erase it with a namespaceSelector on {scope.NAME_LABEL}"
+    selected = record.selected or scope.selects(world.catalog, erasing, key.namespace)
+    if selected is None and (record.buckets or world.locations.kept_by(key)):
+        advice = f"erase it with a namespaceSelector on {NAME_LABEL}"
         return [_named("LabelsUnknown", f"Its namespace is gone, with the labels that the selector tests; {advice}")]
     if not selected:
         return []
@@ -77,10 +78,10 @@ def _advance(context: Context, erasing: Erasing, key: Key) -> list[Progress]:
         work.stop(context, erasing.erasure.request_to(key, key.namespace))
         return [verdict]
     own, visited = _by_its_own_jobs(context, erasing, key, record)
-    places = own + _from_our_namespace(context, erasing, key, record, visited)
-    if places:
+    parts = own + _from_our_namespace(context, erasing, key, record, visited)
+    if parts:
         record.selected, records[str(key)] = True, record
-    return places
+    return parts
 
 
 def _obstacle(world: World, key: Key, record: WorkloadRecord) -> Progress | None:
@@ -90,9 +91,8 @@ def _obstacle(world: World, key: Key, record: WorkloadRecord) -> Progress | None
         world.workloads.get(key),
         world.catalog.policies.group(key),
     )
-    was_covered = bool(
-        record.selected or record.buckets or world.catalog.ledger.past.used(key).model_dump(exclude_defaults=True)
-    )
+    users = (each.user(key) for each in world.locations.group(key))
+    was_covered = bool(record.selected or record.buckets or any(user and user.enforced for user in users))
     if world.installation.excludes(key.namespace):
         message = "The operator leaves this namespace alone; erase its data with `learnpolicy erase --data`"
         return _named("NamespaceExcluded", message) if own or world.resolver.is_left_alone(key) or was_covered else None
@@ -134,13 +134,13 @@ def _by_its_own_jobs(
     enforced = world.resolver.covering(key).enforced
     if enforced is None and world.workloads.get(key):
         return [], []
-    lane = enforced or gone.lane(world, key, scope.labels_of(world, erasing, key.namespace))
-    subject = gone.with_past_claims(world, world.resolver.subject(key, lane))
-    buckets = [scope.bucket_id(each) for each in (subject.destination, *subject.earlier) if each]
-    if not (subject.workload or subject.storage.volumes or buckets):
-        if left := subject.out_of_reach([]):
+    subject = world.resolver.subject(key, enforced)
+    buckets = [each.id for each in (subject.destination, *subject.earlier) if each]
+    is_named = bool(buckets and world.catalog.policies.group(key))
+    if not (subject.workload or subject.storage.volumes or is_named or world.locations.visited(subject, Volume())):
+        if left := [what for what in subject.out_of_reach([]) if what not in subject.storage.taken_over]:
             return [_named("Partial", "; ".join(f"out of reach: {what}" for what in left))], []
-        if enforced is None or world.catalog.ledger.past.volumes(key):
+        if enforced is None or world.is_left(key) or world.locations.size(key):
             return [], []
     record.buckets = list(dict.fromkeys([*record.buckets, *buckets]))
     progress = _visit(context, erasing, record, subject, key.namespace, _peers(world, erasing, subject))
@@ -152,46 +152,34 @@ def _peers(world: World, erasing: Erasing, subject: Subject) -> set[Key]:
     """Those that share a claim with it, and have Jobs of their own in this erasure."""
     key = subject.key
     claims = {volume.claim.name for volume in subject.storage.volumes if volume.claim}
-    others = {other.key for other in world.workloads.neighbours(key)}.union(
-        gone.past_users(world, key.namespace, claims)
-    ) - {key}
+    users = (user for claim in claims for each in world.locations.on_claim(key.namespace, claim) for user in each.users)
+    others = {other.key for other in world.workloads.neighbours(key)}.union(users) - {key}
     peers = {other for other in others if world.workloads.get(other) is None or world.resolver.covering(other).enforced}
     for peer in peers:  # This workload now relies on them, so they must count even if they cease to match.
         erasing.record.workloads.setdefault(str(peer), WorkloadRecord()).selected = True
     return peers
 
 
-def _left_by_a_namespace(world: World, erasing: Erasing, key: Key) -> tuple[list[str], list[str]]:
-    """From a deleted namespace of this name: the buckets that no survey lists, and what else is out of reach."""
-    past = erasing.departed.get(key.namespace)
-    if not (past and (used := past.workloads.get(key.slug))):
-        return [], []
-    surveyed = {name for name, bucket in scope.named_buckets(world).items() if bucket.policy}
-    left = [gone.DATABASES] * (used.databases and world.workloads.get(key) is None)
-    left += ["earlier buckets, of which there were too many to remember"] * (used.overflowed or past.overflowed)
-    return [name for name in used.buckets if name not in surveyed], left
-
-
 def _from_our_namespace(
     context: Context, erasing: Erasing, key: Key, record: WorkloadRecord, visited: Collection[str]
 ) -> list[Progress]:
     """Visits or names the buckets that the workload's own Jobs do not reach, as when its namespace is gone."""
-    world, past = context.world, erasing.departed.get(key.namespace)
-    buckets, left = _left_by_a_namespace(world, erasing, key)
-    places = [progress for name, progress in record.done.items() if name != OWN_JOBS]
-    wanted = [name for name in dict.fromkeys([*record.buckets, *buckets]) if name not in (*visited, *record.done)]
-    named = scope.named_buckets(world) if wanted else {}
-    for name in wanted:
-        if name in named:
-            subject = gone.in_bucket(world, key, named[name], scope.labels_of(world, erasing, key.namespace))
-            places.append(_visit(context, erasing, record, subject, context.installation.namespace))
-        else:
-            where = scope.url(past.destinations[name]) if past and name in past.destinations else "a bucket"
-            left.append(f"{where}, which no cluster policy named; use `learnpolicy erase` with its keys")
+    world, left, buckets = context.world, [], list(record.buckets)
+    parts = [progress for name, progress in record.done.items() if name != OWN_JOBS]
+    is_gone = world.catalog.namespaces.get(None, key.namespace) is None and OWN_JOBS not in record.done
+    named = named_buckets(world.catalog, world.locations) if is_gone or set(buckets) - set(visited) else {}
+    if is_gone:
+        subject = world.resolver.subject(key, None)
+        # The survey of a policy's bucket has said whether the person has objects there. A deleted policy gets none.
+        buckets += [each.id for each in subject.earlier if not named[each.id].policy]
+        left = list(subject.storage.unreached.values())
+    for name in dict.fromkeys(buckets):
+        if name in named and name not in (*visited, *record.done):
+            subject = world.resolver.in_bucket(key, named[name])
+            parts.append(_visit(context, erasing, record, subject, context.installation.namespace))
     if left:
-        advice = f"once that data is gone, delete ConfigMap {departed.PREFIX}{key.namespace}"
-        places.append(_named("NamespaceGone", "; ".join([*(f"out of reach: {what}" for what in left), advice])))
-    return places
+        parts.append(_named("NamespaceGone", "; ".join(f"out of reach: {what}" for what in left)))
+    return parts
 
 
 def _visit(

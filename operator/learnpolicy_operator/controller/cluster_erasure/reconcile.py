@@ -7,12 +7,12 @@ from learnpolicy.layout import user_key
 from learnpolicy_operator.api.status import ClusterErasureStatus
 from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
 from learnpolicy_operator.archive.receipts import without
-from learnpolicy_operator.cluster import departed, retained
+from learnpolicy_operator.cluster import retained
 from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, Json
 from learnpolicy_operator.cluster.kube.mirror import Mirror
+from learnpolicy_operator.cluster.objects.location import how_to_give_up
 from learnpolicy_operator.cluster.objects.request import StoredClusterErasure
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.controller import departures
 from learnpolicy_operator.controller.cluster_erasure import outcome, record, scope, surveys
 from learnpolicy_operator.controller.cluster_erasure.outcome import Line
 from learnpolicy_operator.controller.cluster_erasure.record import Erasing, Progress, Record, WorkloadRecord
@@ -80,8 +80,6 @@ def _begin(context: Context, erasures: dict[str, Erasing], erasure: StoredCluste
 def _advance(context: Context, board: Board, erasures: dict[str, Erasing], erasing: Erasing) -> None:
     world, erasure = context.world, erasing.erasure
     if erasing.rescan:
-        departures.note(context, board.last_labels)
-        erasing.departed = departed.load(context.kube, context.installation.namespace)
         for key in scope.candidates(world, erasing):
             erasing.look_at(key, context.agenda, context.now)
         erasing.rescan = False
@@ -90,7 +88,7 @@ def _advance(context: Context, board: Board, erasures: dict[str, Erasing], erasi
     buckets = surveys.advance(context, erasing)
     surveying = [progress for _, progress in buckets if not progress.settled]
     lines = [Line(key.namespace, f"{key.kind.lower()}/{key.name}", each) for key, each in erasing.progress.items()]
-    lines += [*_unreachable(context, board, erasing), *_retained(context, erasing)]
+    lines += [*_unreachable(context, board, erasing), *_without_a_workload(context, erasing)]
     concerns_any = bool(lines)
     lines += [
         Line("", f"clusterlearnpolicy/{bucket.policy.name}", progress)
@@ -126,24 +124,28 @@ def _unreachable(context: Context, board: Board, erasing: Erasing) -> Iterator[L
     for pod, policy in pods.items():
         namespace, _, described = pod.partition("/")
         name, _, owner = described.partition(" ")
-        if scope.selects(world, erasing, namespace):
+        if scope.selects(world.catalog, erasing, namespace):
             message = (
                 f"It matches {policy.key} and belongs to no covered workload {owner}; use `learnpolicy erase --data`"
             )
             yield Line(namespace, f"pod/{name}", Progress(state="Partial", reason="PodNotCovered", message=message))
     for mirror in (world.catalog.policies, world.catalog.cluster_policies):
         for home, name in mirror.unreadable:
-            if home is None or scope.selects(world, erasing, home):
+            if home is None or scope.selects(world.catalog, erasing, home):
                 message = "It cannot be read, so what it covers is not known; correct it, and erase again"
                 progress = Progress(state="Partial", reason="InvalidSpec", message=message)
                 yield Line(home or "", f"{mirror.resource.kind.lower()}/{name}", progress)
 
 
-def _retained(context: Context, erasing: Erasing) -> Iterator[Line]:
-    if not any(past.retained for past in erasing.departed.values()):
-        return
-    for namespace, name in retained.once_covered(context.kube, context.world, erasing.departed):
-        if scope.selects(context.world, erasing, namespace) is not False:
+def _without_a_workload(context: Context, erasing: Erasing) -> Iterator[Line]:
+    locations, home = context.world.locations, context.installation.namespace
+    for each in locations.of_type("Unrecorded"):
+        if scope.selects(context.world.catalog, erasing, each.spec.namespace) is not False:
+            message = f"out of reach: {each.spec.address}; to give them up, run {how_to_give_up(home, [each])}"
+            progress = Progress(state="Partial", reason="TooManyLocations", message=message)
+            yield Line(each.spec.namespace, f"learnlocation/{each.name}", progress)
+    for namespace, name in retained.everywhere(context.kube, locations, context.world.workloads.claims):
+        if scope.selects(context.world.catalog, erasing, namespace) is not False:
             progress = Progress(state="Partial", reason="VolumeRetained", message=retained.ADVICE)
             yield Line(namespace, f"persistentvolume/{name}", progress)
 
@@ -175,7 +177,9 @@ def _refresh(context: Context, board: Board, erasing: Erasing) -> None:
 
 
 def _why_none(context: Context, erasing: Erasing) -> str:
-    selected = sum(bool(scope.selects(context.world, erasing, each.name)) for each in context.world.catalog.namespaces)
+    selected = sum(
+        bool(scope.selects(context.world.catalog, erasing, each.name)) for each in context.world.catalog.namespaces
+    )
     cause = f"No policy covers a workload in the {selected} selected namespaces"
     cause = cause if selected else "namespaceSelector matches no namespace"
     return f"{cause}, so nothing was erased; delete this erasure, put that right, and apply it again"

@@ -12,20 +12,19 @@ from typing import Literal
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.summary import name_digest
-from learnpolicy_operator.cluster.departed import Departed
-from learnpolicy_operator.cluster.evidence import Begun
+from learnpolicy_operator.cluster.erasure_receipts import Begun
 from learnpolicy_operator.cluster.kube.client import CLUSTER_ERASURES, CONFIG_MAPS, Kube
 from learnpolicy_operator.cluster.objects.request import StoredClusterErasure
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.loop.agenda import Agenda
 
 OWN_JOBS = ""
-"""The place that Jobs in the workload's own namespace visit. Every other place is a bucket, known by its digest."""
+"""The part of the work that Jobs in the workload's own namespace do. Every other part is a bucket, known by its id."""
 MAX_BYTES = 900 << 10
 
 
 class Progress(Model):
-    """Of a workload, or of one of its places."""
+    """Of a workload, or of one part of the work on it."""
 
     state: Literal["Completed", "Partial", "Waiting", "Held"]
     reason: str = ""
@@ -48,7 +47,7 @@ class WorkloadRecord(Model):
     visited: list[str] = []
     """Those that its own Jobs have dealt with."""
     done: dict[str, Progress] = {}
-    """By place."""
+    """By part."""
 
 
 class Record(Begun):
@@ -64,7 +63,6 @@ class Erasing:
     erasure: StoredClusterErasure
     record: Record
     saved: str = ""
-    departed: dict[str, Departed] = field(default_factory=dict)
     progress: dict[Key, Progress] = field(default_factory=dict)
     unsettled: set[Key] = field(default_factory=set)
     pending: set[Key] = field(default_factory=set)

@@ -2,23 +2,26 @@
 
 from learnpolicy_operator.api.summary import request_name
 from learnpolicy_operator.api.task import Origin, RequestOrders
+from learnpolicy_operator.cluster.coverage.buckets import NamedBucket, named_buckets
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
-from learnpolicy_operator.controller.cluster_erasure import gone, scope
+from learnpolicy_operator.cluster.objects.kinds import key_of
+from learnpolicy_operator.controller.cluster_erasure import scope
 from learnpolicy_operator.controller.cluster_erasure.record import Erasing, Progress, WorkloadRecord
 from learnpolicy_operator.controller.jobs import lifecycle, own_namespace
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.request.work import RETRY_AFTER
+from learnpolicy_operator.resolve import for_a_search
 
 MAX_PAGES = 200
 """Of up to 32 workloads each. Whoever has keys to the bucket could otherwise keep an erasure from ever ending."""
 
 
-def advance(context: Context, erasing: Erasing) -> list[tuple[scope.NamedBucket, Progress]]:
+def advance(context: Context, erasing: Erasing) -> list[tuple[NamedBucket, Progress]]:
     if not scope.may_select_any(context.world, erasing):
         return []
     done, found = erasing.record.surveys, []
-    for name, bucket in scope.named_buckets(context.world).items():
+    for name, bucket in named_buckets(context.world.catalog, context.world.locations).items():
         if bucket.policy:
             progress = done.get(name) or _survey(context, erasing, name, bucket)
             done |= {name: progress} if progress.settled else {}
@@ -32,14 +35,14 @@ def _history(context: Context, erasing: Erasing, name: str) -> list[LaunchedJob]
     return sorted((run for run in own if run.works_for(uid)), key=lambda run: run.purpose.sequence)
 
 
-def _survey(context: Context, erasing: Erasing, name: str, bucket: scope.NamedBucket) -> Progress:
+def _survey(context: Context, erasing: Erasing, name: str, bucket: NamedBucket) -> Progress:
     lifecycle.collect(context, _history(context, erasing, name))
     history, url = _history(context, erasing, name), scope.url(bucket.destination)
     pages = [run.result for run in history if run.result and not run.result.problems]
     found = [each for page in pages for each in page.found]
     strangers = [each for each in found if not _take_in(context, erasing, name, each)]
     last = history[-1] if history else None
-    effective = gone.settings(filter(None, [bucket.policy]), bucket.destination)
+    effective = for_a_search(filter(None, [bucket.policy]), bucket.destination)
     if last and last.output is None:
         return _waiting(context, lifecycle.progress(context, last))
     if last and last.result and last.finished and (problems := last.result.problems):
@@ -83,8 +86,8 @@ def _survey(context: Context, erasing: Erasing, name: str, bucket: scope.NamedBu
 def _take_in(context: Context, erasing: Erasing, bucket: str, found: str) -> bool:
     """False if it concerns the erasure, and names no workload."""
     namespace, _, slug = found.partition("/")
-    key = scope.key_of(namespace, slug)
-    if str(key) not in erasing.record.workloads and scope.selects(context.world, erasing, namespace) is False:
+    key = key_of(namespace, slug)
+    if str(key) not in erasing.record.workloads and scope.selects(context.world.catalog, erasing, namespace) is False:
         return True
     if key is None:
         return False

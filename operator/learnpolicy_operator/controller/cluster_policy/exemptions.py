@@ -6,13 +6,11 @@ The bucket may still name the policy, and lack a hold's marker, if a workload's 
 import math
 
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
-from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.resolve import longest_keeper
 
 _SPARED_BYTES = 64 << 10
-_KINDS = {kind.lower(): kind for kind in WORKLOAD_KINDS}
 
 
 class Exemptions:
@@ -33,14 +31,16 @@ class Exemptions:
     def to_spare(self, policy: StoredPolicy, *, afresh: bool = False) -> list[str]:
         """As a sweep's orders list them."""
         world, names = self._world, {}
-        namespaces = {namespace.name for namespace in world.catalog.namespaces}.union(world.catalog.ledger.past.root)
+        namespaces = {namespace.name for namespace in world.catalog.namespaces}.union(
+            each.spec.namespace for each in world.locations
+        )
         for namespace in namespaces - {""}:
             known = self._known.setdefault(namespace, {})
             if afresh or policy.name not in known:
                 known[policy.name] = _in_namespace(world, policy, namespace)
             names[namespace] = set(known[policy.name])
-        held = [Key(*name.split("/")) for name in world.catalog.ledger.holds]
-        # A hold that the ledger had no room for counts while its policy exists.
+        held = [hold.workload for hold in world.catalog.holds if hold.workload]
+        # A hold that there was no room to record counts while its policy exists.
         for key in held + [each.target for each in world.catalog.policies if each.target and each.spec.legal_hold]:
             names.setdefault(key.namespace, set()).add(_name(key))
         return _within_limit({namespace: own for namespace, own in names.items() if own})
@@ -51,11 +51,7 @@ def _name(key: Key) -> str:
 
 
 def _in_namespace(world: World, policy: StoredPolicy, namespace: str) -> list[str]:
-    """Also among the workloads that are gone, which are known by the buckets that they used."""
-    past = world.catalog.ledger.past.root.get(namespace)
-    used = (slug.partition(".") for slug in (past.workloads if past else ()))
-    gone = [Key(namespace, _KINDS[kind], name) for kind, _, name in used if kind in _KINDS]
-    known = {*world.workloads.targets(namespace), *gone}
+    known = {*world.workloads.targets(namespace), *world.locations.keepers(namespace)}
     spared = {key for key in known if _is_spared(world, key, policy)} | _with_databases(world, known)
     return list(map(_name, spared))
 
@@ -66,20 +62,21 @@ def _with_databases(world: World, keys: set[Key]) -> set[Key]:
     A workload's own Jobs do see it, so they alone purge. Once it has none, we cannot tell which database it had, and a
     hold on any workload of the namespace that lists one counts.
     """
-    listing = {key for key in keys if world.catalog.ledger.past.used(key).databases}
-    if any(world.catalog.past_holds(key, None) for key in listing):
+    listing = {key for key in keys if any(each.spec.type == "Database" for each in world.locations.group(key))}
+    if any(world.resolver.protection(key).holds for key in listing):
         return listing
     return {key for key in listing if world.workloads.get(key) and world.resolver.covering(key).enforced}
 
 
 def _is_spared(world: World, key: Key, policy: StoredPolicy) -> bool:
-    ties = world.resolver.ties(key)
-    keeper = longest_keeper(filter(None, map(world.catalog.policy, ties))) if policy.key in ties else None
+    protection = world.resolver.protection(key)
+    keepers = protection.keepers
+    keeper = longest_keeper(filter(None, map(world.catalog.policy, keepers))) if policy.key in keepers else None
     kept_longer = keeper is not None and keeper.keeps_days > policy.keeps_days
     lane = world.resolver.covering(key).enforced
-    if lane and policy.key in ties:
+    if lane and policy.key in keepers:
         kept_longer |= (lane.effective.settings.archive.purge_after_days or math.inf) > policy.keeps_days
-    return kept_longer or any(map(world.catalog.is_holding, ties)) or bool(lane and lane.effective.purge_conflict)
+    return kept_longer or bool(protection.holds) or bool(lane and lane.effective.purge_conflict)
 
 
 def _within_limit(names: dict[str, set[str]]) -> list[str]:

@@ -1,22 +1,25 @@
-"""Sums a ClusterLearnPolicy's workloads, and purges the bucket for those that are gone."""
+"""Sums a ClusterLearnPolicy's workloads and the locations that they have left."""
 
-from datetime import datetime
-
-from learnpolicy_operator.api.status import MAX_LISTED, ClusterLearnPolicyStatus, FailingWorkload
-from learnpolicy_operator.api.task import Destination, Origin
-from learnpolicy_operator.cluster import manifests
+from learnpolicy_operator.api.status import (
+    MAX_LISTED,
+    MAX_MESSAGE,
+    ClusterLearnPolicyStatus,
+    FailingLocation,
+    FailingWorkload,
+)
+from learnpolicy_operator.cluster.coverage.buckets import present_bucket
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
-from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, summarize
+from learnpolicy_operator.cluster.objects.job import summarize
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
-from learnpolicy_operator.cluster.objects.workload import Key, digest
-from learnpolicy_operator.controller.cluster_policy import uncovered
+from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.controller.cluster_policy import sweeps, uncovered
 from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
-from learnpolicy_operator.controller.jobs import launch, lifecycle, overdue, slots
+from learnpolicy_operator.controller.jobs import overdue, prunes
+from learnpolicy_operator.controller.location import tracking
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, Observation, Verdict
-from learnpolicy_operator.controller.workload import prunes
-from learnpolicy_operator.resolve import Effective, resolve_alone
+from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation, Verdict
+from learnpolicy_operator.resolve import resolve_alone
 
 _MESSAGE_LENGTH = 256
 # What a database or a proxy fails with, when it has the labels of the agent beside it.
@@ -25,29 +28,44 @@ _PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeede
 
 def reconcile(context: Context, board: Board, exempt: Exemptions, key: Key) -> None:
     policy = context.world.catalog.cluster_policies.get(None, key.name)
+    present = present_bucket(policy, context.installation.cluster_name) if policy else None
+    tracking.track_bucket(context.world.locations, key, present, context.now)
     if policy is None:
         overdue.forget(context, board, key)
         board.censuses.pop(key.name, None)
         context.tally.pop(key, None)
         return
     covered = [each for all_lanes in board.observations.values() for each in all_lanes if _is_under(each, policy)]
+    # A workload that a LearnPolicy still names is observed after it is gone. Here only its locations count.
+    covered = [each for each in covered if context.world.workloads.get(each.key)]
+    left = [each for each in board.left.values() if policy.uid in each.policies]
+    faults = sorted(fault for each in left for fault in each.failing.items())
     covered.sort(key=lambda observation: observation.key)
     failing = [observation for observation in covered if observation.ready.status == "False"]
     held = [str(observation.key) for observation in covered if observation.lane.effective.holds]
     missed = uncovered.pods(context, board, policy)
-    history = _sweeps(context, policy)
+    history = sweeps.history_of(context, policy)
     last_sweep = next((run.finished for run in reversed(history) if run.succeeded), None)
-    sweep, owed_since = _sweep(context, exempt, policy, history)
+    sweep, owed_since = sweeps.tend(context, exempt, policy, history)
     if sweep:
         sweep = overdue.unless_late(context, board, key, "sweep of the bucket", owed_since, last_sweep, sweep)
     else:
         overdue.forget(context, board, key)
     document = ClusterLearnPolicyStatus(
-        legal_hold=context.world.catalog.is_holding(policy.key),
+        legal_hold=bool(
+            policy.spec.legal_hold
+            or context.world.catalog.holds.size(policy.key)
+            or context.world.locations.is_held_by(policy.key)
+        ),
         limits=resolve_alone(policy).limits,
         covered=len(covered),
         held=len(held),
         failing=len(failing),
+        left=sum(each.locations for each in left),
+        failing_locations=[
+            FailingLocation(location=name, message=why[:MAX_MESSAGE]) for name, why in faults[:MAX_LISTED]
+        ]
+        or None,
         held_workloads=held[:MAX_LISTED],
         failing_workloads=[
             FailingWorkload(workload=str(each.key), reason=each.ready.reason, message=_why(context, each, covered))
@@ -58,7 +76,7 @@ def reconcile(context: Context, board: Board, exempt: Exemptions, key: Key) -> N
         last_sweep_time=last_sweep,
         rank=_rank(context, policy),
     )
-    verdicts = {"Ready": _ready(policy, covered, document, missed, sweep)} | ({"Swept": sweep} if sweep else {})
+    verdicts = {"Ready": _ready(policy, covered, left, document, missed, sweep)} | ({"Swept": sweep} if sweep else {})
     status.write(context, context.world.catalog.cluster_policies, policy, document, verdicts)
 
 
@@ -98,6 +116,7 @@ def _why(context: Context, failing: Observation, covered: list[Observation]) -> 
 def _ready(
     policy: StoredPolicy,
     covered: list[Observation],
+    left: list[LeftBehind],
     document: ClusterLearnPolicyStatus,
     missed: list[str],
     sweep: Verdict | None,
@@ -120,100 +139,18 @@ def _ready(
         )
     if sweep and sweep.status == "False":
         return sweep
-    if not covered:
+    if faults := document.failing_locations:
+        count = sum(len(each.failing) for each in left)
+        said = f"{count} of {document.left} locations that no workload uses are failing or out of reach"
+        return Verdict("False", "LocationsFailing", f"{said}. {faults[0].message}")
+    if waiting := sum(each.locations for each in left if each.is_waiting):
+        return Verdict("Unknown", "LocationsPending", f"{waiting} locations that no workload uses wait for a prune")
+    if not (covered or left):
         return Verdict("Unknown", "NoWorkloads", "No workload's pods match the selectors")
     if waiting := sum(each.ready.status == "Unknown" or policy not in each.lane.policies for each in covered):
         return Verdict("Unknown", "WorkloadsPending", f"{waiting} of {len(covered)} workloads are not Ready yet")
-    return Verdict("True", "Enforced" if policy.enforces else "Audited", f"All {len(covered)} workloads are Ready")
-
-
-def _sweeps(context: Context, policy: StoredPolicy) -> list[LaunchedJob]:
-    def own() -> list[LaunchedJob]:
-        found = context.world.jobs.group(policy.uid)
-        return [r for r in found if r.purpose.action == "sweep" and r.namespace == context.installation.namespace]
-
-    lifecycle.collect(context, own())
-    return sorted(own(), key=lambda run: run.purpose.sequence)
-
-
-def _sweep(
-    context: Context, exempt: Exemptions, policy: StoredPolicy, history: list[LaunchedJob]
-) -> tuple[Verdict | None, datetime | None]:
-    """Starts or stops the Job. Returns Swept, if there is a bucket to purge, and since when a sweep is owed."""
-    ledger, last = context.world.catalog.ledger, history[-1] if history else None
-    lifecycle.tidy(context, history, context.installation.jobs.history)
-    effective = resolve_alone(policy)
-    schedule = prunes.schedule_of(effective)
-    _remember_bucket(context, policy, effective)
-    has_bucket = ledger.past.destinations(_key(policy), besides=None) or effective.s3
-    purges = policy.enforces and not policy.invalid and has_bucket and effective.settings.archive.purge_after_days
-    # A hold may be newer than its marker, or have come after its workload went, so the markers alone will not do.
-    paused = bool(ledger.cluster_holds) or effective.settings.prune.suspend
-    outdated = not purges or paused or isinstance(schedule, Verdict)
-    lifecycle.remove(
-        context, [run for run in history if run.active and (outdated or _is_stale(context, exempt, policy, run))]
+    said = (
+        f"All {len(covered)} workloads are Ready"
+        + f", and Jobs tend {document.left} locations that none uses" * bool(left)
     )
-    if not purges or isinstance(schedule, Verdict):
-        return None, None
-    if paused:
-        cause = f"{min(ledger.cluster_holds)} has a legal hold" if ledger.cluster_holds else "prune.suspend is true"
-        message = f"Archives of workloads that are gone are not purged while {cause}"
-        return Verdict("Unknown", "Suspended", message), None
-
-    requests = [policy.request_token] if policy.request_token else []
-    sequence = last.purpose.sequence + 1 if last else 0
-    wanted = Purpose(action="sweep", sequence=sequence, revision=effective.revision, requests=requests, at=context.now)
-    pending, owed_since = None, last.started if last and not last.succeeded else None
-    if last and last.output is None:
-        pending = lifecycle.progress(context, last)
-    elif (due := prunes.due_time(wanted, last, schedule, policy.key, context.now)) and due > context.now:
-        context.again_at(due)
-    else:
-        pending, owed_since = _start_sweep(context, exempt, policy, effective, wanted), owed_since or due
-    return _swept(context, history, pending), owed_since
-
-
-def _is_stale(context: Context, exempt: Exemptions, policy: StoredPolicy, run: LaunchedJob) -> bool:
-    orders = resolve_alone(policy).revision, digest(exempt.to_spare(policy))
-    return (run.purpose.revision, run.purpose.spared) != orders
-
-
-def _swept(context: Context, history: list[LaunchedJob], pending: Verdict | None) -> Verdict:
-    result = next((run.result for run in reversed(history) if run.result), None)
-    if pending and (pending.status == "False" or not result):
-        return pending._replace(message=f"In namespace {context.installation.namespace}: {pending.message}")
-    if result and result.problems:
-        return Verdict("False", result.problems[0].reason, result.problems[0].message)
-    said = [f"The last sweep of the bucket purged {result.purged if result else 0} entries"]
-    return Verdict("True", "Swept", ". ".join(said + (result.out_of_reach if result else [])))
-
-
-def _key(policy: StoredPolicy) -> Key:
-    return Key("", policy.kind, policy.name)
-
-
-def _remember_bucket(context: Context, policy: StoredPolicy, effective: Effective) -> None:
-    """Only what the policy itself has named: a sweep runs with the operator's credentials."""
-    if policy.enforces and effective.s3:
-        destination = Destination(s3=effective.s3, cluster=context.installation.cluster_name)
-        if context.world.catalog.ledger.past.add(_key(policy), destination):
-            context.save_ledger()
-
-
-def _start_sweep(
-    context: Context, exempt: Exemptions, policy: StoredPolicy, effective: Effective, purpose: Purpose
-) -> Verdict:
-    if not slots.ask(context):
-        return slots.QUEUED
-    if not launch.policies_are_current(context, None):
-        return launch.OUTDATED
-    world, installation = context.world, context.installation
-    spared = exempt.to_spare(policy, afresh=True)
-    purpose = purpose.model_copy(update={"spared": digest(spared)})
-    origin = Origin(cluster=installation.cluster_name, namespace="", workload="", volume="")
-    task = effective.task("sweep", origin).model_copy(update={"releases": [], "spared": spared})
-    task.earlier = world.catalog.ledger.past.destinations(_key(policy), besides=task.destination)
-    pod = manifests.bucket_pod(installation, effective, task)
-    pod["imagePullSecrets"] = [{"name": name} for name in installation.pull_secrets]
-    job = manifests.job(purpose, [policy.reference], pod, installation.jobs.deadline_seconds)
-    return lifecycle.start(context, installation.namespace, job)
+    return Verdict("True", "Enforced" if policy.enforces else "Audited", said)

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 
+from learnpolicy_operator.api.kinds import SETTINGS_ANNOTATION
+from learnpolicy_operator.api.status import MAX_LISTED, Setting
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.briefing import Briefing
 from learnpolicy_operator.cluster.coverage.catalog import Namespace, StoredPolicy
 from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
-from learnpolicy_operator.cluster.coverage.volume_users import holder_of
+from learnpolicy_operator.cluster.coverage.volume_users import holder_of, is_on_several_nodes
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES, NAMESPACES, POLICIES, Json
 from learnpolicy_operator.cluster.mirrors.jobs import ACTIVE
+from learnpolicy_operator.cluster.objects import location
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
+from learnpolicy_operator.cluster.objects.job_settings import SettingsNote
 from learnpolicy_operator.cluster.objects.kinds import parse_workload
-from learnpolicy_operator.cluster.objects.pod import Pod
-from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.controller.jobs import checks, evidence, lifecycle, slots
+from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
+from learnpolicy_operator.cluster.objects.workload import Key, claim_family
+from learnpolicy_operator.controller.jobs import checks, lifecycle, slots
+from learnpolicy_operator.controller.location import results, tracking
 from learnpolicy_operator.controller.loop.context import RELIST, Context
 from learnpolicy_operator.controller.loop.observation import Verdict
 
@@ -37,14 +41,16 @@ def launch(
     if rival := _working_on(context, subject.key, volume):
         context.again_in(_LOOK_AGAIN_SECONDS)
         return Verdict("Unknown", "Queued", f"Job {rival.name} is working on the same data")
-    holder = None
-    if claim and not claim.access_modes & {"ReadWriteMany"}:
-        holder = holder_of(claim.name, pods) or holder_of(claim.name, _neighbours_pods(context, subject.key))
-        if holder and "ReadWriteOncePod" in claim.access_modes:
-            context.again_in(_LOOK_AGAIN_SECONDS)
-            advice = "no Job can mount it until the workload is scaled to zero; use a ReadWriteOnce claim"
-            return Verdict("False", "VolumeInUse", f"Claim {claim.name} is ReadWriteOncePod and in use, so {advice}")
-    identity = checks.identity(context, subject, volume.container, pods) if claim else None
+    sharing = [*pods, *_other_pods(context, subject.key, claim.name)] if claim else []
+    holder = claim and (holder_of(claim.name, pods) or holder_of(claim.name, sharing))
+    if claim and holder and "ReadWriteOncePod" in claim.access_modes:
+        context.again_in(_LOOK_AGAIN_SECONDS)
+        advice = "no Job can mount it until the workload is scaled to zero; use a ReadWriteOnce claim"
+        return Verdict("False", "VolumeInUse", f"Claim {claim.name} is ReadWriteOncePod and in use, so {advice}")
+    # SQLite's write-ahead log is safe only among the processes of one node, so the Job joins them if they are on one.
+    if claim and "ReadWriteMany" in claim.access_modes and is_on_several_nodes(claim.name, sharing):
+        holder, task = None, task.model_copy(update={"on_several_nodes": True})
+    identity = volume.owner or (checks.identity(context, subject, volume.container, pods) if claim else None)
     if isinstance(identity, Verdict):
         return identity
     if not slots.ask(context, urgent=task.action == "erase" or _places_a_hold(context, subject, purpose)):
@@ -52,24 +58,48 @@ def launch(
     destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
-    if not task.dry_run and context.world.catalog.ledger.past.add(
-        subject.key, task.destination, [volume], identity=identity
-    ):
-        context.ledger_changed(subject.key.namespace)
-    context.save_changes(subject.key.namespace)
+    purpose, task = with_locations(context, subject, volume, identity, pods, purpose, task)
     node = holder.node if holder else None
-    purpose, task = evidence.with_heads(context, purpose, task)
     pod = manifests.volume_pod(context.installation, subject, volume, identity, task)
     purpose = purpose.model_copy(update={"claim": claim.name if claim else None, "node": node, "at": context.now})
     deadline = context.installation.jobs.deadline_seconds
     job = manifests.job(purpose, owners, pod | manifests.placement(subject, pods, node), deadline)
     if task.action == "prune":
-        job["metadata"]["annotations"] |= Briefing.on(context.world, subject, volume).annotations
+        job["metadata"]["annotations"][SETTINGS_ANNOTATION] = _settings_note(subject).model_dump_json()
     return lifecycle.start(context, subject.key.namespace, job)
 
 
+def with_locations(
+    context: Context,
+    subject: Subject,
+    volume: Volume,
+    owner: FileOwner | None,
+    pods: Sequence[Pod],
+    purpose: Purpose,
+    task: Task,
+) -> tuple[Purpose, Task]:
+    """Saves the locations that a Job will write to, and gives it the heads that its receipts must link to."""
+    world, key = context.world, subject.key
+    if not task.dry_run:
+        keepers = tracking.before_a_job(world, subject, volume, owner, pods, context.now).keepers
+        visited = [each.name for each in world.locations.visited(subject, volume)]
+        heads = results.heads_for_job(world.locations, key, purpose.volume, visited)
+        purpose = purpose.model_copy(update={"locations": visited, "keepers": sorted(keepers)})
+        purpose.prefix = location.name_of(location.prefix(key, subject.destination)) if subject.destination else None
+        purpose.heads = None if heads is None else [head.proof for head in heads]
+        task = task.model_copy(update={"heads": heads})
+    context.save(key.namespace)
+    return purpose, task
+
+
+def _settings_note(subject: Subject) -> SettingsNote:
+    values, sources = subject.effective.values, subject.effective.sources
+    settings = {path: Setting(value=value, source=sources.get(path, "default")) for path, value in values.items()}
+    return SettingsNote(settings=settings, out_of_reach=subject.storage.left_behind[:MAX_LISTED])
+
+
 def _places_a_hold(context: Context, subject: Subject, purpose: Purpose) -> bool:
-    last = [run for run in context.world.jobs.last_prunes(subject) if run.purpose.volume == purpose.volume]
+    last = [run for run in context.world.last_prunes(subject) if run.purpose.volume == purpose.volume]
     return bool(set(purpose.holds).difference(*(run.purpose.holds for run in last)))
 
 
@@ -92,18 +122,16 @@ def _working_on(context: Context, key: Key, volume: Volume) -> LaunchedJob | Non
     return None
 
 
-def _neighbours_pods(context: Context, key: Key) -> list[Pod]:
-    return [
-        pod
-        for other in context.world.workloads.neighbours(key)
-        for pod in context.world.workloads.live_pods(context.kube, other)
-    ]
+def _other_pods(context: Context, key: Key, claim: str) -> list[Pod]:
+    workloads = context.world.workloads
+    others = (other for other in workloads.mounting(key.namespace, claim) if other.key != key)
+    return [pod for other in others for pod in workloads.current_pods(context.kube, other)]
 
 
 def _labels_are_current(context: Context, key: Key) -> bool:
     """The labels of a workload and its namespace decide which cluster policies, and so which holds, cover it."""
     world, mirror = context.world, context.world.workloads.kinds[key.kind]
-    if not (world.catalog.ledger.cluster_holds or any(world.catalog.cluster_policies)):
+    if not (world.catalog.holds.of_cluster_policies or any(world.catalog.cluster_policies)):
         return True
     namespace, workload = world.catalog.namespaces.get(None, key.namespace), world.workloads.get(key)
     for body in context.kube.each(NAMESPACES, None, fields=f"metadata.name={key.namespace}"):
@@ -123,7 +151,9 @@ def _neighbours_are_current(context: Context, key: Key) -> bool:
     This takes a list request for each kind, so it is done only in a namespace where some hold may apply.
     """
     world = context.world
-    if not ((families := world.workloads.claim_families(key)) and world.catalog.may_hold_in(key.namespace)):
+    families = world.workloads.claim_families(key)
+    families.update(claim_family(each.spec.claim) for each in world.locations.kept_by(key) if each.spec.claim)
+    if not (families and (world.catalog.may_hold_in(key.namespace) or world.locations.has_holds_in(key.namespace))):
         return True
     lent_to = {policy.target for family in families for policy in world.catalog.policies.group((key.namespace, family))}
     for mirror in world.workloads.kinds.values():
@@ -160,6 +190,9 @@ def policies_are_current(context: Context, key: Key | None) -> bool:
     Call it before destroying data, because the watch may have missed a new hold or a deleted policy.
     """
     world = context.world
+    if world.catalog.holds.unreadable:
+        context.again_in(_LOOK_AGAIN_SECONDS)
+        return False
     live, known = _policies_that_matter(context, key)
     versions = {(body["metadata"]["uid"], body["metadata"]["generation"]) for body in live}
     if versions == {(policy.uid, policy.generation) for policy in known} and (

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
@@ -12,7 +13,7 @@ from learnpolicy_operator.cluster.manifests import CONTAINER
 from learnpolicy_operator.cluster.mirrors.jobs import FORGED
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, over_attempts, parse_result
 from learnpolicy_operator.cluster.objects.pod import Fault, Pod
-from learnpolicy_operator.controller.jobs import evidence
+from learnpolicy_operator.controller.location import results
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
 
@@ -111,7 +112,12 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
         bodies = context.kube.each(PODS, run.namespace, f"batch.kubernetes.io/controller-uid={run.uid}")
         pods = sorted((pod for pod in map(Pod.parse, bodies) if pod.job_uid == run.uid), key=lambda pod: pod.created)
         output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)
-        evidence.keep_head(context, run.purpose, output)
+        results.take_in(context.world, replace(run, output=output), context.now)
+        try:
+            context.save(run.purpose.workload.namespace if run.purpose.workload else "")
+        except ApiError:  # The caller may have a Job to stop. The save is tried again, and then this Job is read.
+            context.again_in(_SUSPECT_SECONDS)
+            continue
         note(context, run, run.purpose, output)
         if done := context.world.jobs.get(run.namespace, run.name):
             collected.append(done)
@@ -125,9 +131,9 @@ def _check_output(run: LaunchedJob, pods: Sequence[Pod]) -> str:
 
 
 def _task_output(run: LaunchedJob, pods: Sequence[Pod]) -> str:
-    results = [parse_result(pod.messages.get(CONTAINER)) for pod in pods]
-    if results and results[-1]:
-        return over_attempts(list(filter(None, results))).model_dump_json(exclude_defaults=True)
+    attempts = [parse_result(pod.messages.get(CONTAINER)) for pod in pods]
+    if attempts and attempts[-1]:
+        return over_attempts(list(filter(None, attempts))).model_dump_json(exclude_defaults=True)
     if run.failure == "DeadlineExceeded":
         reason, cause = run.failure, "ran out of time or never started; see its Events, or raise jobs.deadlineSeconds"
     else:

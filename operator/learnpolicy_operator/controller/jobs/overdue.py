@@ -1,6 +1,6 @@
 """Tells when a workload's prune, or a cluster policy's sweep, has not succeeded in time, whatever the cause.
 
-Tenants can delete Jobs, so the time is not read from those alone. It goes into the ledger once a run is late.
+Tenants can delete Jobs, so the time is not read from those alone. It is noted on a location once a run is late.
 """
 
 from datetime import datetime, timedelta
@@ -16,8 +16,7 @@ _REMEMBERED_AFTER = timedelta(minutes=5)
 
 def forget(context: Context, board: Board, key: Key) -> None:
     board.behind.pop(key, None)
-    if context.world.catalog.ledger.behind.pop(str(key), None):
-        context.save_ledger()
+    context.world.locations.set_owed_since(key, None)
 
 
 def judge(context: Context, board: Board, subject: Subject, owed_since: datetime | None, pruned: Verdict) -> Verdict:
@@ -40,18 +39,16 @@ def unless_late(
     verdict: Verdict,
 ) -> Verdict:
     """The verdict, or Overdue in its place. `owed_since` is what the Jobs that exist tell."""
-    remembered = context.world.catalog.ledger.behind
     if owed_since is None:
         forget(context, board, key)
         return verdict
-    since = min(filter(None, (owed_since, board.behind.get(key), remembered.get(str(key)))))
+    since = min(filter(None, (owed_since, board.behind.get(key), context.world.locations.owed_since(key))))
     # If runs follow each other with no gap, one is always owed. Count from the last success, so that this is not late.
     board.behind[key] = since = max(since, last_success or since)
     if context.now < since + _REMEMBERED_AFTER:
         context.again_at(since + _REMEMBERED_AFTER)
-    elif remembered.get(str(key)) != since:
-        remembered[str(key)] = since
-        context.save_ledger()
+    else:
+        context.world.locations.set_owed_since(key, since)
     limit = since + timedelta(seconds=max(ALLOWED_SECONDS, context.installation.jobs.deadline_seconds))
     if context.now < limit:
         context.again_at(limit)

@@ -1,4 +1,4 @@
-"""Shares out the places for Jobs, of which the chart's jobs.maxConcurrent sets the number."""
+"""Shares out the slots for Jobs, of which the chart's jobs.maxConcurrent sets the number."""
 
 from collections import Counter
 
@@ -11,11 +11,11 @@ from learnpolicy_operator.controller.loop.observation import Verdict
 QUEUED = Verdict(
     "Unknown", "Queued", "The Job waits for others to end; the chart's jobs.maxConcurrent sets how many run"
 )
-# How long a Job may take to get a running pod before it gives up its place.
+# How long a Job may take to get a running pod before it gives up its slot.
 _STUCK_SECONDS = 120
 
 
-def _takes_a_place(context: Context, run: LaunchedJob) -> bool:
+def _takes_a_slot(context: Context, run: LaunchedJob) -> bool:
     """Whether a Job counts towards jobs.maxConcurrent.
 
     A Job that cannot start or cannot end does not count. Otherwise a few missing Secrets or a lost node would stop all
@@ -29,14 +29,14 @@ def _takes_a_place(context: Context, run: LaunchedJob) -> bool:
 
 def _taken(context: Context) -> Counter[str]:
     """By namespace."""
-    return Counter(run.namespace for run in context.world.jobs.group(ACTIVE) if _takes_a_place(context, run))
+    return Counter(run.namespace for run in context.world.jobs.group(ACTIVE) if _takes_a_slot(context, run))
 
 
 def _has_room(context: Context, taken: Counter[str], key: Key, *, urgent: bool) -> bool:
-    """Routine Jobs leave a fifth of the places to other namespaces, and urgent ones leave one."""
-    places = context.installation.jobs.max_concurrent
-    left_to_others = 1 if urgent else max(places // 5, 1)
-    return taken.total() < places and taken[_namespace(context, key)] < max(places - left_to_others, 1)
+    """Routine Jobs leave a fifth of the slots to other namespaces, and urgent ones leave one."""
+    slots = context.installation.jobs.max_concurrent
+    left_to_others = 1 if urgent else max(slots // 5, 1)
+    return taken.total() < slots and taken[_namespace(context, key)] < max(slots - left_to_others, 1)
 
 
 def _namespace(context: Context, key: Key) -> str:
@@ -47,20 +47,19 @@ def ask(context: Context, *, urgent: bool = False) -> bool:
     """Whether a Job may start now. If not, this reconcile is repeated in its turn. Holds and erasures are urgent."""
     if _has_room(context, _taken(context), context.key, urgent=urgent):
         return True
-    context.agenda.waiting[context.key] = urgent or context.agenda.waiting.get(context.key, False)
+    context.agenda.wait_for_a_slot(context.key, urgent=urgent)
     return False
 
 
 def next_in_turn(context: Context) -> Key | None:
     """The urgent first, then the namespace with the fewest Jobs, stuck or not, then whichever has waited longest."""
-    if not context.agenda.waiting or (taken := _taken(context)).total() >= context.installation.jobs.max_concurrent:
+    firsts = context.agenda.first_in_line
+    if not firsts or (taken := _taken(context)).total() >= context.installation.jobs.max_concurrent:
         return None
-    firsts = {(urgent, key.namespace): key for key, urgent in reversed(context.agenda.waiting.items())}
-    order = {key: position for position, key in enumerate(context.agenda.waiting)}
     active = Counter(run.namespace for run in context.world.jobs.group(ACTIVE))
     turns = [
-        (not urgent, active[_namespace(context, key)], order[key], key)
-        for (urgent, _), key in firsts.items()
+        (not urgent, active[_namespace(context, key)], number, key)
+        for urgent, key, number in firsts
         if _has_room(context, taken, key, urgent=urgent)
     ]
     return min(turns)[-1] if turns else None

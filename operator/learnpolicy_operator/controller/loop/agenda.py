@@ -14,8 +14,26 @@ class Agenda:
         self._due: dict[Key, datetime] = {}
         self._heap: list[tuple[datetime, int, Key]] = []
         self._order = itertools.count()
-        self.waiting: dict[Key, bool] = {}
-        """For a Job to end, so that theirs may start, and whether it is urgent. The first has waited longest."""
+        self._waiting: dict[tuple[bool, str], dict[Key, int]] = {}
+        """For a Job to end so that theirs may start, by urgency and namespace. Each has its number in the queue."""
+
+    def wait_for_a_slot(self, key: Key, *, urgent: bool) -> None:
+        if key in self._waiting.get((True, key.namespace), ()):
+            return
+        number = self._waiting.get((False, key.namespace), {}).get(key, next(self._order))
+        if urgent:
+            self.stop_waiting(key)
+        self._waiting.setdefault((urgent, key.namespace), {})[key] = number
+
+    def stop_waiting(self, key: Key) -> None:
+        for line in ((True, key.namespace), (False, key.namespace)):
+            if self._waiting.get(line, {}).pop(key, None) is not None and not self._waiting[line]:
+                del self._waiting[line]
+
+    @property
+    def first_in_line(self) -> list[tuple[bool, Key, int]]:
+        """For each namespace and urgency: whether it is urgent, the key, and its number."""
+        return [(urgent, *next(iter(line.items()))) for (urgent, _), line in self._waiting.items()]
 
     def __len__(self) -> int:
         return len(self._due)

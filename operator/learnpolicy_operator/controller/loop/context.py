@@ -2,12 +2,11 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.status import MAX_MESSAGE
 from learnpolicy_operator.cluster.installation import Installation
 from learnpolicy_operator.cluster.kube.client import EVENTS, ApiError, Json, Kube
-from learnpolicy_operator.cluster.ledger_store import LedgerStore
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.loop.agenda import Agenda
@@ -16,9 +15,8 @@ from learnpolicy_operator.controller.loop.tally import Tally
 RELIST = Key("", "Relist", "")
 FORGERIES = "Forgeries"
 """The kind of the key under which a namespace's forged Jobs are deleted."""
-LEDGER_PART = "LedgerPart"
-"""The kind of the key under which a namespace's part of the ledger is saved."""
-DEPARTURES = Key("", "Departures", "")
+SAVING = "Saving"
+"""The kind of the key under which the changes to a namespace's locations and records are saved."""
 CERTIFICATE = Key("", "Certificate", "")
 
 log = logging.getLogger("learnpolicy_operator.controller")
@@ -34,8 +32,6 @@ class Context:
     world: World
     agenda: Agenda
     tally: Tally
-    ledger_store: LedgerStore
-    unsaved: set[str]
 
     @property
     def installation(self) -> Installation:
@@ -50,22 +46,11 @@ class Context:
     def seconds_since(self, time: datetime) -> float:
         return (self.now - time).total_seconds()
 
-    def ledger_changed(self, namespace: str) -> None:
-        """Has that namespace's part saved next, and again until it succeeds. The empty name stands for the root."""
-        if namespace not in self.unsaved:
-            self.unsaved.add(namespace)
-            self.agenda.add(Key(namespace, LEDGER_PART, ""), datetime.min.replace(tzinfo=UTC))
-
-    def save_changes(self, namespace: str) -> None:
-        """Call before an act that the ledger must remember. Only this namespace's part, or the root, can fail it."""
-        if self.unsaved & {namespace, ""}:
-            self.ledger_store.save(self.world.catalog.ledger, namespace)
-            self.unsaved.difference_update({namespace, ""})
-
-    def save_ledger(self) -> None:
-        """Saves a change to the part of the namespace that is being reconciled, at once."""
-        self.ledger_changed(self.key.namespace)
-        self.save_changes(self.key.namespace)
+    def save(self, namespace: str) -> None:
+        """Call before an act that must be remembered. No other tenant's changes can fail it."""
+        for owned in self.world.owned:
+            for each in dict.fromkeys(("", namespace)):
+                owned.save(self.kube, each)
 
     def event(self, about: Json, namespace: str | None, reason: str, message: str, *, warning: bool = False) -> None:
         """Logs it too. An Event that cannot be written is no reason to fail a reconcile."""

@@ -29,6 +29,18 @@ class Census(NamedTuple):
     pods: list[str]
 
 
+class LeftBehind(NamedTuple):
+    """The locations of a workload that is gone."""
+
+    policies: frozenset[str]
+    """The uids of those that are enforced on them."""
+    locations: int
+    failing: dict[str, str]
+    """Why, by the location's name."""
+    is_waiting: bool
+    """For their first prune under the present settings."""
+
+
 @dataclass
 class Observation:
     key: Key
@@ -41,6 +53,8 @@ class Observation:
     pod_totals: list[PodReports] | None = None
     last_success: datetime | None = None
     next_prune: datetime | None = None
+    pending: list[Verdict] = field(default_factory=list)
+    """The verdicts on prunes that are due and have not finished, or why none can be."""
     unanswered: set[str] = field(default_factory=set)
     """Prune requests whose runs have yet to finish."""
     out_of_reach: list[str] = field(default_factory=list)
@@ -61,5 +75,4 @@ class Board:
     """Since when a workload's prune, or a cluster policy's sweep, has been due."""
     censuses: dict[str, Census] = field(default_factory=dict)
     """By cluster policy."""
-    last_labels: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Of the namespaces that have just been deleted."""
+    left: dict[Key, LeftBehind] = field(default_factory=dict)

@@ -4,10 +4,12 @@ from datetime import timedelta
 from typing import Any
 
 from learnpolicy_operator.api.status import RequestStatus
+from learnpolicy_operator.cluster.erasure_receipts import ErasureReceipt
+from learnpolicy_operator.cluster.kube.client import ERASURES
 from learnpolicy_operator.cluster.kube.mirror import Mirror
 from learnpolicy_operator.cluster.objects.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.controller.jobs import evidence, lifecycle
+from learnpolicy_operator.controller.jobs import lifecycle
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
@@ -25,11 +27,20 @@ def reconcile(context: Context, key: Key) -> None:
             document.completion_time = context.now.replace(microsecond=0)
             context.again_in(0)
         status.write(context, mirror, request, document, {"Ready": verdict})
-        evidence.keep_erasure(context, key)
+        _keep_receipt(context, key)
         return
     own_disks.complete_once_replaced(context, request)
-    evidence.keep_erasure(context, key)
+    _keep_receipt(context, key)
     clear_away(context, mirror, request)
+
+
+def _keep_receipt(context: Context, key: Key) -> None:
+    """Call after each write of the status. An erasure that has not finished is kept too, in case it is deleted."""
+    if key.kind == ERASURES.kind and (request := context.world.requests.erasures.get(key.namespace, key.name)):
+        receipt = ErasureReceipt.of(request)
+        if not receipt.finished:  # Its message changes often, and the request has it.
+            receipt.phase, receipt.message = "Waiting", ""
+        receipt.save(context.kube, context.installation.namespace)
 
 
 def clear_away(context: Context, mirror: Mirror[Any], request: StoredRequest | StoredClusterErasure) -> None:

@@ -35,8 +35,8 @@ def runs_of(context: Context, request: StoredRequest, lane: str = "") -> list[La
         for run in context.world.jobs.group(request.target)
         if request.uid in run.owners
         and (run.namespace, run.purpose.action, run.purpose.lane) == (request.namespace, request.action, lane)
-        # A tenant can give any Job this owner. Only a LearnErasure may have Jobs from before they named their erasure.
-        and (run.works_for(request.uid) or not (run.purpose.erasure or request.is_cluster_wide))
+        # A tenant can give any Job this owner.
+        and (request.action == "restore" or run.works_for(request.uid))
     ]
     return sorted(own, key=lambda run: run.purpose.sequence)
 
@@ -152,7 +152,7 @@ def _work_on(
         erasure=request.uid if request.action == "erase" else None,
     )
     if request.namespace != subject.key.namespace:
-        return own_namespace.launch(context, subject.effective, purpose, task, request.reference)
+        return own_namespace.launch(context, subject.effective, purpose, task, request.reference, subject)
     return launch.launch(context, subject, volume, pods, purpose, task, [request.reference])
 
 
@@ -177,9 +177,11 @@ def _out_of_reach(
     if request.action == "restore":
         named = [what for run in done if run.result for what in run.result.out_of_reach]
         return list(dict.fromkeys([*named, *subject.storage.left_behind, *_unshipped(context, subject)]))
-    found = subject.out_of_reach(done)
-    # A cluster-wide erasure has visited or named each claim that a workload that is gone has left.
-    if not subject.storage.volumes and (subject.workload or not request.is_cluster_wide):
+    found, data = subject.out_of_reach(done), subject.storage
+    if request.is_cluster_wide:  # It visits or names those under the workloads that have taken them over.
+        found = [what for what in found if what not in data.taken_over]
+    is_unknown = not (data.volumes or request.is_cluster_wide or context.world.resolver.labels(subject.key) is not None)
+    if not data.present if subject.workload else is_unknown:
         found.append(f"its volumes: {conditions.no_volume(subject).message}")
     ours = subject.storage.directories()
     for other in context.world.workloads.neighbours(subject.key):

@@ -69,7 +69,7 @@ def _attach_failed(failures: Iterable[str]) -> Verdict:
 
 def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
     """Correct the Injected verdict by the pods' reports, since a pod can have the library and not load it."""
-    if verdict.status != "True" or not runs or not subject.storage.volumes or subject.storage.has_only_databases:
+    if verdict.status != "True" or not runs or not subject.storage.present or subject.storage.has_only_databases:
         return verdict
     oldest = min((pod.created for pod in pods), default=None)
     since = [run for run in runs if oldest and run.started >= oldest and run.result and run.result.outcome != "Failed"]
@@ -113,7 +113,7 @@ def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launch
 def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict:
     if (stuck := worst(pending)) and stuck.status == "False":
         return stuck
-    if not subject.storage.volumes:
+    if not subject.storage.present:
         return no_volume(subject)
     if awaited := _awaited(subject, pending, runs):
         return awaited
@@ -160,7 +160,7 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launch
         return Verdict("False", "AttachFailed", failure)
     if subject.workload is None and effective.kept:
         return Verdict("False", "KeptByClusterPolicy", effective.kept)
-    if not subject.storage.volumes:
+    if not subject.storage.present:
         return no_volume(subject)
     if awaited := _awaited(subject, pending, runs):
         return awaited._replace(status="Unknown")

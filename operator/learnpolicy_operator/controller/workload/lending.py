@@ -49,7 +49,7 @@ def explained(world: World, policy: StoredPolicy, seen: Observation | None, read
     """Adds what becomes of the claim, where the policy is not in force."""
     assert policy.target
     had = lent(world, policy)
-    lapsed = seen is None or seen.lane.effective.audit or world.catalog.ledger.block(policy.target)
+    lapsed = seen is None or seen.lane.effective.audit or world.catalog.rollouts.block(policy.target)
     if world.installation.excludes(policy.target.namespace):
         return ready
     if had and (lapsed or ready.reason in ("InvalidSpec", "ContainerNotFound")):

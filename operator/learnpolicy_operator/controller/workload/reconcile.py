@@ -3,50 +3,53 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting
-from learnpolicy_operator.cluster.coverage.catalog import Coverage, StoredPolicy
+from learnpolicy_operator.cluster.coverage.catalog import Coverage, Lane, Protection, StoredPolicy
 from learnpolicy_operator.cluster.coverage.gaps import gap
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import summarize
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
-from learnpolicy_operator.controller.jobs import lifecycle, overdue
+from learnpolicy_operator.controller import holds
+from learnpolicy_operator.controller.jobs import lifecycle, overdue, prunes
+from learnpolicy_operator.controller.location import left, states, tracking
 from learnpolicy_operator.controller.loop import status, tally
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, Observation, Verdict
-from learnpolicy_operator.controller.workload import conditions, lending, prunes, rollout
+from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation, Verdict
+from learnpolicy_operator.controller.workload import conditions, lending, rollout
 from learnpolicy_operator.resolve import no_limits
-
-# A cluster policy's status waits this long, so that a burst of workloads makes one write.
-_SUMMING_DELAY = timedelta(seconds=1)
 
 
 def reconcile(context: Context, board: Board, key: Key) -> None:
     world = context.world
     namespace = world.catalog.namespaces.get(None, key.namespace)
     leaving = namespace is not None and namespace.terminating
-    if not context.installation.excludes(key.namespace):
-        _remember_ties(context, key)
-    coverage = Coverage() if leaving else world.resolver.covering(key)
     workload = world.workloads.get(key)
+    standing = _track(context, key)
+    coverage = Coverage() if leaving or world.is_left(key) else standing
+    # Jobs go on where a workload has left data behind, but there is no workload to observe.
+    left_lane = standing.enforced if world.is_left(key) and namespace and not leaving else None
     if reason := None if leaving else gap(world, key, coverage):
         board.gaps[key] = reason
     else:
         board.gaps.pop(key, None)
-    _collect(context, key, coverage)
+    _collect(context, key, [left_lane] if left_lane else coverage.lanes)
     pods = world.workloads.current_pods(context.kube, workload) if workload and coverage.lanes else []
     if not (coverage.enforced or leaving):
         _release(context, key, workload)
     elif workload is None or leaving:
         rollout.forget(context, key)
 
-    if not coverage.enforced:
+    if not (coverage.enforced or left_lane):
         overdue.forget(context, board, key)
 
     observations = [_observe(context, board, world.resolver.subject(key, lane), pods) for lane in coverage.lanes]
-    # The ledger is saved only now, so that a failure to save it cannot keep an outdated Job from being stopped.
-    context.save_changes(key.namespace)
+    pending = [verdict for each in observations if each.lane is coverage.enforced for verdict in each.pending]
+    if left_lane:
+        pending = left.tend(context, board, world.resolver.subject(key, left_lane))
+    _publish_left(context, board, key, states.note(world, key, standing.enforced, pending))
+    # Only now, so that a failure to save cannot keep an outdated Job from being stopped.
+    context.save(key.namespace)
     _publish(context, board, key, observations)
     for policy in () if leaving else world.catalog.policies.group(key):
         _write_status(context, policy, coverage, observations)
@@ -62,18 +65,28 @@ def report_failure(context: Context, board: Board, key: Key) -> None:
         _write_status(context, policy, coverage, observations)
 
 
-def _remember_ties(context: Context, key: Key) -> None:
-    changed, sharers = context.world.resolver.remember_ties(key)
-    if changed:
-        context.ledger_changed(key.namespace)
-    for sharer in sharers:
-        context.agenda.add(sharer.key, context.now)
+def _track(context: Context, key: Key) -> Coverage:
+    """Brings the workload's locations up to date, and returns what covers it."""
+    world = context.world
+    coverage = world.resolver.covering(key)
+    before = world.locations.group(key)
+    is_new = not any(each.is_used_by(key) and each.status.last_prune for each in before)
+    runs = [run for run in world.jobs.group(key) if run.purpose.locations] if is_new else []
+    # A location may have been lost. Its holds come back from their markers, and its keepers from its last Job.
+    keepers = set(max(runs, key=lambda run: run.started).purpose.keepers) if runs else set()
+    if before or not context.installation.excludes(key.namespace):
+        pods = world.workloads.watched_pods(key)
+        tracking.track(world, key, coverage.enforced, pods, context.now, Protection(keepers=keepers))
+    after = world.locations.group(key)
+    for each in (*before, *after) if after != before or world.is_left(key) else ():
+        context.agenda.add(each.key, context.now)
+    return coverage if after == before else world.resolver.covering(key)
 
 
-def _collect(context: Context, key: Key, coverage: Coverage) -> None:
+def _collect(context: Context, key: Key, lanes: Sequence[Lane]) -> None:
     """Reads the Jobs that have finished, and stops those of policies that no longer cover the workload."""
     own = [r for r in context.world.jobs.group(key) if r.purpose.action in ("check", "prune") and r.namespace == key[0]]
-    owners = {lane.name: {policy.uid: policy for policy in lane.policies} for lane in coverage.lanes}
+    owners = {lane.name: {policy.uid: policy for policy in lane.policies} for lane in lanes}
     believed = [run for run in own if run.owners & owners.get(run.purpose.lane, {}).keys()]
     # Not left to the garbage collector: it may lag, and it spares the Jobs of a policy deleted with --cascade=orphan.
     lifecycle.remove(context, [run for run in own if run not in believed])
@@ -81,11 +94,14 @@ def _collect(context: Context, key: Key, coverage: Coverage) -> None:
         result, policy = run.result, [*owners[run.purpose.lane].values()][-1]
         if run.purpose.action == "prune" and result and not result.dry_run and result.changes:
             context.event(policy.reference, policy.namespace, "Pruned", f"{key}: Job {run.name} {result.changes}")
+    # A claim stays for as long as a pod has it, even one that has ended.
+    claims = ((run, context.world.workloads.claims.get(key.namespace, run.purpose.claim or "")) for run in believed)
+    lifecycle.remove(context, [run for run, claim in claims if claim and claim.deleting])
 
 
 def _release(context: Context, key: Key, workload: Workload | None) -> None:
     pods = [pod for pod in context.world.workloads.watched_pods(key) if not (pod.finished or pod.terminating)]
-    held = context.world.catalog.past_holds(key, workload.labels if workload else None)
+    held = pods and context.world.resolver.protection(key).holds
     if rollout.hand_policy_to(context, pods, no_limits(held=bool(held))) and workload:
         message = "No policy enforces limits on it any longer. Its pods keep the library until they are replaced"
         context.event(workload.reference, key.namespace, "NoLongerCovered", message)
@@ -97,10 +113,9 @@ def _observe(context: Context, board: Board, subject: Subject, pods: Sequence[Po
         # The edit may have added a hold or lengthened the purge time, and the Job has the orders from before it.
         lifecycle.remove(context, [run for run in context.world.jobs.history(subject, "prune") if run.active])
         message = f"{invalid.key} cannot be read ({invalid.invalid}); no Job runs until it is corrected"
-        return Observation(subject.key, subject.lane, {"Ready": Verdict("False", "InvalidSpec", message)})
+        verdict = Verdict("False", "InvalidSpec", message)
+        return Observation(subject.key, subject.lane, {"Ready": verdict}, pending=[verdict])
 
-    if not subject.effective.audit:
-        _remember(context, subject)
     injected = _injected(context, subject, pods)
     pruning = prunes.tend(context, subject, pods, wait_for_pods=injected.status == "Unknown" and bool(pods))
     last = context.world.jobs.last_prunes(subject)
@@ -133,30 +148,11 @@ def _observe(context: Context, board: Board, subject: Subject, pods: Sequence[Po
         pod_totals=tally.pod_totals(history, [volume.name for volume in subject.storage.volumes]),
         last_success=min(filter(None, times), default=None) if all(times) else None,
         next_prune=pruning.next_time,
+        pending=[parts["Pruned"]] if parts["Pruned"].reason == "Overdue" else pruning.pending,
         unanswered=pruning.unanswered,
         out_of_reach=subject.out_of_reach(last),
         earlier=subject.earlier,
     )
-
-
-def _remember(context: Context, subject: Subject) -> None:
-    """Notes the workload's claims, and whether its Jobs have reached the bucket. `launch` notes the bucket itself."""
-    past, revision = context.world.catalog.ledger.past, subject.effective.revision
-    databases = bool(subject.storage.databases.sources) if subject.workload else None
-    changed = past.add(subject.key, None, subject.storage.volumes, databases=databases)
-    own = [run for run in context.world.jobs.group(subject.key) if run.namespace == subject.key.namespace]
-    results = [run.result for run in own if run.purpose.revision == revision and not run.purpose.lane]
-    if subject.destination and results:
-        refused = [bool(result and _never_reached_the_bucket(result)) for result in results]
-        if all(refused) or any(result and not no for result, no in zip(results, refused, strict=True)):
-            changed |= past.settle(subject.key, subject.destination, reached=not all(refused))
-    if changed:
-        context.ledger_changed(subject.key.namespace)
-
-
-def _never_reached_the_bucket(result: Result) -> bool:
-    refused = any(problem.reason.startswith(("Bucket", "NoCredentials")) for problem in result.problems)
-    return refused and not result.shipped
 
 
 def _injected(context: Context, subject: Subject, pods: Sequence[Pod]) -> Verdict:
@@ -184,9 +180,23 @@ def _publish(context: Context, board: Board, key: Key, observations: list[Observ
         context.tally.setdefault(key, tally.Work())
     else:
         context.tally.pop(key, None)
-    for policy in (policy for observation in before + observations for policy in observation.lane.policies):
-        if not policy.namespace:
-            context.agenda.add(Key("", policy.kind, policy.name), context.now + _SUMMING_DELAY)
+    _sum_up(context, board, {policy.uid for each in before + observations for policy in each.lane.policies})
+
+
+def _publish_left(context: Context, board: Board, key: Key, found: LeftBehind | None) -> None:
+    before = board.left.pop(key, None)
+    if found:
+        board.left[key] = found
+    if found != before:
+        _sum_up(context, board, {uid for each in (before, found) if each for uid in each.policies})
+
+
+def _sum_up(context: Context, board: Board, policies: set[str]) -> None:
+    """A cluster policy's status waits, so that a burst of workloads makes one write and the whole work stays linear."""
+    delay = timedelta(seconds=1 + (len(board.observations) + len(board.left)) / 1000)
+    for policy in context.world.catalog.cluster_policies:
+        if policy.uid in policies:
+            context.agenda.add(Key("", policy.kind, policy.name), context.now + delay)
 
 
 def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, observations: list[Observation]) -> None:
@@ -223,14 +233,11 @@ def _is_held(context: Context, policy: StoredPolicy, coverage: Coverage) -> bool
     assert policy.target
     if coverage.lanes:
         return any(lane.effective.holds for lane in coverage.lanes)
-    workload = context.world.workloads.get(policy.target)
-    return bool(context.world.catalog.past_holds(policy.target, workload.labels if workload else None))
+    return bool(context.world.resolver.protection(policy.target).holds)
 
 
 def _refused_hold(context: Context, policy: StoredPolicy) -> dict[str, Verdict]:
-    if policy.spec.legal_hold and context.world.catalog.remember_hold(policy):  # There is room again.
-        context.save_ledger()
-    if not policy.spec.legal_hold or policy.key in context.world.catalog.ledger.holds.get(str(policy.target), ()):
+    if not policy.spec.legal_hold or holds.place(context.world.catalog.holds, policy, context.now):
         return {}
     context.again_in(60)
     cause = "This namespace has too many holds to remember another, so deleting this policy may end its hold"

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
 from learnpolicy_operator.api.status import MAX_MESSAGE
+from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.coverage.subject import Subject
-from learnpolicy_operator.cluster.kube.client import PODS, ApiError
-from learnpolicy_operator.cluster.ledger import Block, Rollout
+from learnpolicy_operator.cluster.kube.client import PODS, ApiError, Json
+from learnpolicy_operator.cluster.mirrors.records import Block, Rollout
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.pod import Fault, Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
@@ -18,7 +19,7 @@ from learnpolicy_operator.controller.workload import lending, rehearsal
 
 MAX_RESTARTS = 3
 STALLED_SECONDS = 600
-# Each webhook replica reads the ledger every two seconds. A pod deleted sooner would be replaced by another like it.
+# Each webhook replica reads the rollouts every two seconds. A pod deleted sooner would be replaced by another like it.
 _BLOCK_SPREADS_SECONDS = 5
 
 
@@ -37,8 +38,8 @@ def hand_policy_to(context: Context, pods: Sequence[Pod], policy_file: str) -> l
 
 
 def forget(context: Context, key: Key) -> None:
-    if context.world.catalog.ledger.rollouts.pop(str(key), None):
-        context.save_ledger()
+    if state := context.world.catalog.rollouts.of(key):
+        context.world.catalog.rollouts.discard(state)
 
 
 def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[Pod]) -> Verdict:
@@ -47,10 +48,11 @@ def tend(context: Context, subject: Subject, workload: Workload, pods: Sequence[
     pods = [pod for pod in pods if not pod.terminating]
     lacking = [pod for pod in pods if not (subject.has_library(pod) and subject.has_mounts(pod))]
     fingerprint = checks.fingerprint(context, subject)
-    state = context.world.catalog.ledger.rollouts.get(str(subject.key))
+    known = context.world.catalog.rollouts.of(subject.key)
+    state = known.model_copy() if known else None
     if state is None or state.fingerprint != fingerprint:
         forget(context, subject.key)
-        state = Rollout(fingerprint=fingerprint)
+        state = Rollout(workload=subject.key, fingerprint=fingerprint)
 
     # Under restartPolicy: Never, a pod whose init container fails has ended, and the Job's next would fail as well.
     ended = [pod for pod in context.world.workloads.watched_pods(subject.key) if pod.job_uid and pod.finished]
@@ -140,13 +142,19 @@ def _may_act_on_the_watch(context: Context, subject: Subject) -> bool:
 
 
 def _remember(context: Context, subject: Subject, state: Rollout) -> None:
-    context.world.catalog.ledger.rollouts[str(subject.key)] = state
-    context.save_ledger()
+    context.world.catalog.rollouts.write(state.model_copy())
+    context.save(subject.key.namespace)
+
+
+def about(policy: StoredPolicy, workload: Workload | None) -> Json:
+    """What an Event is about. One about a cluster policy would be in `default`, where the team does not look."""
+    return workload.reference if workload and not policy.namespace else policy.reference
 
 
 def _announce(context: Context, subject: Subject, reason: str, message: str, *, warning: bool) -> None:
-    policy = subject.lane.policies[-1]
-    context.event(policy.reference, policy.namespace, reason, message, warning=warning)
+    context.event(
+        about(subject.lane.policies[-1], subject.workload), subject.key.namespace, reason, message, warning=warning
+    )
 
 
 def _block(context: Context, subject: Subject, state: Rollout, fault: Fault) -> None:
@@ -252,7 +260,7 @@ def _restart(context: Context, subject: Subject, workload: Workload, state: Roll
 
 def _under_way(context: Context, workload: Workload, pods: Sequence[Pod], message: str) -> Verdict:
     waited = context.seconds_since(max(pod.created for pod in pods))
-    restart = context.world.catalog.ledger.rollouts.get(str(workload.key))
+    restart = context.world.catalog.rollouts.of(workload.key)
     if restart and restart.restarted_at:
         waited = min(waited, context.seconds_since(restart.restarted_at))
     if waited < STALLED_SECONDS:
@@ -263,8 +271,8 @@ def _under_way(context: Context, workload: Workload, pods: Sequence[Pod], messag
 
 def _restarts_under_way(context: Context) -> int:
     count = 0
-    for name, state in context.world.catalog.ledger.rollouts.items():
-        if state.restarted_at and context.seconds_since(state.restarted_at) < STALLED_SECONDS:
-            workload = context.world.workloads.get(Key(*name.split("/")))
+    for state in context.world.catalog.rollouts:
+        if state.workload and state.restarted_at and context.seconds_since(state.restarted_at) < STALLED_SECONDS:
+            workload = context.world.workloads.get(state.workload)
             count += bool(workload and (workload.rolling or workload.available < workload.desired))
     return count

@@ -3,6 +3,7 @@
 A new one is also named in `TargetRef`, and in the chart's RBAC and match condition. A test holds them to this list.
 """
 
+import re
 from dataclasses import replace
 
 from learnpolicy_operator.cluster.kube.client import Json
@@ -17,6 +18,15 @@ from learnpolicy_operator.cluster.objects.workload import Key, Workload
 WORKLOAD_KINDS: dict[str, WorkloadKind] = {
     kind.resource.kind: kind for kind in (Deployment(), StatefulSet(), DaemonSet(), CronJob(), Job())
 }
+_BY_SLUG = {kind.lower(): kind for kind in WORKLOAD_KINDS}
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
+
+
+def key_of(namespace: str, slug: str) -> Key | None:
+    """None if it names no workload. Whoever has keys to a bucket can choose the names in it."""
+    kind, _, name = slug.partition(".")
+    fits = kind in _BY_SLUG and _NAME.fullmatch(namespace) and _NAME.fullmatch(name)
+    return Key(namespace, _BY_SLUG[kind], name) if fits else None
 
 
 def workload_of(pod: Json, namespace: str) -> Key | None:

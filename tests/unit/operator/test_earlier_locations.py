@@ -3,7 +3,8 @@
 import pytest
 
 from learnpolicy_operator.api.result import Problem, Result
-from learnpolicy_operator.cluster import past
+from learnpolicy_operator.cluster.coverage import left
+from learnpolicy_operator.controller.location import tracking
 from tests.support.controller import NAMESPACE
 
 TARGET = {"kind": "Deployment", "name": "support"}
@@ -55,14 +56,14 @@ def test_a_sweep_gets_only_the_buckets_that_its_cluster_policy_named(cluster):
     assert tasks == {"sweep": ["old"], "prune": ["team", "old"]}
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_BUCKETS", 1), ("MAX_NAMESPACE_BYTES", 300)])
-def test_past_a_limit_an_erasure_says_that_it_may_have_missed_something(cluster, monkeypatch, limit, value):
-    monkeypatch.setattr(past, limit, value)
+@pytest.mark.parametrize(("module", "limit"), [(left, "MAX_EARLIER_BUCKETS"), (tracking, "MAX_LOCATIONS")])
+def test_past_a_limit_an_erasure_says_that_it_may_have_missed_something(cluster, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 1)
     cluster.deployment()
     for prefix in ("a", "b", "c"):
         ship_to(cluster, prefix=prefix)
     status = request(cluster)[1]
-    assert (status["phase"], "too many to remember" in status["outOfReach"][0]) == ("Partial", True)
+    assert (status["phase"], "too many" in status["outOfReach"][0]) == ("Partial", True)
 
 
 @pytest.fixture
@@ -96,15 +97,17 @@ def test_an_earlier_claim_that_is_deleted_is_forgotten(cluster, moved):
     cluster.delete("PersistentVolumeClaim", "data")
     cluster.restart()
     assert request(cluster)[1]["phase"] == "Completed"
-    assert '"claim":"data"' not in str(cluster.api.all("ConfigMap"))
+    assert [each["spec"]["claim"] for each in cluster.locations("Directory")] == ["bigger"]
 
 
-def test_an_earlier_directory_is_erased_and_no_longer_pruned(cluster):
+def test_an_earlier_directory_is_pruned_and_erased(cluster):
     cluster.deployment()
     cluster.policy(storage={"storePaths": ["/data/shared"]})
     cluster.run_jobs()
     cluster.policy(storage={"paths": ["/data/new"]})
-    assert [(task.paths, task.store_paths) for task in cluster.run_jobs()] == [(["/volume/new"], [])]
+    assert [(task.paths, task.store_paths) for task in cluster.run_jobs()] == [
+        (["/volume/new", "/volume/.praisonai"], ["/volume/shared"])
+    ]
     cluster.restart()
     (task,), status = request(cluster)
     assert (task.paths, task.store_paths) == (["/volume/new", "/volume/.praisonai"], ["/volume/shared"])

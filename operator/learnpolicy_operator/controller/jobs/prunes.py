@@ -65,6 +65,30 @@ def volumes_of(subject: Subject) -> list[Volume]:
     return subject.storage.volumes or ([Volume()] if needs_bucket else [])
 
 
+def purpose_of(subject: Subject, volume: Volume, last: LaunchedJob | None) -> Purpose:
+    """That of the volume's next prune."""
+    asking, effective = (*subject.lane.policies, subject.workload), subject.effective
+    return Purpose(
+        action="prune",
+        workload=subject.key,
+        lane=subject.lane.name,
+        volume=volume.name,
+        sequence=last.purpose.sequence + 1 if last else 0,
+        revision=effective.revision,
+        holds=effective.holds,
+        releases=effective.releases,
+        requests=[each.request_token for each in asking if each and each.request_token],
+    )
+
+
+def is_outdated(context: Context, subject: Subject, run: LaunchedJob) -> bool:
+    """It has the settings from before a change, such as a legal hold, or a directory that is now another workload's."""
+    ours = {directory for volume in subject.storage.volumes for directory in volume.directories()}
+    given = filter(None, map(context.world.locations.named, run.purpose.locations))
+    has_lost_one = any(each.spec.claim and each.directory not in ours for each in given)
+    return has_lost_one or run.purpose.revision != subject.effective.revision
+
+
 def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_pods: bool) -> Pruning:
     """Start or stop each volume's prune Job as it is due.
 
@@ -78,28 +102,16 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
     if isinstance(schedule, Verdict):
         pruning.pending.append(schedule)
     running = schedule if isinstance(schedule, Schedule) and not effective.settings.prune.suspend else None
-    requests = [
-        each.request_token for each in (*subject.lane.policies, subject.workload) if each and each.request_token
-    ]
 
-    # Queued or running under settings that no longer hold, such as from before a legal hold.
     active = [run for run in history if run.active]
-    outdated = [r for r in active if r.purpose.revision != effective.revision or launch.is_misplaced(context, r, pods)]
-    lifecycle.remove(context, outdated)
+    lifecycle.remove(
+        context, [r for r in active if is_outdated(context, subject, r) or launch.is_misplaced(context, r, pods)]
+    )
 
     for volume in volumes_of(subject):
         last = next((run for run in reversed(history) if run.purpose.volume == volume.name), None)
-        wanted = Purpose(
-            action="prune",
-            workload=subject.key,
-            lane=subject.lane.name,
-            volume=volume.name,
-            sequence=last.purpose.sequence + 1 if last else 0,
-            revision=effective.revision,
-            holds=effective.holds,
-            releases=effective.releases,
-            requests=requests,
-        )
+        wanted = purpose_of(subject, volume, last)
+        requests = wanted.requests
         is_owed = running and volume in subject.storage.volumes
         if is_owed and last and not last.pruned:
             pruning.owe(last.started)
@@ -119,7 +131,7 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
                 pruning.pending.append(Verdict("Unknown", "Queued", "The first run waits for the rollout"))
             else:
                 asked = set(requests) - set(last.purpose.requests if last else ())
-                verdict = _start(context, subject, volume, pods, wanted, purge=bool(running or asked))
+                verdict = start(context, subject, volume, pods, wanted, purge=bool(running or asked))
                 pruning.pending.append(verdict)
     return pruning
 
@@ -129,7 +141,7 @@ def _unanswered(requests: list[str], history: Sequence[LaunchedJob], volume: Vol
     return set(requests) - set(finished[-1].purpose.requests if finished else ())
 
 
-def _start(
+def start(
     context: Context, subject: Subject, volume: Volume, pods: Sequence[Pod], wanted: Purpose, *, purge: bool
 ) -> Verdict:
     task = manifests.task_on(subject, volume, "prune")

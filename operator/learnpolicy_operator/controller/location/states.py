@@ -1,0 +1,57 @@
+"""Says how each of a workload's locations fares. Nothing here calls the API."""
+
+from collections.abc import Sequence
+
+from learnpolicy_operator.api.location import State
+from learnpolicy_operator.api.status import MAX_MESSAGE
+from learnpolicy_operator.cluster import retained
+from learnpolicy_operator.cluster.coverage.catalog import Lane
+from learnpolicy_operator.cluster.objects.location import Location, how_to_give_up
+from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.cluster.world import World
+from learnpolicy_operator.controller.loop.observation import LeftBehind, Verdict
+
+
+def note(world: World, key: Key, lane: Lane | None, pending: Sequence[Verdict]) -> LeftBehind | None:
+    """`lane` is what is enforced. For a workload that is gone, returns what its cluster policies need to know."""
+    kept = world.locations.kept_by(key)
+    unreached = {}
+    if not all(each.is_in_use for each in kept):
+        unreached = world.resolver.subject(key, lane).storage.unreached
+    stuck = next((verdict.message for verdict in pending if verdict.status == "False"), None)
+    failing = {}
+    for each in kept:
+        state, message = _state(world, key, each, lane, unreached.get(each.name), stuck)
+        with world.locations.editing(each.spec) as status:
+            status.state, status.message = state, message and message[:MAX_MESSAGE]
+        # A policy with no purge time has nothing to enforce in a bucket.
+        matters = each.spec.type != "Prefix" or (lane and lane.effective.settings.archive.purge_after_days)
+        if state in ("Failing", "OutOfReach") and matters:
+            said = unreached.get(each.name) or f"{each.spec.address}: {message}"
+            failing[each.name] = f"In namespace {key.namespace}, {said}"
+    if not (lane and kept) or world.workloads.get(key):
+        return None
+    revisions = (each.status.last_prune and each.status.last_prune.revision for each in kept)
+    is_waiting = bool(pending) and any(revision != lane.effective.revision for revision in revisions)
+    return LeftBehind(frozenset(policy.uid for policy in lane.policies), len(kept), failing, is_waiting)
+
+
+def _state(
+    world: World, key: Key, location: Location, lane: Lane | None, unreached: str | None, stuck: str | None
+) -> tuple[State, str | None]:
+    spec, last = location.spec, location.status.last_prune
+    if spec.type == "Volume":
+        return "OutOfReach", retained.ADVICE
+    if spec.claim and world.workloads.claims.get(key.namespace, spec.claim) is None:
+        return "Left", "Its claim is gone. It is listed until its legal hold is lifted"
+    if unreached:
+        return "OutOfReach", unreached
+    if lane is None:
+        advice = f"apply one, or to give it up, run {how_to_give_up(world.locations.home, [location])}"
+        return "NotCovered", f"No policy is enforced on {key.described}" + f"; {advice}" * (not location.is_in_use)
+    if location.is_in_use:
+        return "InUse", None
+    if world.catalog.namespaces.get(None, key.namespace) is None:
+        return "Left", "Its namespace is gone, so only a cluster policy's sweep purges it"
+    problem = stuck or next((each.message for each in last.result.problems) if last else iter(()), None)
+    return ("Failing", problem) if problem else ("Left", f"The Jobs of {lane.policies[0].key} still visit it")
