@@ -27,6 +27,7 @@ from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.controller.certificates import issue
 
 IDLE_SECONDS = 60
+WRITES = "POST|PUT|PATCH|APPLY|DELETE"
 ADMISSIONS = 5000
 POD = {"containers": [{"name": "agent", "image": "agent", "env": [{"name": "PRAISONAI_HOME", "value": "/data"}]}]}
 
@@ -44,14 +45,14 @@ def measure(directory: Path) -> Iterator[Figure]:
             kube.create(JOBS, "default", {"metadata": {"name": f"unrelated-{n}"}, "spec": job})
         with component(cluster, "controller") as (controller, _):
             few, many = settle(kube, "few", 100), settle(kube, "many", 1000)
-            before = calls(cluster, "POST|PUT|PATCH|APPLY|DELETE")
+            before = calls(cluster, WRITES)
             time.sleep(IDLE_SECONDS)
-            writes = calls(cluster, "POST|PUT|PATCH|APPLY|DELETE") - before
-            peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{controller.pid}/status").read_text())[0]
+            writes = calls(cluster, WRITES) - before
+            peak = peak_memory(controller)
         yield within("1,000 policies settle, against a bare client", many, write_statuses(kube, "many"), 3)
         yield within("1,000 policies settle, against 100", many, few, 11)
         yield none("API writes when idle", f"over {IDLE_SECONDS} s", writes)
-        yield memory("The controller, with 1,100 policies and 5,000 each of unrelated pods and Jobs", int(peak), 250)
+        yield memory("The controller, with 1,100 policies and 5,000 each of unrelated pods and Jobs", peak, 250)
         yield from admission(cluster, directory)
 
 
@@ -72,6 +73,10 @@ def component(cluster: Cluster, name: str) -> Iterator[tuple[subprocess.Popen, i
     with process(cluster, f"learnpolicy_operator.{name}", LEARNPOLICY_INSTALLATION=installation) as started:
         until(lambda: answers(f"http://127.0.0.1:{ports['healthPort']}/readyz"), f"the {name}")
         yield started, ports["webhookPort"]
+
+
+def peak_memory(of: subprocess.Popen) -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{of.pid}/status").read_text())[0])
 
 
 def kind_of(number: int) -> str:

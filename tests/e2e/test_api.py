@@ -83,6 +83,7 @@ def test_only_admins_may_erase_and_the_operator_may_read_no_tenants_secret(clust
     assert who_may("create", "learnpolicies") == who_may("create", "learnrestores") == ["edit", "admin"]
     assert who_may("create", "learnerasures") == who_may("list", "learnerasures") == ["admin"]
     assert who_may("create", "clusterlearnpolicies") == who_may("create", "clusterlearnerasures") == []
+    assert who_may("list", "learnlocations") == who_may("create", "learnlocations") == []
     for component in ("controller", "webhook"):
         user = f"system:serviceaccount:{operator.namespace}:learnpolicy-{component}"
         assert [verb for verb in ("get", "list", "create") if may(cluster, user, verb, "secrets", ns.name)] == []

@@ -21,12 +21,12 @@ def evicted(days):
 
 
 def test_a_hold_stops_a_queued_job_and_outlives_its_policy(ns, s3):
-    volume, bucket = ns.volume(), ns.bucket(s3, "later")
+    volume, bucket = ns.volume(), ns.bucket(s3)
     volume.write(ARCHIVE, evicted(20))
     volume.write(PERSONA, numbered(3))
-    ns.delete("Secret", "later")
     ns.apply(idle(ns.workload(replicas=0)))
-    spec = {"maxEntries": 2, "prune": NEVER, "archive": {"purgeAfterDays": 10, "s3": bucket.spec}}
+    prune = NEVER | {"serviceAccountName": "later"}
+    spec = {"maxEntries": 2, "prune": prune, "archive": {"purgeAfterDays": 10, "s3": bucket.spec}}
     ns.policy(**spec)
     ns.condition("LearnPolicy", "support", "Pruned", "False", "JobCannotStart")
     (queued,) = ns.jobs()
@@ -34,7 +34,7 @@ def test_a_hold_stops_a_queued_job_and_outlives_its_policy(ns, s3):
     until(
         lambda: queued["metadata"]["uid"] not in [job["metadata"]["uid"] for job in ns.jobs()], "the Job to be stopped"
     )
-    ns.bucket(s3, "later", bucket.name)
+    ns.kubectl("create", "serviceaccount", "later")
     last = ns.ready()["lastPrune"]
     assert (last["purged"], last["evicted"], last["shipped"]) == (0, {"cap": 1}, 2)
 

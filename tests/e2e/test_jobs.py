@@ -105,10 +105,14 @@ def test_a_job_that_cannot_start_says_why_and_runs_when_it_can(ns, s3):
     ns.policy(maxEntries=2, prune=NEVER | {"resources": {"requests": {"cpu": "1000"}}})
     blames("Unschedulable", "Insufficient cpu")
     ns.policy(maxEntries=2, prune=NEVER, archive={"s3": bucket.spec})
-    blames("JobCannotStart", 'secret "later" not found')
+    blames("BucketSecretMissing", "Secret later is not in the Job's namespace")
+    status = ns.get("LearnPolicy", "support")["status"]
+    failing = {each["type"] for each in status["conditions"] if each["status"] == "False"} - {"Flushing"}
+    assert (failing, status["lastPrune"]["entries"], status["lastPrune"]["archived"]) == ({"Ready", "Archived"}, 2, 3)
     shown = command(ns, "status")
-    assert (shown.returncode, 'secret "later" not found' in shown.stdout) == (1, True)
+    assert (shown.returncode, "Secret later" in shown.stdout) == (1, True)
     ns.bucket(s3, "later", bucket.name)
+    command(ns, "prune", "support")
     assert ns.ready()["lastPrune"]["shipped"] == len(bucket.records()) == 3
 
 

@@ -33,9 +33,7 @@ def steady(output):
 def unused_cluster(cluster, operator):
     """With no operator, nothing that it remembers of other tests, and a volume for the example's claim."""
     until(lambda: all(each["status"]["phase"] == "Active" for each in cluster.list("Namespace")), "namespaces to go")
-    if cluster.get("Deployment", "learnpolicy-controller", operator.namespace):
-        operator.uninstall()
-    cluster.kubectl("delete", "--all", f"--namespace={operator.namespace}", "pods,configmaps")
+    operator.remove_every_trace()
     node, directory = cluster.nodes[0], f"{LOCAL_VOLUMES}/tutorial"
     cluster.on_node(node, f"rm -rf {directory}; mkdir -p {directory}")
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}

@@ -25,7 +25,7 @@ def test_rendering_is_repeatable_and_holds_no_certificate():
     assert of_kind(documents, "Secret") == []
     assert "caBundle" not in str(of_kind(documents, "MutatingWebhookConfiguration"))
     crds = of_kind(documents, "CustomResourceDefinition")
-    assert [crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in crds] == ["keep"] * 5
+    assert [crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in crds] == ["keep"] * 6
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,14 @@ class Release:
         self._stamp.unlink(missing_ok=True)
         self.cluster.helm("uninstall", self.name, f"--namespace={self.namespace}", "--wait")
 
+    def remove_every_trace(self) -> None:
+        """The operator, and all that it remembers."""
+        if self.cluster.get("Deployment", f"{self.name}-controller", self.namespace):
+            self.uninstall()
+        self.cluster.kubectl("delete", "--all", f"--namespace={self.namespace}", "pods,configmaps")
+        self.cluster.kubectl("delete", "--ignore-not-found", "crd", "learnlocations.learnpolicy.dev")
+        self.cluster.delete("Secret", "learnpolicy-seal", self.namespace)
+
     def pods(self, component: str) -> list[dict]:
         """The pods of "controller" or "webhook" that are not being deleted."""
         return [
