@@ -126,7 +126,10 @@ def test_a_teams_own_bucket_is_named_and_never_visited_once_its_namespace_is_gon
     assert ready(cluster, "again")[0] == "Completed"
 
 
-@pytest.mark.parametrize(("reason", "state"), [("NoCredentials", "Partial"), ("BucketUnreachable", "Waiting")])
+@pytest.mark.parametrize(
+    ("reason", "state"),
+    [("NoCredentials", "Partial"), ("BucketSecretMissing", "Partial"), ("BucketUnreachable", "Waiting")],
+)
 def test_a_bucket_that_cannot_be_surveyed_is_named(cluster, shipping, reason, state):
     erase(cluster)
     cluster.finish(

@@ -12,7 +12,7 @@ from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.resolve import Effective
 
-NO_ACCESS = ("NoCredentials", "BucketDenied")
+NO_ACCESS = ("NoCredentials", "BucketDenied", "BucketSecretMissing", "BucketCaMissing")
 """An administrator may choose to keep no keys to the whole bucket here, so it is named and not waited for."""
 
 
