@@ -135,9 +135,9 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
-                      required:
-                        description: False if a cluster policy lists it, and the workload may not have had it.
-                        type: boolean
+                      name:
+                        description: What messages call the database.
+                        type: string
                       valueFrom:
                         description: The key of a Secret or ConfigMap.
                         type: object
@@ -146,6 +146,7 @@ spec:
                         description: The variable that has it.
                         type: string
                     required:
+                    - name
                     - variable
                     type: object
                 type: object
@@ -235,7 +236,7 @@ spec:
                   type: string
                 type: array
               reached:
-                description: True once a Job has reached a Prefix, and False while Jobs have only failed to.
+                description: True once a Job has reached a Prefix or had a Database's URL, and False while none has.
                 type: boolean
               receipts:
                 description: What `audit --verify` checks the chains of receipts against.
@@ -258,6 +259,10 @@ spec:
                   - head
                   type: object
                 type: array
+              since:
+                description: When it was first recorded.
+                format: date-time
+                type: string
               state:
                 description: Left means that no workload uses it, and a policy's Jobs still do their work there.
                 enum:

@@ -80,10 +80,10 @@ class FileAccess(Model):
 class UrlAccess(Model):
     """Where a Job finds a Database's URL. A URL that is written out in the workload's spec is never copied here."""
 
+    name: str
+    """What messages call the database."""
     variable: str
     """The variable that has it."""
-    required: bool = True
-    """False if a cluster policy lists it, and the workload may not have had it."""
     value_from: Fragment | None = None
     """The key of a Secret or ConfigMap."""
     env_from: list[Fragment] = []
@@ -160,7 +160,7 @@ class LearnLocationStatus(Model):
     volume_name: str | None = None
     """The PersistentVolume of a Directory's claim, or of a Volume."""
     reached: bool | None = None
-    """True once a Job has reached a Prefix, and False while Jobs have only failed to."""
+    """True once a Job has reached a Prefix or had a Database's URL, and False while none has."""
     empty: bool | None = None
     """True if the last Job saw no archived data in a Prefix."""
     receipts: list[ReceiptHead] = []

@@ -156,6 +156,8 @@ class Result(Model):
     Only a prune that is no dry run says. With no purge time it looks at the present bucket only if the task has no
     paths, or says `volume_retired`.
     """
+    absent_databases: list[str] = []
+    """The names of the listed databases that were not required, and had no URL."""
     already_done: bool = False
     """The request found its own receipt, and repeats the counts from it."""
     out_of_reach: list[str] = []

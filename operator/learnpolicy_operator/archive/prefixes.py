@@ -21,7 +21,8 @@ from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders
 
 DIRECTORY = "buckets"
-MAX_NOTES = 50
+MAX_NOTES = 2000
+"""Each workload that has shipped from a directory leaves one, and short-lived Jobs may share a directory."""
 MAX_NOTE_BYTES = 16 << 10
 
 

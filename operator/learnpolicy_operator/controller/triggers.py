@@ -12,10 +12,10 @@ from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller import holds
 from learnpolicy_operator.controller.cluster_erasure.record import Erasing
 from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
 from learnpolicy_operator.controller.loop.context import FORGERIES, SAVING, Context, log
+from learnpolicy_operator.controller.recording import holds
 
 
 class Triggers:

@@ -14,7 +14,7 @@ from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive import chain
 from learnpolicy_operator.archive.receipts import ReceiptWriter
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.controller.location import results
+from learnpolicy_operator.controller.recording import results
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.job.message import termination_message

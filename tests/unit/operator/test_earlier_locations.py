@@ -4,7 +4,7 @@ import pytest
 
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.coverage import left
-from learnpolicy_operator.controller.location import tracking
+from learnpolicy_operator.controller.recording import tracking
 from tests.support.controller import NAMESPACE
 
 TARGET = {"kind": "Deployment", "name": "support"}

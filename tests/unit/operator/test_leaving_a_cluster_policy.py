@@ -2,7 +2,7 @@
 
 import pytest
 
-from learnpolicy_operator.controller.location import tracking
+from learnpolicy_operator.controller.recording import tracking
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}

@@ -8,7 +8,7 @@ import pytest
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cli.report import findings
-from learnpolicy_operator.controller.location import tracking
+from learnpolicy_operator.controller.recording import tracking
 from tests.support.controller import NAMESPACE, orders_of
 from tests.support.erasing import S3, add_tenant, erase, incomplete, ready, remove_tenant, status, work
 from tests.support.pods import TEMPLATE
@@ -265,6 +265,18 @@ def test_a_database_whose_url_is_in_a_secret_is_pruned_and_erased_after_its_work
     erase(cluster)
     ((_, task),) = work(cluster)
     assert ([each.variable for each in task.databases], ready(cluster)[0]) == (["URL"], "Completed")
+
+
+@pytest.mark.parametrize(("absent", "required"), [([], [True]), (["db.url"], [])])
+def test_a_database_that_a_cluster_policy_lists_is_left_only_if_a_job_has_had_its_url(cluster, absent, required):
+    """Its Secret may have gone with the workload, and an erasure must then not pass over it."""
+    cluster.cluster_policy(storage={"databases": [{"secretName": "db", "key": "url"}]})
+    cluster.deployment()
+    cluster.run_jobs(Result(absent_databases=absent))
+    cluster.delete("Deployment", "support")
+    erase(cluster)
+    ((_, task),) = work(cluster)
+    assert ([each.required for each in task.databases], len(cluster.locations("Database"))) == (required, len(required))
 
 
 def test_a_url_that_is_written_out_is_not_copied_and_its_database_is_named_until_it_is_given_up(cluster):

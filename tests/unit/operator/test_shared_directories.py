@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 
-from learnpolicy_operator.controller import holds
+from learnpolicy_operator.controller.recording import holds
 from tests.support.controller import NAMESPACE
 
 S3 = {"bucket": "archive"}

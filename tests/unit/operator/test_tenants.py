@@ -7,7 +7,7 @@ import pytest
 from learnpolicy_operator.api.kinds import RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
 from learnpolicy_operator.cluster.kube.client import ApiError
-from learnpolicy_operator.controller import holds
+from learnpolicy_operator.controller.recording import holds
 from tests.support import controller
 from tests.support.api import merged
 from tests.support.controller import NAMESPACE, orders_of, pod_metadata

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from learnpolicy_operator.backends.databases.driver import DatabaseRoot
 from learnpolicy_operator.backends.databases.listed import UnopenedDatabase, database_roots
 from learnpolicy_operator.backends.databases.marks import MarkedDatabase
+from learnpolicy_operator.backends.databases.urls import read_variable
 from learnpolicy_operator.run.errors import Failure, explain
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
@@ -27,6 +28,8 @@ class Databases:
 def open_databases(orders: Orders, outcome: Outcome) -> Iterator[Databases]:
     """A database that fails is a problem in the outcome. The run leaves it alone, as it does one that another rules."""
     databases = Databases()
+    optional = (source for source in orders.task.databases if not source.required)
+    outcome.result.absent_databases = [each.name for each in optional if not read_variable(each.prefix, each.variable)]
     with ExitStack() as stack:
         for at in database_roots(orders):
             if isinstance(at, UnopenedDatabase) and at.failure:

@@ -38,7 +38,7 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         if coverage.enforced and has_namespace:
             covered.append(each := _covered(kube, world, key, coverage.enforced, now))
             each.unknown += ["No controller is running"] * bool(stopped)
-        elif gap := None if world.is_left(key) else gaps.gap(world, key, coverage):
+        elif gap := None if world.is_left(key) else gaps.gap(world.catalog, world.workloads, key, coverage):
             uncovered.append(Uncovered(workload=str(key), why=gaps.EXPLANATIONS[gap]))
         elif key in left:
             uncovered.append(_left_behind(world, key, left[key]))

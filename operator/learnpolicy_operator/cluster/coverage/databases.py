@@ -75,7 +75,7 @@ def _url_access(
 ) -> UrlAccess | None:
     """None if the URL is written out in the container's spec, where it may hold a password."""
     entry = next((each for each in reversed(access.env) if each["name"] == source.prefix + source.variable), None)
-    found = UrlAccess(variable=source.variable, required=source.required)
+    found = UrlAccess(name=source.name, variable=source.variable)
     if entry is None:
         found.env_from = next(each for each in containers if each["name"] == container).get("envFrom") or []
     elif (entry.get("valueFrom") or {}).keys() & {"secretKeyRef", "configMapKeyRef"}:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from learnpolicy_operator.cluster.coverage.catalog import Coverage
+from learnpolicy_operator.cluster.coverage.catalog import Catalog, Coverage
+from learnpolicy_operator.cluster.mirrors.workloads import Workloads
 from learnpolicy_operator.cluster.objects.workload import Key
-from learnpolicy_operator.cluster.world import World
 
 Gap = Literal["Audit", "NotInForce", "NoLongerCovered", "NoPolicy"]
 EXPLANATIONS: dict[Gap, str] = {
@@ -15,15 +15,15 @@ EXPLANATIONS: dict[Gap, str] = {
 }
 
 
-def gap(world: World, key: Key, coverage: Coverage) -> Gap | None:
+def gap(catalog: Catalog, workloads: Workloads, key: Key, coverage: Coverage) -> Gap | None:
     """None if the workload is covered, or if nothing suggests that it runs an agent."""
     if coverage.enforced:
         return None
     if coverage.audits:
         return "Audit"
-    if world.catalog.policies.group(key):
+    if catalog.policies.group(key):
         return "NotInForce"
-    if any(pod.injected for pod in world.workloads.watched_pods(key)):
+    if any(pod.injected for pod in workloads.watched_pods(key)):
         return "NoLongerCovered"
-    workload = world.workloads.get(key)
+    workload = workloads.get(key)
     return "NoPolicy" if workload and "praison" in workload.template_text.lower() else None

@@ -71,6 +71,8 @@ class Left:
 
     def add_database(self, location: Location, *, has_namespace: bool) -> None:
         url, access = location.status.access.url, self._data.databases
+        if location.status.reached is False:  # A cluster policy lists it, and this workload never had it.
+            return
         if not has_namespace:
             self.name(location, "whose URL went with its namespace")
         elif url is None:
@@ -103,5 +105,5 @@ def _give_url(access: DatabaseAccess, url: UrlAccess) -> None:
     for source in url.env_from:
         references = {kind: source[kind] | {"optional": True} for kind in source if kind != "prefix"}
         access.env_from.append(references | {"prefix": prefix + source.get("prefix", "")})
-    found = DatabaseSource(name=url.variable, variable=url.variable, prefix=prefix, required=url.required, mounts={})
+    found = DatabaseSource(name=url.name, variable=url.variable, prefix=prefix, mounts={})
     access.sources.append(("", found))

@@ -24,7 +24,7 @@ from learnpolicy_operator.cluster.objects.workload import Key
 
 TaskAction = Literal["prune", "erase", "restore", "sweep"]
 MAX_COUNT = 2**40
-_NOT_OF_A_LOCATION = {"reports", "head", "found", "held_by", "empty_buckets"}
+_NOT_OF_A_LOCATION = {"reports", "head", "found", "held_by", "empty_buckets", "absent_databases"}
 
 
 class Purpose(Model):

@@ -15,10 +15,10 @@ from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.cluster_policy import sweeps, uncovered
 from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
 from learnpolicy_operator.controller.jobs import overdue, prunes
-from learnpolicy_operator.controller.location import tracking
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation, Verdict
+from learnpolicy_operator.controller.recording import tracking
 from learnpolicy_operator.resolve import resolve_alone
 
 _MESSAGE_LENGTH = 256

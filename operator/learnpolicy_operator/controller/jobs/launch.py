@@ -19,9 +19,9 @@ from learnpolicy_operator.cluster.objects.kinds import parse_workload
 from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import Key, claim_family
 from learnpolicy_operator.controller.jobs import checks, lifecycle, slots
-from learnpolicy_operator.controller.location import results, tracking
 from learnpolicy_operator.controller.loop.context import RELIST, Context
 from learnpolicy_operator.controller.loop.observation import Verdict
+from learnpolicy_operator.controller.recording import results, tracking
 
 _LOOK_AGAIN_SECONDS = 30
 OUTDATED = Verdict("Unknown", "Queued", "The policies have just changed")

@@ -13,9 +13,9 @@ from learnpolicy_operator.cluster.manifests import CONTAINER
 from learnpolicy_operator.cluster.mirrors.jobs import FORGED
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, over_attempts, parse_result
 from learnpolicy_operator.cluster.objects.pod import Fault, Pod
-from learnpolicy_operator.controller.location import results
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Verdict
+from learnpolicy_operator.controller.recording import results
 
 # How long a Job may take to get a running pod before its Events are looked at.
 _SUSPECT_SECONDS = 5

@@ -6,8 +6,8 @@ from learnpolicy_operator.cluster.objects import location
 from learnpolicy_operator.cluster.objects.location import Location, how_to_give_up
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.location import tracking
 from learnpolicy_operator.controller.loop.context import Context
+from learnpolicy_operator.controller.recording import tracking
 
 # No watch tells of PersistentVolumes.
 _LOOK_AGAIN_SECONDS = 300
@@ -67,9 +67,8 @@ def _is_gone(context: Context, found: Location) -> bool:
         return True
     if found.keeper is None:
         return spec.type == "Database" or not (status.holds or status.protected_by)
-    if spec.type == "Prefix" and not found.is_in_use:
-        return status.reached is False or bool(status.empty and not _may_ship(world, found.keeper))
-    return False
+    is_empty = status.reached is False or (status.empty and not _may_ship(world, found.keeper))
+    return bool(is_empty and not found.is_in_use)
 
 
 def _may_ship(world: World, key: Key) -> bool:

@@ -22,9 +22,9 @@ from learnpolicy_operator.cluster.objects import location
 from learnpolicy_operator.cluster.objects.kinds import key_of
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.location import tracking
 from learnpolicy_operator.controller.migration import earlier, ties
 from learnpolicy_operator.controller.migration.earlier import Evidence, Ledger, Past, Used
+from learnpolicy_operator.controller.recording import tracking
 
 _CLAIM_IS_GONE = "unknown"
 """In place of a claim's uid. It has the controller look for the claim's volume."""

@@ -8,7 +8,7 @@ from learnpolicy_operator.cluster.coverage.catalog import Protection
 from learnpolicy_operator.cluster.objects import location
 from learnpolicy_operator.cluster.objects.workload import Key, digest
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.location import tracking
+from learnpolicy_operator.controller.recording import tracking
 
 _EVERYTHING = "*"
 

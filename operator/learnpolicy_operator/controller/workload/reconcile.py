@@ -10,12 +10,12 @@ from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import summarize
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
-from learnpolicy_operator.controller import holds
 from learnpolicy_operator.controller.jobs import lifecycle, overdue, prunes
-from learnpolicy_operator.controller.location import left, states, tracking
+from learnpolicy_operator.controller.location import left, states
 from learnpolicy_operator.controller.loop import status, tally
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation, Verdict
+from learnpolicy_operator.controller.recording import holds, tracking
 from learnpolicy_operator.controller.workload import conditions, lending, rollout
 from learnpolicy_operator.resolve import no_limits
 
@@ -29,7 +29,7 @@ def reconcile(context: Context, board: Board, key: Key) -> None:
     coverage = Coverage() if leaving or world.is_left(key) else standing
     # Jobs go on where a workload has left data behind, but there is no workload to observe.
     left_lane = standing.enforced if world.is_left(key) and namespace and not leaving else None
-    if reason := None if leaving else gap(world, key, coverage):
+    if reason := None if leaving else gap(world.catalog, world.workloads, key, coverage):
         board.gaps[key] = reason
     else:
         board.gaps.pop(key, None)
@@ -93,7 +93,9 @@ def _collect(context: Context, key: Key, lanes: Sequence[Lane]) -> None:
     for run in lifecycle.collect(context, believed):
         result, policy = run.result, [*owners[run.purpose.lane].values()][-1]
         if run.purpose.action == "prune" and result and not result.dry_run and result.changes:
-            context.event(policy.reference, policy.namespace, "Pruned", f"{key}: Job {run.name} {result.changes}")
+            about = rollout.about(policy, context.world.workloads.get(key))
+            home = None if about["kind"] == "ClusterLearnPolicy" else key.namespace
+            context.event(about, home, "Pruned", f"{key}: Job {run.name} {result.changes}")
     # A claim stays for as long as a pod has it, even one that has ended.
     claims = ((run, context.world.workloads.claims.get(key.namespace, run.purpose.claim or "")) for run in believed)
     lifecycle.remove(context, [run for run, claim in claims if claim and claim.deleting])

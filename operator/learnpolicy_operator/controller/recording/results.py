@@ -1,4 +1,4 @@
-"""Takes what a finished Job has found into the locations that it visited. Nothing here calls the API.
+"""Takes what a finished Job has found into the locations that it visited.
 
 A result comes from a tenant's pod, so it changes only that workload's own locations.
 """
@@ -16,7 +16,7 @@ from learnpolicy_operator.cluster.objects.kinds import key_of
 from learnpolicy_operator.cluster.objects.location import Location
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.location import tracking
+from learnpolicy_operator.controller.recording import tracking
 
 MAX_HEADS = 1000
 """For one location. Old heads are not dropped to make room, or a tenant could push them out."""
@@ -45,6 +45,10 @@ def take_in(world: World, run: LaunchedJob, now: datetime) -> None:
         _put_back_holds(locations, key, visited, set(result.held_by) - set(purpose.holds), now)
         for each in (each for each in visited if each.spec.type == "Prefix"):
             _note_prefix(world, run, result, each)
+        for each in (each for each in visited if not each.status.reached and result.outcome != "Failed"):
+            if url := each.status.access.url:
+                with locations.editing(each.spec) as status:
+                    status.reached = url.name not in result.absent_databases
         if purpose.heads is not None and result.head:
             _advance_chain(locations, key, purpose, result.head)
     elif purpose.action == "sweep":

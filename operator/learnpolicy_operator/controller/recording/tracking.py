@@ -1,4 +1,4 @@
-"""Notes the locations that a workload uses, and what protects them. Nothing here calls the API."""
+"""Notes the locations that a workload uses, and what protects them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
