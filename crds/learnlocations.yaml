@@ -168,7 +168,7 @@ spec:
                       description: The policy that placed it, which may be gone.
                       type: string
                     since:
-                      description: When it first applied here.
+                      description: When it was first recorded here. A hold that an upgrade or a marker has brought is older.
                       format: date-time
                       type: string
                   required:

@@ -55,6 +55,11 @@ spec:
                 description: Only entries evicted after this time.
                 format: date-time
                 type: string
+              reference:
+                description: Free text of up to 200 characters, such as a ticket's number. Receipts keep it, with `*` for
+                  each id.
+                maxLength: 200
+                type: string
               store:
                 description: Only this store's entries, such as persona.
                 maxLength: 64
@@ -170,6 +175,11 @@ spec:
               refused:
                 description: How many were not restored.
                 type: integer
+              unmatched:
+                description: 'Of several ids, those that matched nothing, each as its field: userId, aliases[0] and so on.'
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

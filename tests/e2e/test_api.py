@@ -28,6 +28,14 @@ def test_bad_specs_are_refused_at_apply(ns):
     for user in ("", " ", "a\tb"):
         with pytest.raises(CommandFailed, match="must not be empty"):
             request(ns, "LearnErasure", "bad", userId=user)
+    for spec, words in (
+        ({"aliases": [""]}, "must not be empty"),
+        ({"aliases": ["b", "b"]}, "must differ"),
+        ({"aliases": ["a"]}, "must differ"),
+        ({"reference": "x" * 201}, "spec.reference"),
+    ):
+        with pytest.raises(CommandFailed, match=words):
+            request(ns, "LearnErasure", "bad", userId="a", **spec)
     request(ns, "LearnErasure", "good", userId="../a+b@example.com")
     with pytest.raises(CommandFailed, match="immutable"):
         request(ns, "LearnErasure", "good", userId="bob")

@@ -57,7 +57,7 @@ class LocationHold(Model):
     policy: str
     """The policy that placed it, which may be gone."""
     since: datetime
-    """When it first applied here."""
+    """When it was first recorded here. A hold that an upgrade or a marker has brought is older."""
     lifted: bool | None = None
     """True while the policy says legalHold: false, so that Jobs remove its markers."""
 

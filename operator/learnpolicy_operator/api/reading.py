@@ -27,6 +27,8 @@ class Question(Model):
     task: Task
     """If it names no workload, the reader answers for every workload that has a prefix in the task's buckets."""
     user: str = ""
+    aliases: list[str] = []
+    """For an export: the person's other ids. Each row then has the field `user`."""
     keys: list[str] = []
     verify: bool = False
     visited: list[str] = []
@@ -38,6 +40,8 @@ class Question(Model):
 class End(Model):
     rows: int
     """How many were sent."""
+    aliases: int = 0
+    """How many were searched for. A reader of an earlier release ignores them."""
     visited: list[str] = []
     """The URLs of the bucket prefixes that this answer has read."""
     directories: list[str] = []

@@ -1,6 +1,6 @@
 """What one run observed. A Job returns it as its termination message, which holds 4,096 bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -109,6 +109,16 @@ def only_failed(recalls: Mapping[str, int]) -> bool:
     return bool(recalls.get("failed") and not (recalls.get("recalled") or recalls.get("empty")))
 
 
+def unmatched_in_all(searches: Sequence[list[str]]) -> list[str]:
+    """The ids that no search has matched, given the `unmatched` of each."""
+    return [field for first in searches[:1] for field in first if all(field in each for each in searches)]
+
+
+def nothing_matched(fields: list[str] | None) -> str:
+    """What a message gains for these ids, since one of them may be misspelt."""
+    return f"; nothing matched {', '.join(fields)}" if fields else ""
+
+
 class Result(Model):
     format: Literal[1] = 1
     outcome: Literal["Succeeded", "PartlyFailed", "Failed"] = "Succeeded"
@@ -137,6 +147,8 @@ class Result(Model):
     """Damaged files that are kept on the volume."""
     not_found: bool = False
     """The erasure or restore matched nothing."""
+    unmatched: list[str] = []
+    """Of an erasure's several ids, those that matched nothing, each as its field: userId, aliases[0] and so on."""
     oldest_entry: datetime | None = None
     """The earliest creation time left in stores, memory and backlogs."""
     oldest_archived: datetime | None = None

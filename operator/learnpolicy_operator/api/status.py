@@ -201,6 +201,8 @@ class RequestStatus(Status):
     """How many were erased or restored."""
     refused: int | None = None
     """How many were not restored."""
+    unmatched: list[str] | None = None
+    """Of several ids, those that matched nothing, each as its field: userId, aliases[0] and so on."""
     out_of_reach: list[str] | None = None
     """Data that the request could not touch."""
     completion_time: datetime | None = None

@@ -39,12 +39,22 @@ def is_cluster_wide(request: str) -> bool:
     return request.startswith(_REQUEST_STEM)
 
 
-class SummaryReceipt(Model):
-    format: Literal[1] = 1
+class Asked(Model):
+    """What is kept of an erasure's name and spec. The name and the reference have `*` in place of each id."""
+
     name: str
-    """The erasure's, with `*` in place of the user id."""
     user_key: str
     """The SHA-256 of the user id."""
+    alias_keys: list[str] = []
+    reference: str | None = None
+
+    @property
+    def user_keys(self) -> frozenset[str]:
+        return frozenset([self.user_key, *self.alias_keys])
+
+
+class SummaryReceipt(Asked):
+    format: Literal[1] = 1
     cluster: str
     namespace_selector: dict[str, Any] | None = None
     created: AwareDatetime

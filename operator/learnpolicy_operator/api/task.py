@@ -71,11 +71,17 @@ class RequestOrders(Model):
     name: str
     """With the kind and the origin, it names the receipt that keeps the request from running twice."""
     user_id: str | None = None
+    aliases: list[str] = []
+    reference: str | None = None
     store: str | None = None
     entry_ids: list[str] | None = None
     evicted_after: datetime | None = None
     volumes: list[str] = []
     """The workload's present volumes. A restore divides among them the objects of volumes that it no longer has."""
+
+    @property
+    def user_ids(self) -> list[str]:
+        return [self.user_id, *self.aliases] if self.user_id else []
 
 
 class Task(Model):

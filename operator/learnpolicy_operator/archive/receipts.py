@@ -47,7 +47,9 @@ class Receipt(Model):
     ignored: list[str] = []
     """What the policy declared to hold no personal data. It was not searched."""
     request: str | None = None
+    reference: str | None = None
     user_key: str | None = None
+    alias_keys: list[str] | None = None
     holds: dict[str, str] = {}
     """Policies whose marker was "placed" or "lifted"."""
     result: Result
@@ -71,6 +73,10 @@ class Receipt(Model):
     """Earlier runs on the volume that may have left a part with no link to it."""
     moved: list[Link] = []
     """Parts that the run has moved from the volume to the bucket."""
+
+    @property
+    def user_keys(self) -> frozenset[str]:
+        return frozenset(filter(None, [self.user_key, *(self.alias_keys or ())]))
 
     @property
     def finished(self) -> bool:
@@ -186,7 +192,7 @@ class ReceiptWriter:
 
     def _part(self, place: str, *, last: bool, **details: Any) -> tuple[str, bytes]:
         task = self._orders.task
-        user = task.request.user_id if task.request else None
+        users, reference = (task.request.user_ids, task.request.reference) if task.request else ([], None)
         self._chain.begin(self._id)
         receipt = Receipt(
             run=self._id,
@@ -198,8 +204,10 @@ class ReceiptWriter:
             policies=task.policies,
             revision=task.revision,
             ignored=task.ignore,
-            request=without(user, task.request.name) if task.request else None,
-            user_key=user_key(user) if user else None,
+            request=without(users, task.request.name) if task.request else None,
+            reference=reference and without(users, reference),
+            user_key=user_key(users[0]) if users else None,
+            alias_keys=[user_key(alias) for alias in users[1:]] or None,
             holds=self._holds,
             result=self._outcome.result,
             place=place,
@@ -210,7 +218,7 @@ class ReceiptWriter:
             moved=self._chain.moved,
             **details,
         )
-        name = f"{_stem(task)}{_person(user)}{self._id}.{self._parts:04}.json"
+        name = f"{_stem(task)}{_person(users)}{self._id}.{self._parts:04}.json"
         return name, receipt.model_dump_json(exclude_none=True, exclude={"result": {"reports"}}).encode()
 
 
@@ -218,9 +226,12 @@ def _link(name: str, document: bytes, place: str) -> Link:
     return Link(name=name, digest=keys.digest(document), place=place)
 
 
-def without(user: str | None, name: str) -> str:
-    """People name a request after the person."""
-    return re.sub(re.escape(user), "*", name, flags=re.IGNORECASE) if user else name
+def without(users: list[str], text: str, *, whole_words: bool = False) -> str:
+    """The text with `*` in place of each id. People name a request after the person."""
+    # The longest first, since one id may be a part of another.
+    ids = "|".join(map(re.escape, sorted(users, key=len, reverse=True)))
+    pattern = rf"(?<![^\W_])(?:{ids})(?![^\W_])" if whole_words else ids
+    return re.sub(pattern, "*", text, flags=re.IGNORECASE) if ids else text
 
 
 def _stem(task: Task) -> str:
@@ -228,8 +239,9 @@ def _stem(task: Task) -> str:
     return f"{task.action}.{keys.digest(request.name.encode())[:16]}." if request else f"{task.action}."
 
 
-def _person(user: str | None) -> str:
-    return f"{user_key(user)[:16]}." if user else ""
+def _person(users: list[str]) -> str:
+    """The same for the same ids in any order."""
+    return f"{min(map(user_key, users))[:16]}." if users else ""
 
 
 def _on_volume(orders: Orders) -> Iterator[Path]:
@@ -290,31 +302,35 @@ def _parse(document: bytes) -> Receipt | None:
 def earlier_attempts(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> list[Receipt]:
     """What runs of this request have recorded for this volume."""
     assert orders.task.request
-    user = orders.task.request.user_id
+    asked = set(map(user_key, orders.task.request.user_ids))
     stem = _stem(orders.task)
     found = [*on_volume(orders, stem), *_everywhere(outcome, storage, lambda each: in_bucket(each, stem))]
     parts = [part.receipt for part in found if part.receipt]
-    if any(receipt.user_key != (user_key(user) if user else None) for receipt in parts):
-        message = "A request of this name has already run for another userId; give this one a new name"
+    if any(receipt.user_keys != asked for receipt in parts):
+        message = "A request of this name has already run for another userId or other aliases; give this one a new name"
         raise Failure("ReceiptConflict", message)
     return _of_this_volume(orders, parts)
 
 
-def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage, user: str) -> list[Receipt]:
-    """What erasures of this person, under any name, have recorded for this volume since the last that finished."""
+def unfinished_erasures(orders: Orders, outcome: Outcome, storage: ObjectStorage, users: list[str]) -> list[Receipt]:
+    """What erasures of these ids, under any name, have recorded for this volume since the last that finished."""
+    asked = set(map(user_key, users))
+
+    def own(parts: list[Part]) -> list[Receipt]:
+        return _of_this_volume(orders, [each for *_, each in parts if each and each.user_keys == asked])
 
     def latest(at: ObjectStorage) -> Iterator[Part]:
         """Back to the second in which a run that finished began. Names end in <time>-<run>.<part>.json."""
-        names = [key for key in at.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(user)}" in key]
+        names = [key for key in at.bucket.keys(f"{keys.RECEIPTS}erase.") if f".{_person(users)}" in key]
         names.sort(key=began, reverse=True)
         for _, group in groupby(names, began):
             read = list(fetched(at, group))
             yield from read
-            if any(receipt.finished for receipt in _of_this_volume(orders, [r for *_, r in read if r])):
+            if any(receipt.finished for receipt in own(read)):
                 return
 
     found = [*on_volume(orders, "erase."), *_everywhere(outcome, storage, latest)]
-    parts = _of_this_volume(orders, [each for *_, each in found if each and each.user_key == user_key(user)])
+    parts = own(found)
     finished = max((receipt.at for receipt in parts if receipt.finished), default=None)
     return [receipt for receipt in parts if finished is None or receipt.at > finished]
 

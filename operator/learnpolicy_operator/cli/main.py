@@ -21,6 +21,7 @@ from learnpolicy_operator.cli.terminal.options import (
     Name,
     Namespace,
     PolicyFile,
+    Reference,
     User,
     Users,
     Volume,
@@ -155,6 +156,7 @@ def erase(
     everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
     data: Data = None,
+    reference: Reference = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
@@ -164,24 +166,25 @@ def erase(
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Destroy a person's data, and leave a receipt for each id."""
+    """Destroy a person's data, and leave a receipt."""
     from learnpolicy_operator.cli.terminal import arguments
 
     where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
+    reference = arguments.reference(reference)
     if everywhere:
         whole_cluster(name, policy, where, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli.commands import requests
 
-        raise typer.Exit(requests.erase_everywhere(where, users, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase_everywhere(where, users, reference, yes=yes, as_json=as_json))
     if name and not policy:
         name = in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli.commands import requests
 
-        raise typer.Exit(requests.erase(name, where, users, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase(name, where, users, reference, yes=yes, as_json=as_json))
     local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli.commands import tasks
 
-    exit_now(tasks.erase(local, users, dry_run=dry_run, yes=yes, as_json=as_json))
+    exit_now(tasks.erase(local, users, reference, dry_run=dry_run, yes=yes, as_json=as_json))
 
 
 @app.command()
@@ -197,6 +200,7 @@ def restore(
     evicted_after: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only entries evicted after this ISO time (default zone: UTC).")
     ] = None,
+    reference: Reference = None,
     dry_run: DryRun = False,
     as_json: Json = False,
     cluster_name: Cluster = None,
@@ -210,15 +214,16 @@ def restore(
 
     where = Where(namespace, context, kubeconfig)
     selection = (arguments.one_user_id(user), arguments.store(store), ids or None, arguments.moment(evicted_after))
+    reference = arguments.reference(reference)
     if name and not policy:
         name = in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli.commands import requests
 
-        raise typer.Exit(requests.restore(name, where, *selection, as_json=as_json))
+        raise typer.Exit(requests.restore(name, where, *selection, reference, as_json=as_json))
     local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli.commands import tasks
 
-    exit_now(tasks.restore(local, *selection, dry_run=dry_run, as_json=as_json))
+    exit_now(tasks.restore(local, *selection, reference, dry_run=dry_run, as_json=as_json))
 
 
 @app.command()

@@ -4,28 +4,36 @@ from datetime import datetime
 from typing import ClassVar, Literal, Self
 
 from learnpolicy.layout import user_key
-from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.kinds import ROLE_LABEL
+from learnpolicy_operator.api.summary import Asked
 from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, Json, Kube
 from learnpolicy_operator.cluster.objects.location import NAMESPACE_LABEL
-from learnpolicy_operator.cluster.objects.request import StoredRequest
+from learnpolicy_operator.cluster.objects.request import StoredClusterErasure, StoredRequest
 
 _FILE = "receipt.json"
 
 
-class ErasureReceipt(Model):
+def asked(request: StoredRequest | StoredClusterErasure) -> Json:
+    """The fields of `Asked`."""
+    users, reference = request.user_ids, request.spec.get("reference")
+    return {
+        "name": without(users, request.name),
+        "user_key": user_key(request.spec["userId"]),
+        "alias_keys": [user_key(alias) for alias in users[1:]],
+        "reference": reference and without(users, reference),
+    }
+
+
+class ErasureReceipt(Asked):
     """Of a LearnErasure."""
 
     PREFIX: ClassVar = "learnpolicy-request."
     SELECTOR: ClassVar = f"{ROLE_LABEL}=request-receipt"
 
     uid: str
-    name: str
-    """With `*` in place of the user id."""
     workload: str
     """As namespace/kind/name."""
-    user_key: str
     phase: str
     entries: int | None = None
     created: datetime
@@ -34,12 +42,11 @@ class ErasureReceipt(Model):
 
     @classmethod
     def of(cls, request: StoredRequest) -> Self:
-        status, user = request.status, request.spec["userId"]
+        status = request.status
         return cls(
             uid=request.uid,
-            name=without(user, request.name),
+            **asked(request),
             workload=str(request.target),
-            user_key=user_key(user),
             phase=status.get("phase", "Waiting"),
             entries=status.get("entries"),
             created=request.created,
@@ -60,7 +67,7 @@ class ErasureReceipt(Model):
             kube.merge(CONFIG_MAPS, home, name, {"data": data})
 
 
-class Begun(Model):
+class Begun(Asked):
     """What a report needs from the record of an unfinished ClusterLearnErasure, which has a ConfigMap of its own."""
 
     PREFIX: ClassVar = "learnpolicy-erasing."
@@ -69,9 +76,6 @@ class Begun(Model):
 
     format: Literal[1] = 1
     uid: str
-    name: str
-    """With `*` in place of the user id."""
-    user_key: str
     namespace_selector: Json | None = None
     created: datetime
     deadline: datetime

@@ -16,7 +16,7 @@ from learnpolicy_operator.api.task import Origin, Task
 from learnpolicy_operator.archive import keys, prefixes
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.job.actions.audit import audit
-from learnpolicy_operator.job.actions.export import export
+from learnpolicy_operator.job.actions.export import export_all
 from learnpolicy_operator.job.actions.facts import forget, remembered
 from learnpolicy_operator.job.standby import IN_USE
 from learnpolicy_operator.run.orders import Orders
@@ -40,13 +40,14 @@ def answer(question: Question, progress: Progress | None = None) -> Iterator[dic
             yield from (whose | {"unread": what} for what in _unread(outcome))
     yield from ({"unread": what} for what in _unread(whole))
     read = sorted(visited.difference(question.visited))
-    yield {"end": End(rows=rows, visited=read, directories=whole.result.reports.every_directory).wire()}
+    directories = whole.result.reports.every_directory
+    yield {"end": End(rows=rows, aliases=len(question.aliases), visited=read, directories=directories).wire()}
 
 
 def _rows(question: Question, task: Task, outcome: Outcome, visited: set[str]) -> Iterator[dict[str, Any]]:
     orders = Orders(task, datetime.now(UTC))
     if question.verb == "export":
-        yield from export(question.user, orders, outcome, visited)
+        yield from export_all([question.user, *question.aliases], orders, outcome, visited)
     elif question.verb in ("facts", "forget"):
         if question.verb == "forget":
             with outcome.attempt("prune", "The data directory"):

@@ -93,8 +93,7 @@ def _answer_request(job: Execution, unreachable: list[str]) -> None:
         present = {"already_done": True, "reports": outcome.result.reports, "held_by": outcome.result.held_by}
         outcome.result = done.result.model_copy(update=present)
     elif task.action == "erase":
-        assert task.request.user_id
-        earlier += receipts.unfinished_erasures(job.orders, outcome, job.storage, task.request.user_id)
-        erase(job, task.request.user_id, earlier, unreachable=unreachable)
+        earlier += receipts.unfinished_erasures(job.orders, outcome, job.storage, task.request.user_ids)
+        erase(job, task.request.user_ids, earlier, unreachable=unreachable)
     else:
         restore(job, task.request, earlier)

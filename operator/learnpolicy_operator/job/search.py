@@ -27,11 +27,12 @@ def stores(orders: Orders, outcome: Outcome, step: Step, user: str | None = None
 
 
 def stores_of(
-    user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage, *, unreachable: list[str]
+    user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage, *, unreachable: list[str], asked: list[str]
 ) -> Iterator[RecordStore]:
     """One person's stores, for erasure and export alike. All else that may hold their data is named in the outcome.
 
-    `unreachable` are the backends out of our reach that the agent's processes have reported.
+    `unreachable` are the backends out of our reach that the agent's processes have reported. `asked` are all the ids of
+    the request, whose data is not named since each gets a search of its own.
     """
     for failure in outcome.result.reports.erasure_failures:
         outcome.out_of_reach(f"What the agent has kept while a hook has failed ({failure}); {ATTACH_ADVICE}")
@@ -45,11 +46,11 @@ def stores_of(
         advice = "is not in storage.databases" if name.endswith(")") else "must be erased with its own tools"
         outcome.out_of_reach(f"The agent has used the {name} backend, which {advice}")
     name_other_directories(orders, outcome)
-    _name_other_spellings(user, orders, outcome, storage)
+    _name_other_spellings(user, asked, orders, outcome, storage)
     storage.name_the_rest(holding=f"{user_key(user)}/")
     for each in storage.everywhere():
         with outcome.attempt("erase", "The bucket"):
-            unowned = unowned_keys(user, orders)
+            unowned = sorted(set(unowned_keys(user, orders)).difference(map(user_key, asked)))
             if any(next(each.bucket.versions(f"{key}/"), None) for key in unowned):
                 days = orders.task.purge_after_days
                 advice = f"each is purged {days} days after its eviction" if days else "set archive.purgeAfterDays"
@@ -57,7 +58,9 @@ def stores_of(
                 outcome.out_of_reach(f"{what}; {advice}")
 
 
-def _name_other_spellings(user: str, orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
+def _name_other_spellings(
+    user: str, asked: list[str], orders: Orders, outcome: Outcome, storage: ObjectStorage
+) -> None:
     """An id that differs only in letter case may be the same person's or another's, so its data is only named.
 
     The message says how to make that id from this one, since it may hold neither.
@@ -67,7 +70,7 @@ def _name_other_spellings(user: str, orders: Orders, outcome: Outcome, storage: 
         if at.name not in outcome.left_alone:
             with outcome.attempt("erase", at.label):
                 spellings.update(each for each in backend.ids_like(at, user) if each.lower() == user.lower())
-    for other in sorted(spellings - {user}):
+    for other in sorted(spellings - {user, *asked}):
         with outcome.attempt("erase", "An id in another letter case"):
             if _has_records(other, orders, outcome, storage):
                 positions = ", ".join(str(at) for at, letter in enumerate(other, 1) if letter.isupper())

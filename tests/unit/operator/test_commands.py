@@ -258,14 +258,25 @@ def test_erasing_everywhere_succeeds_only_if_all_is_erased(cluster, caller, lear
 
 
 @pytest.mark.parametrize(("scope", "kind"), [(SUPPORT, "LearnErasure"), (("-A",), "ClusterLearnErasure")])
-def test_every_id_that_is_given_is_exported_and_gets_a_request(cluster, caller, learnpolicy, scope, kind):
+def test_every_id_that_is_given_is_exported_and_in_one_request(cluster, caller, learnpolicy, scope, kind):
     write(caller.volume(NAMESPACE) / PERSONA.replace("alice", "bob"), numbered(1))
     done = learnpolicy("export", *scope, *ALICE, "--user", "bob")
     assert (done.code, [json.loads(row)["user"] for row in done.out.splitlines()]) == (0, ["alice", "alice", "bob"])
     caller.result = Result(erased=2)
-    done = learnpolicy("erase", *scope, *ALICE, "--user", "bob", "--yes")
-    assert (done.code, done.out.count("is Completed")) == (0, 2)
-    assert sorted(each["spec"]["userId"] for each in cluster.api.all(kind)) == ["alice", "bob"]
+    done = learnpolicy("erase", *scope, *ALICE, "--user", "bob", "--reference", "DSR-7", "--yes")
+    (spec,) = (each["spec"] for each in cluster.api.all(kind))
+    assert (done.code, spec["userId"], spec["aliases"], spec["reference"]) == (0, "alice", ["bob"], "DSR-7")
+
+
+def test_an_alias_that_an_earlier_crd_has_dropped_is_an_error(caller, learnpolicy, monkeypatch):
+    create = caller.create
+
+    def dropping(resource, namespace, body):
+        return create(resource, namespace, body | {"spec": {k: v for k, v in body["spec"].items() if k != "aliases"}})
+
+    monkeypatch.setattr(caller, "create", dropping)
+    done = learnpolicy("erase", *SUPPORT, *ALICE, "--user", "bob", "--yes")
+    assert (done.code, "made without aliases" in done.err) == (1, True)
 
 
 def test_erasing_everywhere_stops_following_when_more_are_stuck_than_the_status_lists(cluster, caller, learnpolicy):
@@ -297,6 +308,8 @@ def test_a_command_that_is_interrupted_says_that_its_request_stays(learnpolicy, 
         (("erase", "-A", "--user", "", "--yes"), 2, "--user"),
         (("export", "-A", "--user", " "), 2, "--user"),
         (("export", "-A", *ALICE, *ALICE), 2, "given twice"),
+        (("erase", "-A", *ALICE, "--reference", "x" * 201, "--yes"), 2, "at most 200"),
+        (("erase", "-A", *(f"--user={number}" for number in range(18)), "--yes"), 2, "at most 17 ids"),
         (("restore", *SUPPORT, *ALICE, "--user", "bob"), 2, "one --user"),
         (("erase", "-A", "-n", NAMESPACE, *ALICE, "--yes"), 2, "-A is the whole cluster"),
         (("erase", "-A", *ALICE, "--yes", "--dry-run"), 2, "--dry-run goes with --policy"),

@@ -137,6 +137,13 @@ def test_a_later_workload_inherits_what_protected_its_directory(claim, container
     assert (task.purge_after_days, task.holds) == expected
 
 
+def test_no_start_is_claimed_for_a_hold_from_before_the_upgrade(tmp_path):
+    cluster = upgraded(SECOND)
+    cluster.policy("held", legalHold=True)
+    holds = findings.gather(Caller(cluster, tmp_path), None, cluster.api.now()).holds
+    assert {hold.since for hold in holds} == {None}
+
+
 def test_a_hold_spreads_to_no_other_claim():
     assert prunes(upgraded(SECOND))["deployment.support"].holds == []
 

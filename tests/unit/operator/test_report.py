@@ -179,6 +179,15 @@ def test_the_oldest_archived_data_is_shown_against_its_limit(cluster, days, seen
     assert found.covered[0].problems == problems
 
 
+def test_a_hold_is_shown_with_the_time_at_which_it_was_placed(cluster):
+    pruned(cluster, Result(), legalHold=True)
+    (placed,) = report(cluster).holds
+    cluster.wait(seconds=120)
+    cluster.restart()
+    assert timedelta(seconds=120) <= cluster.api.now() - placed.since < timedelta(minutes=10)
+    assert f"LearnPolicy/ns/support {placed.since:%Y-%m-%d %H:%M}" in text_of(report(cluster))
+
+
 def test_all_that_is_uncovered_or_ignored_is_named(cluster):
     pruned(cluster, Result(out_of_reach=["notes.txt"]), storage={"ignore": ["models/**"]})
     cluster.deployment("stray", claim=None, image="praisonai")

@@ -53,6 +53,16 @@ spec:
           spec:
             description: Destroys one person's data in the covered workloads of many namespaces, and leaves a summary receipt.
             properties:
+              aliases:
+                description: The same person's other ids, each once.
+                items:
+                  maxLength: 1024
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must not be empty or blank, or hold control characters
+                    rule: '!self.matches(r''^\s*$|[\x00-\x1f]'')'
+                maxItems: 16
+                type: array
               deadline:
                 description: 'Past this time Ready says Overdue, and the work goes on. Default: 30 days after creation.'
                 format: date-time
@@ -104,6 +114,11 @@ spec:
                     maxProperties: 64
                     type: object
                 type: object
+              reference:
+                description: Free text of up to 200 characters, such as a ticket's number. Receipts keep it, with `*` for
+                  each id.
+                maxLength: 200
+                type: string
               ttlSecondsAfterFinished:
                 description: 'Delete this object so long after it has finished. Its receipt stays. Default: never.'
                 maximum: 2147483647
@@ -122,6 +137,8 @@ spec:
             x-kubernetes-validations:
             - message: spec is immutable
               rule: self == oldSelf
+            - message: aliases must differ from each other and from userId
+              rule: '!has(self.aliases) || self.aliases.all(a, a != self.userId && self.aliases.exists_one(b, a == b))'
           status:
             description: How far the erasure has come.
             properties:

@@ -44,6 +44,21 @@ spec:
           spec:
             description: Destroys one person's data on every volume of a workload and in its bucket, and leaves a receipt.
             properties:
+              aliases:
+                description: The same person's other ids, each once.
+                items:
+                  maxLength: 1024
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must not be empty or blank, or hold control characters
+                    rule: '!self.matches(r''^\s*$|[\x00-\x1f]'')'
+                maxItems: 16
+                type: array
+              reference:
+                description: Free text of up to 200 characters, such as a ticket's number. Receipts keep it, with `*` for
+                  each id.
+                maxLength: 200
+                type: string
               targetRef:
                 description: A workload in the same namespace.
                 properties:
@@ -84,6 +99,8 @@ spec:
             x-kubernetes-validations:
             - message: spec is immutable
               rule: self == oldSelf
+            - message: aliases must differ from each other and from userId
+              rule: '!has(self.aliases) || self.aliases.all(a, a != self.userId && self.aliases.exists_one(b, a == b))'
           status:
             description: How far the request has come.
             properties:
@@ -155,6 +172,11 @@ spec:
               refused:
                 description: How many were not restored.
                 type: integer
+              unmatched:
+                description: 'Of several ids, those that matched nothing, each as its field: userId, aliases[0] and so on.'
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -69,7 +69,8 @@ def _row(receipt: Receipt) -> tuple[str, ...]:
     counts |= {name: getattr(result, name) for name in ("shipped", "purged", "erased", "restored", "refused")}
     changes = [f"{count:,} {name}" for name, count in counts.items() if count]
     changes += [f"hold {change}" for change in receipt.holds.values()]
-    changes += [f"user {receipt.user_key[:8]}"] if receipt.user_key else []
+    changes += [f"user {key[:8]}" for key in (receipt.user_key, *(receipt.alias_keys or ())) if key]
+    changes += [f"reference {receipt.reference!r}"] if receipt.reference else []
     partial = receipt.request and result.out_of_reach and not result.problems
     held = receipt.action == "erase" and result.held
     outcome = "Unfinished" if not receipt.last else "Held" if held else "Partial" if partial else result.outcome

@@ -21,26 +21,22 @@ from learnpolicy_operator.cluster.objects.workload import Key
 
 
 def export(name: str | None, where: Where, users: list[str]) -> int:
-    unread, unknown = set[str](), []
+    unread, matched = set[str](), set[str]()
     with connected(where) as (kube, namespace), output.progress() as show:
         show("Finding the data")
         plan = _plan(kube, namespace, name)
-        for user in users:
-            rows = 0
-            with closing(readers.read(kube, plan, verb="export", user=user, progress=show)) as found:
-                for answer in found:
-                    if answer.row is None:
-                        unread.add(f"not exported: {answer.workload}: {answer.unread}")
-                        continue
-                    whose = {**output.whose(user, users), "workload": answer.workload, "volume": answer.volume or None}
-                    # Twice: first for the order of the fields, and last so that no reader can speak for another.
-                    print(json.dumps(whose | answer.row | whose))
-                    rows += 1
-            unknown += [] if rows else [user]
+        with closing(readers.read(kube, plan, verb="export", user=users[0], aliases=users[1:], progress=show)) as found:
+            for answer in found:
+                if answer.row is None:
+                    unread.add(f"not exported: {answer.workload}: {answer.unread}")
+                    continue
+                whose = {"workload": answer.workload, "volume": answer.volume or None}
+                # Twice: first for the order of the fields, and last so that no reader can speak for another.
+                print(json.dumps(whose | answer.row | whose))
+                matched.update(user for user in users if user == answer.row.get("user", users[0]))
     for line in sorted(unread):
         output.error(line)
-    for user in () if unread else unknown:
-        output.warn(output.no_such_user(user))
+    output.name_unmatched(user for user in users if not (unread or user in matched))
     return FAILED if unread else DONE
 
 

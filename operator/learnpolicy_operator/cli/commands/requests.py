@@ -28,7 +28,7 @@ STALLED_SECONDS = 20
 _UNDER_WAY = ("Running", "Queued", "Checking")
 
 
-def erase(name: str, where: Where, users: list[str], *, yes: bool, as_json: bool) -> int:
+def erase(name: str, where: Where, users: list[str], reference: str | None, *, yes: bool, as_json: bool) -> int:
     with connected(where) as (kube, namespace):
         target = targets.find(kube, namespace, name)
         _check(kube, ERASURES, namespace)
@@ -36,20 +36,21 @@ def erase(name: str, where: Where, users: list[str], *, yes: bool, as_json: bool
         places += " and its databases" if target.setting("storage.databases") else ""
         places += f" and bucket {bucket['bucket']}" if (bucket := target.setting("archive.s3")) else ""
         output.confirm(f"This destroys for good all data of {output.ids(users)} in {places}. Erase?", yes=yes)
-        return _for_each(users, lambda user: _request(target, ERASURES, {"userId": user}, as_json=as_json), as_json)
+        return _request(target, ERASURES, _erasing(users, reference), as_json=as_json)
 
 
-def _for_each(users: list[str], erase_one: Callable[[str], int], as_json: bool) -> int:
-    """One request for each id, in turn. If the command stops early, it names the ids that it has not come to."""
-    codes: list[int] = []
-    try:
-        for user in users:
-            output.heading(user, users, as_json=as_json)
-            codes.append(erase_one(user))
-    finally:
-        if left := users[len(codes) + 1 :]:
-            output.error(f"no request was made for {output.ids(left)}; run the command again")
-    return max(codes)
+def _erasing(users: list[str], reference: str | None) -> Json:
+    return {"userId": users[0], "aliases": users[1:], "reference": reference}
+
+
+def _create(kube: Kube, resource: Resource, namespace: str | None, stem: str, spec: Json) -> Json:
+    spec = {key: value for key, value in spec.items() if value} | {"ttlSecondsAfterFinished": KEEP_SECONDS}
+    made = kube.create(resource, namespace, {"metadata": {"generateName": f"{stem}-"}, "spec": spec})
+    # The API server drops, and does not refuse, a field that its CRD lacks.
+    if dropped := sorted(spec.keys() - made["spec"].keys()):
+        _say_that_it_stays(resource, made)
+        raise CommandError(f"the request was made without {' and '.join(dropped)}; upgrade the operator, and ask again")
+    return made
 
 
 def restore(
@@ -59,6 +60,7 @@ def restore(
     store: str | None,
     entry_ids: list[str] | None,
     evicted_after: datetime | None,
+    reference: str | None,
     *,
     as_json: bool,
 ) -> int:
@@ -67,7 +69,7 @@ def restore(
     with connected(where) as (kube, namespace):
         target = targets.find(kube, namespace, name)
         _check(kube, RESTORES, namespace)
-        return _request(target, RESTORES, {key: value for key, value in selection.items() if value}, as_json=as_json)
+        return _request(target, RESTORES, selection | {"reference": reference}, as_json=as_json)
 
 
 def _check(kube: Kube, resource: Resource, namespace: str | None) -> None:
@@ -77,9 +79,8 @@ def _check(kube: Kube, resource: Resource, namespace: str | None) -> None:
 
 def _request(target: Target, resource: Resource, spec: Json, *, as_json: bool) -> int:
     stem = target.policy["metadata"]["name"] if target.policy else target.key.name
-    metadata = {"generateName": f"{stem[:40].rstrip('.-')}-"}
-    spec = spec | {"targetRef": target.reference, "ttlSecondsAfterFinished": KEEP_SECONDS}
-    made = target.kube.create(resource, target.namespace, {"metadata": metadata, "spec": spec})
+    spec = spec | {"targetRef": target.reference}
+    made = _create(target.kube, resource, target.namespace, stem[:40].rstrip(".-"), spec)
     with output.progress() as show:
 
         def has_stopped(status: Json, waited: float) -> bool:
@@ -90,18 +91,17 @@ def _request(target: Target, resource: Resource, spec: Json, *, as_json: bool) -
     return _conclude(resource, request, [], as_json=as_json)
 
 
-def erase_everywhere(where: Where, users: list[str], *, yes: bool, as_json: bool) -> int:
+def erase_everywhere(where: Where, users: list[str], reference: str | None, *, yes: bool, as_json: bool) -> int:
     with connected(where) as (kube, _):
         _check(kube, CLUSTER_ERASURES, None)
         _show_reach(kube)
         doomed = f"all data of {output.ids(users)} in every covered workload"
         output.confirm(f"This destroys for good {doomed}. Erase?", yes=yes)
-        return _for_each(users, lambda user: _request_everywhere(kube, user, as_json=as_json), as_json)
+        return _request_everywhere(kube, _erasing(users, reference), as_json=as_json)
 
 
-def _request_everywhere(kube: Kube, user_id: str, *, as_json: bool) -> int:
-    spec = {"userId": user_id, "ttlSecondsAfterFinished": KEEP_SECONDS}
-    made = kube.create(CLUSTER_ERASURES, None, {"metadata": {"generateName": "erasure-"}, "spec": spec})
+def _request_everywhere(kube: Kube, spec: Json, *, as_json: bool) -> int:
+    made = _create(kube, CLUSTER_ERASURES, None, "erasure", spec)
     moved_at, before = 0.0, WorkloadCounts()
     with output.progress() as show:
 

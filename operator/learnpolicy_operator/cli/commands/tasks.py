@@ -2,15 +2,15 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from learnpolicy_operator.api.request import id_fields
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import RequestOrders, Task
 from learnpolicy_operator.cli.local.orders import Local, task_for
 from learnpolicy_operator.cli.terminal import output
 from learnpolicy_operator.cli.terminal.errors import DONE, FAILED
-from learnpolicy_operator.job.actions.export import export as held_on
+from learnpolicy_operator.job.actions.export import export_all
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
@@ -31,38 +31,22 @@ def prune(local: Local, *, dry_run: bool, yes: bool, as_json: bool) -> int:
     return output.print_result(_execute(task, dry_run=dry_run), "prune", as_json=as_json)
 
 
-def erase(local: Local, users: list[str], *, dry_run: bool, yes: bool, as_json: bool) -> int:
-    """One run, result and receipt for each id, after one question."""
-    task = task_for(local, "erase")
-    tasks = [task.model_copy(update={"request": RequestOrders(name=_request_name(), user_id=user)}) for user in users]
+def erase(local: Local, users: list[str], reference: str | None, *, dry_run: bool, yes: bool, as_json: bool) -> int:
+    request = RequestOrders(name=_request_name(), user_id=users[0], aliases=users[1:], reference=reference)
+    task = task_for(local, "erase", request)
     if not (dry_run or task.dry_run or yes):
-        plans = list(_in_turn(tasks, dry_run=True))
-        if any(plan.problems or plan.held for plan in plans) or all(plan.not_found for plan in plans):
-            return _print_erasures(users, plans, as_json=as_json)
-        for what in dict.fromkeys(what for plan in plans for what in plan.out_of_reach):
+        plan = _execute(task, dry_run=True)
+        if plan.problems or plan.held or plan.not_found:
+            return output.print_result(plan, "erase", as_json=as_json)
+        for what in plan.out_of_reach:
             output.warn(f"out of reach: {what}")
         databases = [f"database {database.name}" for database in task.databases]
         places = " and ".join([*task.paths, *databases, *([f"bucket {task.s3.bucket}"] if task.s3 else [])])
-        doomed = f"{output.entries(sum(plan.erased for plan in plans))} of {output.ids(users)}"
+        doomed = f"{output.entries(plan.erased)} of {output.ids(users)}"
         output.confirm(f"This destroys for good {doomed} in {places}. Erase?", yes=yes)
-    return _print_erasures(users, _in_turn(tasks, dry_run=dry_run), as_json=as_json)
-
-
-def _in_turn(tasks: list[Task], *, dry_run: bool) -> Iterator[Result]:
-    for task in tasks:
-        yield (result := _execute(task, dry_run=dry_run))
-        if _was_interrupted(result):
-            return
-
-
-def _print_erasures(users: list[str], results: Iterable[Result], *, as_json: bool) -> int:
-    codes = []
-    for user, result in zip(users, results, strict=False):
-        output.heading(user, users, as_json=as_json)
-        codes.append(output.print_result(result, "erase", as_json=as_json))
-    if left := users[len(codes) :]:
-        output.error(f"nothing was done for {output.ids(left)}; run the command again")
-    return max(codes)
+    result = _execute(task, dry_run=dry_run)
+    output.name_unmatched(id_fields(users)[field] for field in result.unmatched if not result.not_found)
+    return output.print_result(result, "erase", as_json=as_json)
 
 
 def restore(
@@ -71,12 +55,18 @@ def restore(
     store: str | None,
     entry_ids: list[str] | None,
     evicted_after: datetime | None,
+    reference: str | None,
     *,
     dry_run: bool,
     as_json: bool,
 ) -> int:
     request = RequestOrders(
-        name=_request_name(), user_id=user, store=store, entry_ids=entry_ids, evicted_after=evicted_after
+        name=_request_name(),
+        user_id=user,
+        store=store,
+        entry_ids=entry_ids,
+        evicted_after=evicted_after,
+        reference=reference,
     )
     result = _execute(task_for(local, "restore", request), dry_run=dry_run)
     return output.print_result(result, "restore", as_json=as_json)
@@ -84,24 +74,19 @@ def restore(
 
 def export(local: Local, users: list[str]) -> int:
     task = task_for(local, "erase").model_copy(update={"dry_run": True})
-    return max(_export(task, user, users) for user in users)
-
-
-def _export(task: Task, user: str, users: list[str]) -> int:
-    rows = 0
+    matched = set()
     with output.progress() as show:
         outcome = Outcome(dry_run=True, progress=show)
-        for row in held_on(user, Orders(task, datetime.now(UTC)), outcome):
-            print(json.dumps(output.whose(user, users) | row, default=repr))
-            rows += 1
+        for row in export_all(users, Orders(task, datetime.now(UTC)), outcome, set()):
+            print(json.dumps(row, default=repr))
+            matched.add(row.get("user", users[0]))
     for what in outcome.result.out_of_reach:
         output.warn(f"not exported: {what}")
     for problem in outcome.result.problems:
         output.error(f"{problem.message} ({problem.reason})")
     if outcome.result.problems or outcome.result.out_of_reach:
         return FAILED
-    if not rows:
-        output.warn(output.no_such_user(user))
+    output.name_unmatched(user for user in users if user not in matched)
     return DONE
 
 

@@ -154,9 +154,12 @@ class _Reading:
         pod = self.pods.start(at)
         try:
             with closing(pods.ask(self._kube, pod, question)) as frames:
-                return (yield from _taken(source, at, frames))
+                end = yield from _taken(source, at, frames)
         finally:
             self.pods.remove(pod)
+        if end.aliases != len(question.aliases):
+            raise Unread("only the first id was searched for; upgrade the operator")
+        return end
 
 
 def _taken(source: ReaderGroup, at: Reader, frames: Iterable[Json]) -> Generator[Answer | str, None, End]:

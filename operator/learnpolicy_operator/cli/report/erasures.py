@@ -4,14 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from learnpolicy.layout import user_key
 from learnpolicy_operator.api import summary
 from learnpolicy_operator.api.kinds import ROLE_LABEL
 from learnpolicy_operator.api.status import Incomplete
-from learnpolicy_operator.archive.receipts import Receipt, run_of, without
+from learnpolicy_operator.archive.receipts import Receipt, run_of
 from learnpolicy_operator.cli.report.model import Erasure
 from learnpolicy_operator.cli.report.reading import Omissions
-from learnpolicy_operator.cluster.erasure_receipts import Begun, ErasureReceipt
+from learnpolicy_operator.cluster.erasure_receipts import Begun, ErasureReceipt, asked
 from learnpolicy_operator.cluster.installation import DROPPED_ERASURES, MIGRATION
 from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, ApiError, Json, Kube
 from learnpolicy_operator.cluster.objects.kinds.base import query
@@ -47,10 +46,10 @@ def of_workloads(kube: Kube, world: World, namespace: str | None, unread: Omissi
 
 def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Omissions) -> list[Erasure]:
     """A record stands for an erasure only if its request is gone, and a receipt replaces both."""
-    found: dict[tuple[str, str, str], Erasure] = {}
+    found: dict[tuple[str, frozenset[str], str], Erasure] = {}
 
     def add(name_digest: str, each: Erasure) -> None:
-        found[name_digest, each.user_key, each.namespaces] = each
+        found[name_digest, each.user_keys, each.namespaces] = each
 
     def add_kept(what: str, selector: str, prefix: str, parse: Callable[[Json], Erasure]) -> None:
         with unread.noting(f"The {what} of ClusterLearnErasures"):
@@ -74,12 +73,11 @@ def of_the_cluster(kube: Kube, world: World, namespace: str | None, unread: Omis
 
 
 def _requested(request: StoredClusterErasure) -> Erasure:
-    status, user = request.status, request.spec["userId"]
+    status = request.status
     return Erasure(
-        name=without(user, request.name),
+        **asked(request),
         workload="",
         namespaces=query(request.spec.get("namespaceSelector") or {}),
-        user_key=user_key(user),
         phase=status.get("phase", "Waiting"),
         entries=status.get("entries"),
         created=request.created,
@@ -109,17 +107,17 @@ def _summed_up(body: Json) -> Erasure:
 def in_receipts(workload: str, audit: Audit, known: Sequence[Erasure]) -> Iterator[Erasure]:
     """Those that the controller has no receipt of: local ones, and those from before it kept any."""
     seen = {
-        (each.name if each.workload else summary.request_name(each.name), each.user_key)
+        (each.name if each.workload else summary.request_name(each.name), each.user_keys)
         for each in known
         if each.workload in ("", workload)
     }
-    requests: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
+    requests: dict[tuple[str, frozenset[str]], list[Receipt]] = defaultdict(list)
     for receipt in audit.receipts:
-        if receipt.action == "erase" and (key := (receipt.request or "", receipt.user_key or "")) not in seen:
+        if receipt.action == "erase" and (key := (receipt.request or "", receipt.user_keys)) not in seen:
             requests[key].append(receipt)
     chain = audit.verification.chain if audit.verification else None
     doubted = set(map(run_of, [*chain.changed, *chain.inserted, *chain.unconfirmed] if chain else ()))
-    for (name, user), runs in requests.items():
+    for (name, _), runs in requests.items():
         latest = list({run.origin.volume: run for run in runs}.values())
         left = [f"out of reach: {what}" for run in latest for what in run.result.out_of_reach]
         finished = all(run.finished for run in latest)
@@ -128,7 +126,9 @@ def in_receipts(workload: str, audit: Audit, known: Sequence[Erasure]) -> Iterat
         yield Erasure(
             name=name,
             workload=workload,
-            user_key=user,
+            user_key=runs[-1].user_key or "",
+            alias_keys=runs[-1].alias_keys or [],
+            reference=runs[-1].reference,
             phase="Unconfirmed" if any(run.run in doubted for run in latest) else phase,
             entries=sum(run.result.erased for run in latest),
             finished=runs[-1].at if finished else None,

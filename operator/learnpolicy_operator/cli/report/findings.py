@@ -193,4 +193,13 @@ def _holds(world: World, namespace: str | None, covered: list[Covered]) -> list[
     for workload, policy in pairs + [(each.workload, policy) for each in covered for policy in each.holds]:
         held.setdefault(policy, set()).add(workload)
     present = {policy.key for policy in (*world.catalog.policies, *world.catalog.cluster_policies)}
-    return [Hold(policy=name, policy_exists=name in present, workloads=sorted(held[name])) for name in sorted(held)]
+    return [
+        Hold(policy=name, policy_exists=name in present, since=_since(world, name), workloads=sorted(held[name]))
+        for name in sorted(held)
+    ]
+
+
+def _since(world: World, policy: str) -> datetime | None:
+    """A location's own time is not used: for a hold that a marker or an upgrade has brought, it is too late."""
+    starts = [record.since for record in world.catalog.holds.group(policy)]
+    return min(filter(None, starts)) if starts and all(starts) else None

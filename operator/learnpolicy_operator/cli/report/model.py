@@ -4,6 +4,7 @@ from datetime import datetime
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.status import Incomplete, PruneSummary, Setting
+from learnpolicy_operator.api.summary import Asked
 
 LIMITS = ("maxEntries", "retentionDays", "maxAgeDays", "archive.purgeAfterDays")
 
@@ -50,18 +51,16 @@ class Uncovered(Model):
 class Hold(Model):
     policy: str
     policy_exists: bool
+    since: datetime | None = None
+    """None if it was placed before the controller kept that time, or is known only from a marker."""
     workloads: list[str]
 
 
-class Erasure(Model):
-    name: str
-    """With `*` in place of the user id."""
+class Erasure(Asked):
     workload: str
     """Empty for a ClusterLearnErasure."""
     namespaces: str = ""
     """The selector of a ClusterLearnErasure, if it has one."""
-    user_key: str
-    """The SHA-256 of the user id, as in receipts."""
     phase: str
     """A request's, or Withdrawn. From a workload's receipts alone: Recorded, Partial, Unfinished or Unconfirmed."""
     entries: int | None

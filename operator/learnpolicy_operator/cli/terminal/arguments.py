@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from pydantic import TypeAdapter, ValidationError
 
-from learnpolicy_operator.api.request import UserId
+from learnpolicy_operator.api.request import MAX_ALIASES, MAX_REFERENCE, UserId
 from learnpolicy_operator.cli.terminal.errors import UsageError
 
 
@@ -12,7 +12,17 @@ def user_ids(texts: list[str]) -> list[str]:
     """An id that is given twice is refused, since another was probably meant."""
     if repeated := next((text for position, text in enumerate(texts) if text in texts[:position]), None):
         raise UsageError(f"--user: {repeated!r} is given twice; give each id once")
+    if len(texts) > MAX_ALIASES + 1:
+        raise UsageError(f"--user: a request takes at most {MAX_ALIASES + 1} ids; make another for the rest")
     return list(map(_user_id, texts))
+
+
+def reference(text: str | None) -> str | None:
+    if text and len(text) > MAX_REFERENCE:
+        raise UsageError(f"--reference: it has {len(text):,} characters, and may have at most {MAX_REFERENCE}")
+    if text and text.encode(errors="replace").decode() != text:
+        raise UsageError("--reference: it has bytes that are not UTF-8")
+    return text or None
 
 
 def one_user_id(texts: list[str] | None) -> str | None:

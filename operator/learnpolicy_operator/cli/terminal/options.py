@@ -26,8 +26,11 @@ Volume = Annotated[str, typer.Option("--volume", metavar="NAME", help="With --po
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace.")]
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context.")]
 Kubeconfig = Annotated[Path | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file.")]
-Users = Annotated[list[str], typer.Option("--user", metavar="ID", help="The person's exact id. May be repeated.")]
+Users = Annotated[list[str], typer.Option("--user", metavar="ID", help="The person's exact id. Repeat it for each.")]
 User = Annotated[list[str], typer.Option("--user", metavar="ID", help="The person's exact id.")]
+Reference = Annotated[
+    str | None, typer.Option("--reference", metavar="TEXT", help="Such as a ticket's number. Up to 200 characters.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="With --policy: change nothing, and say what would be done.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Destroy without asking.")]

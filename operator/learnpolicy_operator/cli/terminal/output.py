@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -55,15 +55,9 @@ def no_such_user(user: str | None = None) -> str:
     return f"no data was found for {'that id' if user is None else repr(user)}. {HOW_USERS_ARE_NAMED}"
 
 
-def heading(user: str, users: Sequence[str], *, as_json: bool) -> None:
-    """Says whose result follows, if there are several. As JSON, they come in the order of the ids."""
-    if len(users) > 1 and not as_json:
-        print(plain(f"User {user!r}"), flush=True)
-
-
-def whose(user: str, users: Sequence[str]) -> dict[str, str]:
-    """What an exported row gains if there are several ids."""
-    return {"user": user} if len(users) > 1 else {}
+def name_unmatched(users: Iterable[str]) -> None:
+    for user in users:
+        warn(no_such_user(user))
 
 
 def print_result(result: "Result", action: str, *, as_json: bool) -> int:

@@ -55,7 +55,8 @@ class HoldRecord(SavedRecord):
     ROLE = "hold"
 
     policy: str
-    since: datetime
+    since: datetime | None = None
+    """None for a hold of an earlier release, which kept no time."""
     selector: LabelSelector | None = None
     namespace_selector: LabelSelector | None = None
 

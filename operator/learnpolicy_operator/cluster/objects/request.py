@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from learnpolicy_operator.api.base import API_VERSION
-from learnpolicy_operator.api.request import DEFAULT_DEADLINE, ClusterLearnErasureSpec
+from learnpolicy_operator.api.request import DEFAULT_DEADLINE, ClusterLearnErasureSpec, ids_in
 from learnpolicy_operator.cluster.kube.client import CLUSTER_ERASURES, Json
 from learnpolicy_operator.cluster.objects.workload import Key
 
@@ -25,6 +25,10 @@ class _Stored:
     @property
     def reference(self) -> Json:
         return {"apiVersion": API_VERSION, "kind": self.kind, "name": self.name, "uid": self.uid}
+
+    @property
+    def user_ids(self) -> list[str]:
+        return ids_in(self.spec)
 
     @property
     def finished(self) -> datetime | None:
@@ -79,8 +83,13 @@ class StoredClusterErasure(_Stored):
         listed = ((each["namespace"], each["workload"]) for each in self.status.get("incomplete", ()))
         return (key.namespace, f"{key.kind.lower()}/{key.name}") in listed
 
+    @property
+    def orders(self) -> Json:
+        """The fields of the spec that Jobs are given."""
+        return self.wanted.model_dump(include={"user_id", "aliases", "reference"}, exclude_none=True)
+
     def request_to(self, target: Key, namespace: str) -> StoredRequest:
-        spec = {"userId": self.wanted.user_id}
+        spec = self.orders
         return StoredRequest(self.kind, self.name, self.uid, self.generation, spec, {}, self.created, namespace, target)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from learnpolicy_operator.api.result import unmatched_in_all
 from learnpolicy_operator.cluster.coverage.buckets import named_buckets
 from learnpolicy_operator.cluster.coverage.catalog import NAME_LABEL
 from learnpolicy_operator.cluster.coverage.storage import Volume
@@ -56,6 +57,7 @@ def _worst(parts: Sequence[Progress]) -> Progress | None:
         entries=sum(part.entries for part in parts),
         searched=any(part.searched for part in parts),
         matched=any(part.matched for part in parts),
+        unmatched=unmatched_in_all([part.unmatched for part in parts if part.searched]),
     )
 
 
@@ -201,6 +203,6 @@ def _visit(
     elif verdict.reason == "LegalHold":
         progress.state = "Held"
     if status.entries is not None:
-        progress.entries, progress.searched = status.entries, True
+        progress.entries, progress.searched, progress.unmatched = status.entries, True, status.unmatched or []
         record.done[subject.lane.name] = progress
     return progress

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from learnpolicy_operator.api.result import nothing_matched, unmatched_in_all
 from learnpolicy_operator.api.status import MAX_LISTED, ClusterErasureStatus, Incomplete, WorkloadCounts
 from learnpolicy_operator.api.summary import MAX_INCOMPLETE, SummaryReceipt
 from learnpolicy_operator.controller.cluster_erasure.record import MAX_BYTES, Progress
@@ -81,6 +82,7 @@ def finished(lines: Sequence[Line]) -> tuple[Literal["Completed", "Partial", "Fa
     searched, matched = sum(line.progress.searched for line in lines), any(line.progress.matched for line in lines)
     workloads = f"{searched} {'workload' if searched == 1 else 'workloads'}"
     did = f"Erased {entries} {'entry' if entries == 1 else 'entries'} in {workloads}"
+    did += nothing_matched(unmatched_in_all([line.progress.unmatched for line in lines if line.progress.searched]))
     if not matched:
         advice = "check the spelling of userId, and give the next erasure a new name"
         did = f"Nothing matched in {workloads}, so nothing was erased; {advice}" if searched else "Nothing was searched"

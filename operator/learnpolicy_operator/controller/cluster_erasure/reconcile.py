@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from learnpolicy.layout import user_key
 from learnpolicy_operator.api.status import ClusterErasureStatus
 from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
-from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cluster import retained
+from learnpolicy_operator.cluster.erasure_receipts import asked
 from learnpolicy_operator.cluster.kube.client import CONFIG_MAPS, Json
 from learnpolicy_operator.cluster.kube.mirror import Mirror
 from learnpolicy_operator.cluster.objects.location import how_to_give_up
@@ -53,16 +52,15 @@ def _begin(context: Context, erasures: dict[str, Erasing], erasure: StoredCluste
     kube, home = context.kube, context.installation.namespace
     fresh = Record(
         uid=erasure.uid,
-        name=without(erasure.wanted.user_id, erasure.name),
-        user_key=user_key(erasure.wanted.user_id),
+        **asked(erasure),
         namespace_selector=_selector(erasure),
         created=erasure.created,
         deadline=erasure.deadline,
     )
     found = kube.get(CONFIG_MAPS, home, config_map_name(erasure.name))
     before = SummaryReceipt.from_config_map(found) if found else record.load(kube, home, erasure.name) or fresh
-    if (before.user_key, before.namespace_selector) != (fresh.user_key, fresh.namespace_selector):
-        field = "userId" if before.user_key != fresh.user_key else "namespaceSelector"
+    if (before.user_keys, before.namespace_selector) != (fresh.user_keys, fresh.namespace_selector):
+        field = "userId or other aliases" if before.user_keys != fresh.user_keys else "namespaceSelector"
         message = f"An erasure of this name has already run with another {field}; give this one a new name"
         _fail(context, erasure, ClusterErasureStatus(deadline=erasure.deadline), "ReceiptConflict", message)
     elif isinstance(before, SummaryReceipt):
@@ -190,8 +188,7 @@ def _receipt(context: Context, erasing: Erasing, lines: Sequence[Line]) -> Summa
     listed = outcome.for_receipt(left)
     phase, reason, message = outcome.finished(lines)
     return SummaryReceipt(
-        name=erasing.record.name,
-        user_key=erasing.record.user_key,
+        **asked(erasure),
         cluster=context.installation.cluster_name,
         namespace_selector=_selector(erasure),
         created=erasure.created,

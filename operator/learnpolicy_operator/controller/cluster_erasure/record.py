@@ -33,6 +33,8 @@ class Progress(Model):
     searched: bool = False
     matched: bool = False
     """Something of the person's was there, though perhaps no entry."""
+    unmatched: list[str] = []
+    """As in a request's status."""
 
     @property
     def settled(self) -> bool:

@@ -74,9 +74,8 @@ def _survey(context: Context, erasing: Erasing, name: str, bucket: NamedBucket) 
         )
     erasure = erasing.erasure
     origin = Origin(cluster=bucket.destination.cluster, namespace="", workload="", volume="")
-    task = effective.task(
-        "erase", origin, request=RequestOrders(name=request_name(erasure.name), user_id=erasure.wanted.user_id)
-    )
+    request = RequestOrders.model_validate(erasure.orders | {"name": request_name(erasure.name)})
+    task = effective.task("erase", origin, request=request)
     task.action, task.after = "survey", max(found, default="")
     sequence = last.purpose.sequence + 1 if last else 0
     purpose = Purpose(action="survey", lane=name, sequence=sequence, erasure=erasure.uid)

@@ -37,7 +37,7 @@ def migrate(kube: Kube, world: World, now: datetime, beat: Callable[[], None]) -
         return
     memory = earlier.read(kube, home)
     for ledger in memory.ledgers:
-        _records(world, ledger, now)
+        _records(world, ledger)
     volumes = kube.each(retained.VOLUMES, None) if any(past.retained for _, past in memory.pasts) else ()
     names = {body["metadata"]["uid"]: body["metadata"]["name"] for body in volumes}
     for namespace, past in memory.pasts:
@@ -60,11 +60,11 @@ def migrate(kube: Kube, world: World, now: datetime, beat: Callable[[], None]) -
     kube.create(CONFIG_MAPS, home, {"metadata": {"name": MIGRATION}, "data": {DROPPED_ERASURES: json.dumps(dropped)}})
 
 
-def _records(world: World, ledger: Ledger, now: datetime) -> None:
+def _records(world: World, ledger: Ledger) -> None:
     holds = [{"policy": policy, **selectors} for policy, selectors in ledger.cluster_holds.items()]
     holds += [{"policy": each, "workload": name.split("/")} for name, own in ledger.holds.items() for each in own]
     for hold in holds:
-        world.catalog.holds.write(HoldRecord.model_validate(hold | {"since": now.replace(microsecond=0)}))
+        world.catalog.holds.write(HoldRecord.model_validate(hold))
     for name, rollout in ledger.rollouts.items():
         world.catalog.rollouts.write(Rollout.model_validate(rollout | {"workload": name.split("/")}))
 

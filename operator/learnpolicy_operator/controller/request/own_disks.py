@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from learnpolicy_operator.api.result import nothing_matched
 from learnpolicy_operator.api.status import RequestStatus
 from learnpolicy_operator.cluster.coverage.storage import OWN_DISKS
 from learnpolicy_operator.cluster.coverage.subject import Subject
@@ -20,15 +21,16 @@ def may_hold_data(
     """A pod that was made after the person's last erasure has not served them, unless they have new rows."""
     if not (request.action == "erase" and subject.storage.has_only_databases):
         return False
+    ids = set(request.user_ids)
     earlier = [
         other.finished
         for other in context.world.requests.erasures.group(request.target)
-        if other.finished and other.status.get("phase") != "Failed" and other.spec["userId"] == request.spec["userId"]
+        if other.finished and other.status.get("phase") != "Failed" and ids.issubset(other.user_ids)
     ]
     earlier += [
         other.finished
         for other in context.world.requests.cluster_erasures
-        if other.finished and other.spec["userId"] == request.spec["userId"] and other.left_partial(request.target)
+        if other.finished and ids.issubset(other.user_ids) and other.left_partial(request.target)
     ]
     return any(found_rows or not earlier or pod.created <= max(earlier) for pod in pods)
 
@@ -46,5 +48,7 @@ def complete_once_replaced(context: Context, request: StoredRequest) -> None:
         return
     entries = request.status.get("entries", 0)
     document = RequestStatus(phase="Completed", entries=entries, completion_time=finished)
+    document.unmatched = request.status.get("unmatched")
     message = f"Erased {entries} {'entry' if entries == 1 else 'entries'}, and the pods of that time have been replaced"
+    message += nothing_matched(document.unmatched)
     status.write(context, world.requests.erasures, request, document, {"Ready": Verdict("True", "Completed", message)})

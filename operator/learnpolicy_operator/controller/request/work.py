@@ -1,14 +1,14 @@
 """Carries out an erasure or a restore on one workload: one Job for each volume, one after another."""
 
-import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.request import Phase
-from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.result import Result, nothing_matched, unmatched_in_all
 from learnpolicy_operator.api.status import MAX_LISTED, RequestStatus
 from learnpolicy_operator.api.summary import request_name
 from learnpolicy_operator.api.task import RequestOrders
+from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.storage import OWN_DISKS, Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
@@ -206,8 +206,7 @@ def _unshipped(context: Context, subject: Subject) -> list[str]:
 
 def without_id(request: StoredRequest, text: str) -> str:
     """Only where it stands as a word, since a short id would otherwise leave the advice unreadable."""
-    user = request.spec.get("userId")
-    return re.sub(rf"(?<![^\W_]){re.escape(user)}(?![^\W_])", "*", text, flags=re.IGNORECASE) if user else text
+    return without(request.user_ids, text, whole_words=True)
 
 
 def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Result]) -> tuple[RequestStatus, Verdict]:
@@ -216,6 +215,8 @@ def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Resu
     refused = sum(result.refused for result in results)
     document = RequestStatus(entries=entries, refused=refused or None, out_of_reach=out_of_reach[:MAX_LISTED] or None)
     did = f"{'Erased' if erasing else 'Restored'} {entries} {'entry' if entries == 1 else 'entries'}"
+    document.unmatched = unmatched_in_all([result.unmatched for result in results]) or None
+    did += nothing_matched(document.unmatched)
     if all(result.already_done for result in results):
         did = f"A request of this name has run before, and nothing was done now. Its receipt says: {did.lower()}"
     if out_of_reach or refused:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from learnpolicy import erasures
 from learnpolicy.layout import user_key
+from learnpolicy_operator.api.request import id_fields
 from learnpolicy_operator.archive.destroy import Doomed, destroy, with_counts
 from learnpolicy_operator.archive.receipts import Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage
@@ -20,26 +21,34 @@ ROOM_BYTES = 64 << 10
 """Enough for the notice to running agents and a receipt."""
 
 
-def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: list[str]) -> None:
+def erase(job: Execution, users: list[str], earlier: list[Receipt], *, unreachable: list[str]) -> None:
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
     if not all(job.holds.may_destroy(each) for each in (storage, *storage.earlier())):
         return
-    result.erased = freed = _make_room(job, user)
-    _tell_running_agents(job, user)
+    result.erased = freed = sum(_make_room(job, user) for user in users)
+    for user in users:
+        _tell_running_agents(job, user)
     # Counted first and recorded, so that a run that finishes a killed one's work does not say that it found nothing.
-    found = []
-    for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
-        with outcome.attempt("erase", store.address.label):
-            found.append((store, sum(1 for _ in store.records_of(user))))
-    objects = _objects_of(job, user)
-    total = sum(count for _, count in found) + sum(doomed.records for _, each in objects for doomed in each)
+    found, objects, matched = [], [], set()
+    for user in users:
+        for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable, asked=users):
+            with outcome.attempt("erase", store.address.label):
+                found.append((user, store, count := sum(1 for _ in store.records_of(user))))
+                if count or not isinstance(store, AlwaysErased) or store.has_trace_of(user):
+                    matched.add(user)
+        if shipped := _objects_of(job, user):
+            objects += shipped
+            matched.add(user)
+    total = sum(count for *_, count in found) + sum(doomed.records for _, each in objects for doomed in each)
     planned = max(total + freed, *(receipt.planned or 0 for receipt in earlier), 0)
-    has_trace = any(not isinstance(store, AlwaysErased) or store.has_trace_of(user) for store, _ in found)
-    if total or freed or has_trace or objects:
+    # If entries have gone already, it is not known whose they were.
+    if len(users) > 1 and planned == total and not result.problems:
+        result.unmatched = [field for field, user in id_fields(users).items() if user not in matched]
+    if matched or freed:
         job.receipt.note(planned=planned)
 
     result.erased = planned - total
-    for store, count in found:
+    for user, store, count in found:
         if not job.holds.may_destroy():
             return
         with outcome.attempt("erase", store.address.label):
@@ -48,7 +57,7 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
             result.erased += count
         outcome.progress(f"Erasing: {result.erased:,} of {planned:,} entries")
     for backend, at in () if orders.dry_run or result.problems else visits(orders):
-        for left in backend.finish_erasure(at, user):
+        for left in (left for user in users for left in backend.finish_erasure(at, user)):
             outcome.out_of_reach(left.what)
     kept = 0
 
@@ -61,7 +70,7 @@ def erase(job: Execution, user: str, earlier: list[Receipt], *, unreachable: lis
             kept += destroy(doomed, holder, job.holds, job.receipt, tally, dry_run=orders.dry_run)
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
-    result.not_found = not (planned or has_trace or objects or result.problems or result.out_of_reach)
+    result.not_found = not (planned or matched or result.problems or result.out_of_reach)
 
 
 def _make_room(job: Execution, user: str) -> int:

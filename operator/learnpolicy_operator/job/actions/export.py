@@ -15,7 +15,18 @@ from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 
 
-def export(user: str, orders: Orders, outcome: Outcome, visited: set[str] | None = None) -> Iterator[Record]:
+def export_all(users: list[str], orders: Orders, outcome: Outcome, visited: set[str]) -> Iterator[Record]:
+    """`export` for each of a person's ids. If there are several, each row says whose it is."""
+    read = [set(visited) for _ in users]
+    for user, own in zip(users, read, strict=True):
+        whose = {"user": user} if len(users) > 1 else {}
+        yield from (whose | row for row in export(user, orders, outcome, own, asked=users))
+    visited.update(set.intersection(*read))
+
+
+def export(
+    user: str, orders: Orders, outcome: Outcome, visited: set[str] | None = None, *, asked: list[str] | None = None
+) -> Iterator[Record]:
     """One row for each record. What was left out is in the outcome. The task must be a dry run.
 
     `visited` has the URLs of the bucket prefixes that the run on another volume has read, and gains those read here.
@@ -29,7 +40,7 @@ def export(user: str, orders: Orders, outcome: Outcome, visited: set[str] | None
         outcome.attempt("erase", "The data directory"),
     ):
         unreachable = reports.collect(orders, outcome)
-        for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable):
+        for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable, asked=asked or [user]):
             with outcome.attempt("erase", store.address.label):
                 yield from (_row(store.address.kind, found) for found in store.records_of(user))
         seen: set[str] = set()

@@ -19,7 +19,9 @@ def survey(orders: Orders, outcome: Outcome, storage: ObjectStorage) -> None:
         raise Failure("InvalidTask", "The task to survey does not say where or for whom; report this")
     if not storage.is_usable:
         return
-    users = [user_key(task.request.user_id), *unowned_keys(task.request.user_id, orders)]
+    users = list(
+        dict.fromkeys(key for id_ in task.request.user_ids for key in (user_key(id_), *unowned_keys(id_, orders)))
+    )
     with outcome.attempt("erase", "The bucket"):
         cluster = storage.bucket.of_the_cluster()
         names = sorted(prefix[:-1] for namespace in cluster.directories() for prefix in cluster.directories(namespace))
