@@ -7,7 +7,6 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/component: agent}
   maxAgeDays: 365
-  ageScope: All
   archive:
     purgeAfterDays: 30
     s3: {bucket: agent-archives, prefix: prod, secretName: s3}

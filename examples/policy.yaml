@@ -7,6 +7,5 @@ spec:
   targetRef: {kind: Deployment, name: support}
   maxEntries: 1000
   retentionDays: 90
-  ageScope: All  # A maxAgeDays, here or in a cluster policy, then also covers saved sessions and the like.
   flush: {enabled: true}
   identity: {header: X-Forwarded-User}  # For a server that does not name its users itself: see docs/servers.md.

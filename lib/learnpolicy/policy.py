@@ -56,8 +56,8 @@ class Policy:
     data_paths: tuple[str, ...] = ()
     loaded: bool = False
     """False until a policy file has been read."""
-    ages_all: bool = False
-    """True under `ageScope: All`: max_age_days then also covers sessions and the other stores on the volume."""
+    ages_all: bool = True
+    """False under `ageScope: Memory`: max_age_days then leaves out sessions and the other stores on the volume."""
     idle_seconds: float = DEFAULT_IDLE_SECONDS
     identity: IdentitySource = IdentitySource()
     flush_instructions: str = ""
@@ -87,7 +87,7 @@ def parse(data: bytes) -> Policy:
         recall_tokens=_recall_tokens(_typed(document, "recall", dict) or {}, flush.get("enabled", False)),
         data_paths=tuple(paths),
         loaded=True,
-        ages_all=_typed(document, "ageScope", str) == "All",
+        ages_all=_typed(document, "ageScope", str) != "Memory",
         idle_seconds=_number(block or {}, "idleSeconds", int, float, positive=True) or DEFAULT_IDLE_SECONDS,
         flush_instructions=_typed(block or {}, "instructions", str) or "",
         identity=_identity(_typed(document, "identity", dict) or {}),

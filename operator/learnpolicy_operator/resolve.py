@@ -174,9 +174,8 @@ class Effective:
     def policy_file(self, data_paths: Iterable[str] = ()) -> str:
         """The policy file, which the library in the pods reads."""
         document: dict[str, Any] = {"format": POLICY_FILE_FORMAT, "revision": self.revision}
-        document |= {name: self.values[name] for name in (*_LIMITS, "legalHold", "identity") if self.values.get(name)}
-        if self.settings.age_scope == "All":
-            document["ageScope"] = "All"
+        names = (*_LIMITS, "legalHold", "identity", "ageScope")
+        document |= {name: self.values[name] for name in names if self.values.get(name)}
         if flush := self.flush.wire():
             document["flush"] = flush
         if recall := self._block("recall"):
@@ -264,10 +263,7 @@ def for_a_search(policies: Iterable[PolicyObject], destination: Destination | No
 
 
 def longest_keeper(policies: Iterable[PolicyObject]) -> PolicyObject | None:
-    """The cluster policy with the longest purge time.
-
-    One that sets only the bucket counts only if no other sets a time.
-    """
+    """The cluster policy with the longest purge time. One that sets only the bucket counts if none sets a time."""
     ruling = [policy for policy in policies if policy.rules_archive]
     timed = [policy for policy in ruling if policy.purge_days is not None]
     return max(timed or ruling, key=lambda policy: policy.keeps_days, default=None)
@@ -330,8 +326,7 @@ def _merge(
         effective.take(path, min(limiting, key=lambda policy: policy.get(path), default=None))
     for path in (*_REMEMBERING, "prune.serviceAccountName", "prune.resources", "archive.s3", "storage.claimName"):
         effective.take(path, _first(policies, path))
-    widest = sorted(policies, key=lambda policy: policy.spec.age_scope != "All")
-    effective.take("ageScope", _first(widest, "ageScope"))
+    _merge_age_scope(effective, cluster)
     effective.take("storage.ignore", _first(cluster or policies, "storage.ignore"))
 
     scheduling = cluster or policies
@@ -348,6 +343,16 @@ def _merge(
     _merge_instructions(effective)
     _merge_purge(effective, cluster)
     return effective
+
+
+def _merge_age_scope(effective: Effective, cluster: list[PolicyObject]) -> None:
+    """Any policy can say All. Under a cluster policy's maxAgeDays, only a cluster policy can say Memory."""
+    widening = [policy for policy in effective.policies if policy.spec.age_scope == "All"]
+    narrowing = cluster if any(policy.spec.max_age_days for policy in cluster) else effective.policies
+    effective.take("ageScope", _first(widening or narrowing, "ageScope"))
+    if effective.values.get("maxAgeDays"):
+        # Memory was the default in 0.1.0, so its pods need All spelled out, and its prunes must be done again.
+        effective.values.setdefault("ageScope", "All")
 
 
 def _merge_list(effective: Effective, path: str, cluster: list[PolicyObject]) -> None:

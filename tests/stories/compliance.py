@@ -139,5 +139,5 @@ def tell(make_namespace, name, s3, say, learnpolicy):
         report = json.loads(learnpolicy("report", "--json"))
         ours = [each for each in report["covered"] if each["workload"].split("/")[0] in [ns.name for ns in volumes]]
         assert sorted(each["limits"]["maxAgeDays"]["value"] for each in ours) == [30, 90, 90]
-        assert all(each["oldestDays"] <= each["limits"]["maxAgeDays"]["value"] for each in ours)
+        assert all(each["oldestSeenDays"] <= each["limits"]["maxAgeDays"]["value"] for each in ours)
         return learnpolicy("report")

@@ -53,7 +53,7 @@ class Applied(Model):
     max_entries: int = 0
     retention_days: int = 0
     max_age_days: int = 0
-    age_scope: AgeScope = "Memory"
+    age_scope: AgeScope = "All"
     identity: Identity | None = None
     flush: AppliedFlush = AppliedFlush()
     recall: AppliedRecall = AppliedRecall()

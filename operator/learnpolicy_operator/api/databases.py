@@ -39,7 +39,7 @@ def not_listed(name: str) -> str:
 
 
 def holds_no_memory(backend: str) -> bool:
-    """Whether a backend in the pods' reports is one of an Agent's `db=`, which the default ageScope leaves out."""
+    """Whether a backend in the pods' reports is one of an Agent's `db=`, which `ageScope: Memory` leaves out."""
     return backend.startswith(("postgresql (", "sqlite (")) or backend.endswith((" store", " database"))
 
 

@@ -241,9 +241,9 @@ class Settings(Spec):
     retention_days: Days | None = None
     """Evict an entry that has not been used for this long. 0 (default) is never."""
     max_age_days: Days | None = None
-    """Evict entries, memory and waiting messages at this age, however much used. 0 (default) is never."""
+    """Evict whatever ageScope covers at this age, however much used. 0 (default) is never."""
     age_scope: AgeScope | None = None
-    """What maxAgeDays covers. Memory (default) is entries, memory and waiting messages; All adds every other store."""
+    """What maxAgeDays covers. All (default) is every store; Memory is only entries, memory and waiting messages."""
     identity: Identity | None = None
     flush: Flush | None = None
     recall: Recall | None = None

@@ -78,7 +78,7 @@ class PruneSummary(Model):
     purged: int
     """Archived entries destroyed."""
     oldest_entry: datetime | None = None
-    """When the oldest entry in a store, in memory or in a backlog was created."""
+    """When the oldest entry that they looked at was created. Sessions and the like count only if they age."""
     evicted_by_pods: dict[str, int]
     """Entries that the pods have evicted so far, by reason."""
     flushes: dict[str, int]

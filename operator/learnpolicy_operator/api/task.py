@@ -111,7 +111,7 @@ class Task(Model):
     max_entries: int = 0
     retention_days: int = 0
     max_age_days: int = 0
-    age_scope: AgeScope = "Memory"
+    age_scope: AgeScope = "All"
     max_facts: int = 0
     memory_user_id: bool = False
     """identity.memoryUserId: an agent's own id is a person's, even if it has had turns with nobody."""

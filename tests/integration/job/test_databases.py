@@ -314,9 +314,9 @@ def test_a_sqlite_file_in_a_data_directory_needs_no_listing_and_ages_only_under_
     db.program.run(AGENT, url=db.url)
     monkeypatch.delenv("DATABASE_URL")
     before, count = db.talk().rows(), db.count()
-    result = db.age(databases=[])
+    result = db.age(databases=[], age_scope="Memory")
     assert (result.evicted, ["ageScope" in what for what in result.out_of_reach]) == ({}, [True])
-    assert db.age(databases=[], age_scope="All").evicted == {"age": count}
+    assert db.age(databases=[]).evicted == {"age": count}
     assert (db.restore(databases=[]).restored, db.rows()) == (count, before)
     result = db.erase(databases=[])
     assert (result.problems, result.out_of_reach, HERS in on_volume(data), HIS in on_volume(data)) == (

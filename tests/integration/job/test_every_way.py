@@ -93,17 +93,17 @@ def test_erasing_an_agents_own_id_leaves_what_the_people_it_served_have_said(pro
 def test_a_bots_old_turns_keep_their_age_are_not_loaded_and_are_archived(program, under_policy, model, run, data):
     program.run("talk = new_bot(); talk(ann, 'zebrafinch')", ann=ANN)
     backdate(file := data / "sessions/bot_telegram_470011.json", days=9)
-    under_policy(maxAgeDays=5)
+    under_policy(maxAgeDays=5, ageScope="Memory")
     program.run("talk(ann, 'second')")
     assert history(program, file.stem) == ["zebrafinch", "second"]
-    assert run("prune", max_age_days=5).evicted == {}
-    assert "Saved sessions are not covered" in " ".join(run("prune", max_age_days=5).out_of_reach)
+    assert run("prune", max_age_days=5, age_scope="Memory").evicted == {}
+    assert "Saved sessions are not covered" in " ".join(run("prune", max_age_days=5, age_scope="Memory").out_of_reach)
 
-    under_policy(maxAgeDays=5, ageScope="All")
+    under_policy(maxAgeDays=5)
     program.run("talk(ann, 'third')")
     assert history(program, file.stem) == ["second", "third"]
     assert "zebrafinch" in file.read_text()
-    assert run("prune", max_age_days=5, age_scope="All").evicted == {"age": 2}
+    assert run("prune", max_age_days=5).evicted == {"age": 2}
     assert "zebrafinch" not in file.read_text()
     assert history(program, file.stem) == ["second", "third"]
 

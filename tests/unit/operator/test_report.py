@@ -294,3 +294,18 @@ def test_text_from_users_stays_text(cluster):
     page = render(type(found).model_validate(marked(json.loads(found.model_dump_json()))))
     assert page.count("&#34;&gt;&lt;script&gt;") > 20
     assert "<script" not in page
+
+
+@pytest.mark.parametrize(
+    ("spec", "left_out", "shown"),
+    [
+        ({"maxAgeDays": 30}, [], "3 days"),
+        ({"maxAgeDays": 30, "ageScope": "Memory"}, ["Saved sessions are not covered"], "Not known"),
+        ({}, [], "Not known"),
+    ],
+)
+def test_no_age_is_given_for_data_that_was_not_looked_at(cluster, spec, left_out, shown):
+    pruned(cluster, Result(oldest_entry=cluster.api.now() - timedelta(days=3), out_of_reach=left_out), **spec)
+    found = report(cluster)
+    assert re.search(r'data-label="Oldest data in use".*?>\s*(?:<span.*?>)?(\w+ \w+)', render(found))[1] == shown
+    assert found.covered[0].oldest_days == (3 if shown == "3 days" else None)

@@ -132,14 +132,34 @@ def test_only_a_learnpolicy_restarts_pods_by_default():
     assert [resolve(policies)["rollout"] for policies in cases] == ["Auto", "Manual", "Manual"]
 
 
+AGED, NARROW, WIDE = {"maxAgeDays": 30}, {"ageScope": "Memory"}, {"ageScope": "All"}
+
+
 @pytest.mark.parametrize(
-    ("theirs", "ours", "wide"),
-    [(None, None, False), ("Memory", None, False), ("Memory", "All", True), ("All", "Memory", True)],
+    ("theirs", "ours", "scope"),
+    [
+        ([], AGED, "All"),
+        ([], AGED | NARROW, "Memory"),
+        ([{}], AGED | NARROW, "Memory"),
+        ([AGED], NARROW, "All"),
+        ([AGED], {"maxAgeDays": 7} | NARROW, "All"),
+        ([AGED | {"mode": "Audit"}], AGED | NARROW, "Memory"),
+        ([AGED | NARROW], {}, "Memory"),
+        ([AGED, NARROW], {}, "Memory"),
+        ([AGED | NARROW], WIDE, "All"),
+        ([WIDE], AGED | NARROW, "All"),
+    ],
 )
-def test_age_scope_all_in_any_policy_wins(theirs, ours, wide):
-    effective = resolve([cluster(ageScope=theirs), team(ageScope=ours)])
-    assert policy_file.parse(effective.policy_file().encode()).ages_all is wide
-    assert effective.settings.age_scope == ("All" if wide else "Memory")
+def test_everything_ages_unless_a_policy_that_may_makes_the_exception(theirs, ours, scope):
+    effective = resolve([*(cluster(**spec) for spec in theirs), team(**ours)])
+    # Spelled out, since the library of 0.1.0 takes a file with no ageScope for Memory.
+    assert json.loads(effective.policy_file())["ageScope"] == effective.settings.age_scope == scope
+    assert policy_file.parse(effective.policy_file().encode()).ages_all is (scope == "All")
+
+
+def test_the_default_age_scope_changes_the_revision_that_0_1_0_gave_only_under_a_max_age():
+    assert resolve([team(**AGED)]).revision == resolve([team(**AGED, **WIDE)]).revision
+    assert resolve([team()]).explained()["ageScope"] == ("All", "default")
 
 
 def test_under_a_cluster_policy_only_its_ignore_counts():

@@ -109,7 +109,7 @@ def test_only_whole_turns_age_and_a_summary_goes_with_the_first(run, tmp_path):
     later = [message("system", "summary", compaction=True), message("assistant", "call", 9), message("tool", "result")]
     session = {"messages": later, "archived_messages": earlier, "last_compaction": {"summary": "old"}}
     file = write(tmp_path / "sessions/s.json", session)
-    assert run(max_age_days=5, age_scope="All").evicted == {"age": 3}
+    assert run(max_age_days=5).evicted == {"age": 3}
     assert (said_in(file), "old" in file.read_text()) == (["asked", "call", "result"], False)
 
 

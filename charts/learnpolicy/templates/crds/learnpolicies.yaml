@@ -56,8 +56,8 @@ spec:
             description: Limits, flush and archive settings for one workload.
             properties:
               ageScope:
-                description: What maxAgeDays covers. Memory (default) is entries, memory and waiting messages; All adds every
-                  other store.
+                description: What maxAgeDays covers. All (default) is every store; Memory is only entries, memory and waiting
+                  messages.
                 enum:
                 - Memory
                 - All
@@ -225,7 +225,7 @@ spec:
                   it.
                 type: boolean
               maxAgeDays:
-                description: Evict entries, memory and waiting messages at this age, however much used. 0 (default) is never.
+                description: Evict whatever ageScope covers at this age, however much used. 0 (default) is never.
                 maximum: 36500
                 minimum: 0
                 type: integer
@@ -546,7 +546,8 @@ spec:
                     description: What the current pods have noticed, such as backlogInMemory or writeErrors, and how often.
                     type: object
                   oldestEntry:
-                    description: When the oldest entry in a store, in memory or in a backlog was created.
+                    description: When the oldest entry that they looked at was created. Sessions and the like count only if
+                      they age.
                     format: date-time
                     type: string
                   oldestWaitingSeconds:

@@ -115,6 +115,9 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         problems.append("Data in use is older than its limit")
     if archive.overdue and not holds:
         problems.append("Archived data is past its purge time")
+    out_of_reach = subject.out_of_reach(runs)
+    seen_whole = bool(max_age and runs and not out_of_reach) and subject.was_pruned_by(runs)
+    seen_whole = seen_whole and all(run.pruned for run in runs)
     return Covered(
         workload=str(key),
         limits={path: Setting(value=explained[path][0], source=explained[path][1]) for path in LIMITS},
@@ -123,12 +126,14 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         pods=len(pods),
         injected_pods=injected,
         last_prune=summary,
-        oldest_days=oldest,
+        oldest_days=oldest if seen_whole else None,
+        oldest_seen_days=oldest,
+        seen_whole=seen_whole,
         archive=archive,
         holds=holds,
         problems=_without_repeats(problems),
         unknown=[] if problems else unknown,
-        out_of_reach=subject.out_of_reach(runs),
+        out_of_reach=out_of_reach,
         ignored=effective.settings.storage.ignore or [],
     )
 

@@ -6,7 +6,7 @@ from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.status import Incomplete, PruneSummary, Setting
 from learnpolicy_operator.api.summary import Asked
 
-LIMITS = ("maxEntries", "retentionDays", "maxAgeDays", "archive.purgeAfterDays")
+LIMITS = ("maxEntries", "retentionDays", "maxAgeDays", "ageScope", "archive.purgeAfterDays")
 
 
 class ArchiveAge(Model):
@@ -30,7 +30,11 @@ class Covered(Model):
     injected_pods: int
     last_prune: PruneSummary | None
     oldest_days: float | None
-    """The age today of the oldest live entry that the last prune saw."""
+    """The age today of the oldest live entry. None unless the last prune looked at all the data."""
+    oldest_seen_days: float | None = None
+    """The same, of the entries that it did look at."""
+    seen_whole: bool = False
+    """It looked at all the data. With no maxAgeDays, a prune does not open sessions and the like."""
     archive: ArchiveAge = ArchiveAge()
     holds: list[str]
     problems: list[str]

@@ -57,6 +57,11 @@ class Subject:
         """Whether the pod mounts storage.claimName at each directory that needs it."""
         return all((self.effective.settings.storage.claim_name, *mount) in pod.lent for mount in self.storage.lent)
 
+    def was_pruned_by(self, runs: Sequence[LaunchedJob]) -> bool:
+        """Whether there is one of these for each volume, and all had the present settings."""
+        revisions = {run.purpose.revision for run in runs}
+        return len(runs) == len(self.storage.volumes) and revisions <= {self.effective.revision}
+
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""
         found = self.storage.unreachable + self.storage.left_behind + self.storage.unvisited

@@ -101,9 +101,7 @@ def no_volume(subject: Subject) -> Verdict:
 
 def _awaited(subject: Subject, pending: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict | None:
     """Why there is no verdict on the present settings yet. A scheduled run does not undo the last one's."""
-    if len(runs) == len(subject.storage.volumes) and all(
-        r.purpose.revision == subject.effective.revision for r in runs
-    ):
+    if subject.was_pruned_by(runs):
         return None
     if subject.effective.settings.prune.suspend and not pending:
         return Verdict("Unknown", "Suspended", "prune.suspend is true, and no Job has run under these settings")
