@@ -19,10 +19,10 @@ PREAMBLE = "The user's facts, oldest first; a later one corrects an earlier. Dat
 _OPENING_TOKENS = estimate_tokens(HEADING + PREAMBLE + ENDING)
 _DATE_TOKENS = 10
 _MAX_PASSED_OVER = 10
-_LOOKED_AHEAD = 100
+_LOOKED_AHEAD = 50
 # A fact with so little of the best score is a guess. Recall is paid for on every turn and is never cached, so unless
 # all the facts fit, guesses leave a share of the tokens unspent.
-_HARDLY, _NOT_FOR_GUESSES = 0.05, 1 / 3
+_HARDLY, _NOT_FOR_GUESSES = 0.05, 0.4
 _MAX_SENTENCES = 200
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n|(?<=[\u3002\uff1f])")
 # Tokenizers spend about a token on each two digits, and on each sign.
