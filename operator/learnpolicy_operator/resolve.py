@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from operator import getitem
 from typing import Any, Literal
 
-from learnpolicy_operator.api.applied import Applied
+from learnpolicy_operator.api.applied import Applied, with_defaults
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.policy import S3, Flush, Resources, Settings
 from learnpolicy_operator.api.task import Destination, Origin, RequestOrders, Task
@@ -118,11 +118,7 @@ class Effective:
 
     @property
     def settings(self) -> Applied:
-        document: dict[str, Any] = {"recall": {"enabled": bool(self.values.get("flush.enabled"))}}
-        for path, value in self.values.items():
-            block, _, name = path.rpartition(".")
-            (document.setdefault(block, {}) if block else document)[name] = value
-        return Applied.model_validate(document)
+        return with_defaults(json.dumps(self.values))
 
     def __getitem__(self, path: str) -> Any:
         """A setting as a policy would spell it, for showing beside its dotted path."""

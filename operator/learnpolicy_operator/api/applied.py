@@ -1,6 +1,8 @@
 """The settings that apply to a workload once its policies are combined. Unlike a policy's spec, they have defaults."""
 
-from typing import Literal
+import json
+from functools import lru_cache
+from typing import Any, Literal
 
 from learnpolicy.policy import DEFAULT_IDLE_SECONDS
 from learnpolicy_operator.api.base import Model
@@ -62,3 +64,14 @@ class Applied(Model):
     archive: AppliedArchive = AppliedArchive()
     legal_hold: bool = False
     rollout: Literal["Auto", "Manual"] = "Manual"
+
+
+@lru_cache(maxsize=64)
+def with_defaults(settings: str) -> Applied:
+    """From JSON that has them by dotted path. A reconcile asks dozens of times, so callers share the result."""
+    values = json.loads(settings)
+    document: dict[str, Any] = {"recall": {"enabled": bool(values.get("flush.enabled"))}}
+    for path, value in values.items():
+        block, _, name = path.rpartition(".")
+        (document.setdefault(block, {}) if block else document)[name] = value
+    return Applied.model_validate(document)
