@@ -22,6 +22,9 @@ spec:
     - jsonPath: .spec.targetRef.name
       name: Target
       type: string
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
     - jsonPath: .status.limits
       name: Limits
       type: string
@@ -37,6 +40,9 @@ spec:
     - jsonPath: .status.lastPrune.time
       name: Last prune
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Flushing")].reason
+      name: Flush
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -620,6 +626,12 @@ spec:
                 type: object
               limits:
                 description: The limits in force, in a few words.
+                type: string
+              mode:
+                description: The mode in force. Under a cluster policy that enforces, it is Enforce whatever spec.mode says.
+                enum:
+                - Enforce
+                - Audit
                 type: string
               nextPruneTime:
                 description: When the next scheduled run starts.

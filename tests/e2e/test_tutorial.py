@@ -7,6 +7,7 @@ import pytest
 
 from hack.cluster.base import LOCAL_VOLUMES
 from hack.paths import ROOT
+from tests.support.manual import steps
 from tests.support.waiting import until
 
 # It installs the chart itself, and erases across the whole cluster.
@@ -17,12 +18,6 @@ VARYING = re.compile(
     r"(?<=LAST DEPLOYED: ).*|\d{4}-\d\d-\d\d[T ][\d:.+Z]+|\b[0-9a-f]{8,}\b|(?<=erasure-)\w{5}\b"
     r'|(?<="id": ).*|(?<="use_count": ).*|(?<="last_used": ).*'
 )
-
-
-def steps():
-    """Each command of the page's console blocks, with the output that is shown for it."""
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    return re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
 
 
 def steady(output):
@@ -57,8 +52,8 @@ def test_the_tutorial_prints_what_it_shows_and_the_examples_apply(unused_cluster
     registry, tag = images.operator.split("/learnpolicy:")
     env = unused_cluster.env | {"REGISTRY": registry, "TAG": tag, "AGENT_IMAGE": images.agent}
     different = []
-    assert len(steps()) > 10
-    for command, shown in steps():
+    assert len(steps("tutorial.md")) > 10
+    for command, shown in steps("tutorial.md"):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run(["bash", "-ec", command], cwd=tmp_path, env=env, check=False, **options)
         print(f"$ {command}\n{done.stdout}", end="", flush=True)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.cluster.installation import Installation
-from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
+from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, observed
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
 
@@ -36,3 +36,7 @@ def runs_of(subject, waited=0, **reports):
     backlog = {"waiting_messages": 4 * bool(waited), "oldest_waiting_seconds": waited}
     output = Result(**backlog, reports=PodReports(**{"processes": 1} | reports)).model_dump_json()
     return [LaunchedJob("ns", "job", "1", frozenset(), purpose, NOW, False, NOW, None, output)]
+
+
+def flushing(subject, runs):
+    return subject.flushing(observed(runs), NOW)

@@ -36,10 +36,16 @@ groups:
           sum by (workload_namespace, workload) (increase(learnpolicy_flushes_total{outcome=~"error|timeout"}[3h]))
           > 0.2 * sum by (workload_namespace, workload)
           (increase(learnpolicy_flushes_total{outcome=~"error|timeout|completed"}[3h]))
+          or max by (workload_namespace, workload) (learnpolicy_flush_failing) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Over a fifth of the flushes of {{ $labels.workload_namespace }}/{{ $labels.workload }} fail."
+          summary: "The flush of {{ $labels.workload_namespace }}/{{ $labels.workload }} is failing. Run learnpolicy status."
+      - alert: LearnPolicyTurnsLost
+        expr: increase(learnpolicy_turns_given_up_total[3h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of {{ $labels.workload_namespace }}/{{ $labels.workload }} were given up, and will never be flushed."
       - alert: LearnPolicyFlushOverdue
         expr: learnpolicy_backlog_overdue == 1
         for: 15m

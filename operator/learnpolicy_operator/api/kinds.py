@@ -44,6 +44,8 @@ class Kind:
 
 
 _TARGET = ("Target", "string", ".spec.targetRef.name")
+_MODE = ("Mode", "string", ".status.mode")
+_FLUSH = ("Flush", "string", '.status.conditions[?(@.type=="Flushing")].reason')
 _LIMITS = ("Limits", "string", ".status.limits")
 _HOLD = ("Hold", "boolean", ".status.legalHold")
 _LAST_PRUNE = ("Last prune", "date", ".status.lastPrune.time")
@@ -57,11 +59,13 @@ KINDS = (
         LearnPolicyStatus,
         (
             _TARGET,
+            _MODE,
             _LIMITS,
             _HOLD,
             ("Pods", "string", ".status.pods"),
             ("Entries", "integer", ".status.lastPrune.entries"),
             _LAST_PRUNE,
+            _FLUSH,
         ),
         short_name="lp",
         selectable=(".spec.targetRef.name", ".spec.legalHold"),
@@ -72,10 +76,12 @@ KINDS = (
         ClusterLearnPolicySpec,
         ClusterLearnPolicyStatus,
         (
+            _MODE,
             _LIMITS,
             _HOLD,
             *((name.title(), "integer", f".status.{name}") for name in ("covered", "held", "failing")),
             _LAST_PRUNE,
+            _FLUSH,
         ),
         short_name="clp",
         namespaced=False,

@@ -18,11 +18,13 @@ HEARTBEAT_SECONDS = 10
 
 
 class Question(Model):
-    verb: Literal["export", "audit", "facts", "forget"]
+    verb: Literal["export", "audit", "facts", "forget", "status"]
     """export gives a row for each record of `user`. audit gives one row for each workload, which is its `Audit`.
 
     facts gives a row for each `Remembered` of `user`. forget evicts those that have one of `keys`, gives the row
     {"evicted": <count>}, and then answers as facts does.
+
+    status gives one row: a `Result` that has only the pods' reports and the waiting messages.
     """
     task: Task
     """If it names no workload, the reader answers for every workload that has a prefix in the task's buckets."""

@@ -1,7 +1,7 @@
 """What the controller writes to each resource's status."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -12,6 +12,14 @@ MAX_LISTED = 50
 MAX_MESSAGE = 1024
 
 Truth = Literal["True", "False", "Unknown"]
+
+
+class Verdict(NamedTuple):
+    """A condition, before it has a type and a time."""
+
+    status: Truth
+    reason: str
+    message: str
 
 
 class Condition(Model):
@@ -118,6 +126,8 @@ class LearnPolicyStatus(Status):
 
     legal_hold: bool | None = None
     """Whether the workload is under a legal hold, of this policy or of another."""
+    mode: Literal["Enforce", "Audit"] | None = None
+    """The mode in force. Under a cluster policy that enforces, it is Enforce whatever spec.mode says."""
     lent: Lent | None = None
     effective: dict[str, Setting] | None = None
     """Each setting in force, after cluster policies and defaults, with its source."""
@@ -153,6 +163,19 @@ class FailingWorkload(Model):
     """What happened, and what to do."""
 
 
+class AuditedWorkload(Model):
+    """What a workload would lose if the policy were enforced."""
+
+    workload: str
+    """As namespace/kind/name."""
+    evicted: int
+    """Entries that would move to the archive."""
+    purged: int
+    """Archived entries that would be destroyed."""
+    message: str
+    """The same in words, with the time of the run."""
+
+
 class FailingLocation(Model):
     """A location that no workload uses, and that Jobs fail at or cannot reach."""
 
@@ -167,6 +190,8 @@ class ClusterLearnPolicyStatus(Status):
 
     legal_hold: bool | None = None
     """Whether this policy has a legal hold that has not been lifted."""
+    mode: Literal["Enforce", "Audit"] | None = None
+    """spec.mode, or its default."""
     limits: str | None = None
     """This policy's limits, in a few words."""
     covered: int = 0
@@ -183,6 +208,8 @@ class ClusterLearnPolicyStatus(Status):
     """The first 50 that are held."""
     failing_workloads: list[FailingWorkload] = []
     """The first 50 that are failing."""
+    audited_workloads: list[AuditedWorkload] | None = None
+    """In Audit mode, the 50 that would lose the most."""
     uncovered_pods: list[str] | None = None
     """The first 50 pods that match and belong to no workload that is covered, each with the kind of its controller."""
     last_prune: PruneSummary | None = None

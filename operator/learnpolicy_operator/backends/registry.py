@@ -11,8 +11,8 @@ from learnpolicy_operator.backends.learn import database, store_paths
 from learnpolicy_operator.backends.learn import files as learn_files
 from learnpolicy_operator.backends.memory import backlogs, chroma, sqlite
 from learnpolicy_operator.backends.memory import files as memory_files
-from learnpolicy_operator.backends.protocols import Backend
-from learnpolicy_operator.backends.roots import Root, directory_roots
+from learnpolicy_operator.backends.protocols import Backend, OutOfReach, RecordStore
+from learnpolicy_operator.backends.roots import Root, data_directories, directory_roots
 from learnpolicy_operator.backends.runtime import bot_state, run_journal, tool_outputs
 from learnpolicy_operator.backends.sessions import saved
 from learnpolicy_operator.run.orders import Orders
@@ -45,6 +45,10 @@ not_reached = opening.not_reached
 def untended(orders: Orders) -> set[str]:
     """The names of the database servers that another of the workload's runs sees to."""
     return {at.name for at in database_roots(orders) if isinstance(at, DatabaseRoot) and not at.tended}
+
+
+def backlog_stores(orders: Orders) -> Iterator[RecordStore | OutOfReach]:
+    return (store for at in data_directories(orders) for store in backlogs.Backlogs().stores(at))
 
 
 def visits(orders: Orders) -> Iterator[tuple[Backend[Any], Root]]:

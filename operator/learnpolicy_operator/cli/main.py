@@ -336,17 +336,26 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as
 @app.command()
 def status(
     name: Name = None,
-    all_namespaces: Everywhere = False,
+    everywhere: Everywhere = False,
+    policy: MaybePolicyFile = None,
+    data: Data = None,
     as_json: Json = False,
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Show the policies in a cluster, and explain what is not Ready."""
-    from learnpolicy_operator.cli.commands.status import status
+    """Show policies, and explain what is not Ready. For one workload, read its pods' reports now."""
+    from learnpolicy_operator.cli.commands import status
 
     where = Where(namespace, context, kubeconfig)
-    raise typer.Exit(status(name, where, all_namespaces=all_namespaces, as_json=as_json))
+    if policy and everywhere:
+        raise UsageError("give --policy FILE or -A, not both")
+    if policy:
+        local = _local(only_policy_file(name, policy), data, None, "local", where)
+        exit_now(status.of_directories(local, as_json=as_json))
+    in_cluster(name or "", data=data)
+    stop_on_signals()  # So that the reader pods are removed.
+    exit_now(status.status(name, where, all_namespaces=everywhere, as_json=as_json))
 
 
 @app.command()

@@ -21,7 +21,7 @@ from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.loop.observation import Board, Observation
 from learnpolicy_operator.controller.loop.tally import EVICTION_REASONS, POD_EVICTION_REASONS, Tally, Work, by_known
-from learnpolicy_operator.controller.workload.conditions import is_backlog_overdue
+from learnpolicy_operator.verdicts import is_backlog_overdue, is_failing
 
 RECONCILE_ERRORS = Counter("learnpolicy_reconcile_errors", "Reconciles that failed and will be tried again.")
 
@@ -39,6 +39,7 @@ _METRICS = {
     "waiting_messages": (_WORKLOAD, "Messages that waited on the volumes to be flushed, at the last prune."),
     "oldest_waiting_message_age_seconds": (_WORKLOAD, "How long the oldest of them had waited then. 0 with none."),
     "backlog_overdue": (_WORKLOAD, "1 if that is over ten times flush.idleSeconds and an hour."),
+    "flush_failing": (_WORKLOAD, "1 while Flushing is False, unless the flush is turned off."),
     "unshipped_entries": (_WORKLOAD, "Archived entries that the last prune left on the volume, despite a bucket."),
     "last_success_timestamp_seconds": (_WORKLOAD, "When every volume had last been pruned with no problem."),
     "next_prune_timestamp_seconds": (_WORKLOAD, "When the next prune is due."),
@@ -112,7 +113,7 @@ def _seconds(time: datetime | None) -> float | None:
 
 
 def _gauges(seen: Observation) -> dict[str, float | None]:
-    effective, pruned = seen.lane.effective, seen.conditions.get("Pruned")
+    effective, pruned, flushing = seen.lane.effective, seen.conditions.get("Pruned"), seen.conditions.get("Flushing")
     settings, results = effective.settings, [run.result for run in seen.runs if run.result]
 
     def earliest(times: Iterator[datetime | None]) -> float | None:
@@ -126,6 +127,7 @@ def _gauges(seen: Observation) -> dict[str, float | None]:
         "waiting_messages": sum(r.waiting_messages for r in results) if results else None,
         "oldest_waiting_message_age_seconds": max((r.oldest_waiting_seconds for r in results), default=None),
         "backlog_overdue": int(is_backlog_overdue(settings.flush, results)) if results else None,
+        "flush_failing": int(is_failing(flushing.status, flushing.reason)) if flushing else None,
         "unshipped_entries": sum(r.archived for r in results) if results and effective.s3 else None,
         "last_success_timestamp_seconds": _seconds(seen.last_success),
         "next_prune_timestamp_seconds": _seconds(seen.next_prune),

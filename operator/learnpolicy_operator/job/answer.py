@@ -18,6 +18,7 @@ from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.job.actions.audit import audit
 from learnpolicy_operator.job.actions.export import export_all
 from learnpolicy_operator.job.actions.facts import forget, remembered
+from learnpolicy_operator.job.actions.status import read_status
 from learnpolicy_operator.job.standby import IN_USE
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome, Progress
@@ -54,6 +55,9 @@ def _rows(question: Question, task: Task, outcome: Outcome, visited: set[str]) -
                 forget(question.user, set(question.keys), orders, outcome)
             yield {"evicted": sum(outcome.result.evicted.values())}
         yield from (each.wire() for each in remembered(question.user, orders, outcome))
+    elif question.verb == "status":
+        read_status(orders, outcome)
+        yield outcome.result.wire()
     else:
         yield audit(task, verify=question.verify, progress=outcome.progress).wire()
         visited.update(prefix.url for prefix in prefixes.given(task))

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
+from learnpolicy.store.source import Pruned
 from learnpolicy_operator.api.result import MAX_HELD_BY, Problem, Result, Step
 from learnpolicy_operator.run.errors import BucketFailure, Failure, explain
 
@@ -66,6 +68,11 @@ class Outcome:
         """Holds that the task has not `told_of` come first, since those are the ones that the controller has lost."""
         policies = {*self.result.held_by, policy}
         self.result.held_by = sorted(policies, key=lambda each: (each in told_of, each))[:MAX_HELD_BY]
+
+    def count_waiting(self, backlog: Pruned, now: datetime) -> None:
+        self.result.waiting_messages += backlog.entries
+        age = round((now - backlog.oldest).total_seconds()) if backlog.oldest else 0
+        self.result.oldest_waiting_seconds = max(self.result.oldest_waiting_seconds, age)
 
     def count_evicted(self, reason: str, count: int) -> None:
         if count:

@@ -11,9 +11,8 @@ import pytest
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import MAX_LISTED
 from learnpolicy_operator.api.task import Task
-from learnpolicy_operator.cli import main
-from learnpolicy_operator.cli.remote import following, pods
-from learnpolicy_operator.cluster.kube.client import ApiError, Kube
+from learnpolicy_operator.cli.remote import following
+from learnpolicy_operator.cluster.kube.client import ApiError
 from learnpolicy_operator.job import standby
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.interruption import Interrupted
@@ -22,7 +21,6 @@ from tests.support.erasing import remove_tenant
 from tests.support.pods import running
 from tests.support.records import PERSONA, numbered, write
 from tests.support.remembering import LONG_TERM, fact, verbatim
-from tests.support.terminal import Caller
 
 SUPPORT = ("deployment/support", "-n", NAMESPACE)
 ALICE = ("--user", "alice")
@@ -30,44 +28,6 @@ ALICE = ("--user", "alice")
 
 def in_one_namespace(verb, resource, namespace):
     return namespace == NAMESPACE
-
-
-@pytest.fixture
-def caller(cluster, tmp_path):
-    """One workload with two of alice's entries, which only a cluster policy covers."""
-    caller = Caller(cluster, tmp_path)
-    cluster.deployment()
-    cluster.cluster_policy(maxEntries=5)
-    cluster.run_jobs()
-    write(caller.volume(NAMESPACE) / PERSONA, numbered(2))
-    caller.result = None
-    return caller
-
-
-@pytest.fixture
-def learnpolicy(cluster, caller, monkeypatch, capsys):
-    """Runs a command in this process. While it waits, the controller works and Jobs end with `caller.result`."""
-
-    def pass_time(seconds):
-        cluster.wait(seconds=seconds)
-        cluster.run_jobs(caller.result)
-
-    def exit_now(code):
-        raise SystemExit(code)
-
-    def run(*arguments):
-        monkeypatch.setattr("sys.argv", ["learnpolicy", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            main.main()
-        return SimpleNamespace(code=ended.value.code, **capsys.readouterr()._asdict())
-
-    clock = SimpleNamespace(sleep=pass_time, monotonic=lambda: cluster.api.ahead.total_seconds())
-    monkeypatch.setattr(following, "time", clock)
-    monkeypatch.setattr(pods, "_POLL_SECONDS", 0)
-    monkeypatch.setattr(Kube, "connect", lambda *_: caller)
-    monkeypatch.setattr(main, "exit_now", exit_now)
-    monkeypatch.setattr(main, "stop_on_signals", lambda: None)
-    return run
 
 
 def rows(done):
@@ -209,9 +169,10 @@ def test_a_namespaces_admin_can_address_a_workload_under_a_cluster_policy(cluste
     assert (done.code, "Erased 2 entries" in done.out) == (0, True)
 
 
-def test_status_says_how_many_messages_wait(cluster, learnpolicy):
+def test_status_says_how_many_messages_wait(cluster, caller, learnpolicy):
     cluster.policy(flush={})
     cluster.run_jobs(Result(waiting_messages=3, oldest_waiting_seconds=130))
+    caller.may = lambda verb, resource, namespace: verb in ("get", "list")
     assert "Waiting messages: 3 to be flushed, the oldest for 2 min" in learnpolicy("status", *SUPPORT).out
 
 
@@ -350,13 +311,13 @@ def test_a_selector_that_matches_nothing_is_no_success(cluster, caller, learnpol
     assert (done.code, "no policy covers any workload" in done.err, caller.created) == (1, True, [])
 
 
-def test_with_no_controller_status_is_not_green_and_no_request_is_made(caller, learnpolicy):
+def test_with_no_controller_status_is_not_green_and_no_request_is_made(cluster, caller, learnpolicy):
     assert learnpolicy("status", *SUPPORT).code == 0
     caller.scale_controller(0)
     for arguments in (("status", "-A"), ("status", *SUPPORT), ("erase", "-A", *ALICE, "--yes")):
         done = learnpolicy(*arguments)
         assert (done.code, "no controller is running" in done.err, "True (" in done.out) == (1, True, False)
-    assert caller.created == []
+    assert cluster.api.all("ClusterLearnErasure") == []
 
 
 def test_a_fact_is_listed_and_forgotten_on_a_workload_and_no_pod_spec_has_a_word_of_it(caller, learnpolicy):

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from learnpolicy_operator.api.result import PodReports, Result
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.objects.job import summarize
-from learnpolicy_operator.controller.loop.observation import Verdict
+from learnpolicy_operator.cluster.objects.job import observed, summarize
 from learnpolicy_operator.controller.workload import conditions
 from learnpolicy_operator.job.message import MAX_BYTES, termination_message
+from learnpolicy_operator.verdicts import recent_loss
 from tests.support.metrics import metric, samples
-from tests.support.subjects import INSTALLATION, NOW, runs_of, subject_of
+from tests.support.subjects import INSTALLATION, NOW, flushing, runs_of, subject_of
 
 HOME = "/data/.praisonai"
 
@@ -36,14 +37,14 @@ HOME = "/data/.praisonai"
 )
 def test_flushing_tells_what_the_pods_reported(reports, expected):
     subject = subject_of(flush={})
-    assert conditions.flushing(subject, runs_of(subject, **reports))[:2] == expected
+    assert flushing(subject, runs_of(subject, **reports))[:2] == expected
 
 
 @pytest.mark.parametrize(("flush", "limit"), [({}, 6600), ({"idleSeconds": 10}, 3700)])
 @pytest.mark.parametrize("reports", [{"flushes": {"completed": 2}}, {"processes": 0}])
 def test_a_backlog_is_overdue_after_ten_idle_times_and_an_hour(flush, limit, reports):
     subject = subject_of(flush=flush)
-    on_time, late = (conditions.flushing(subject, runs_of(subject, waited, **reports)) for waited in (limit, limit + 1))
+    on_time, late = (flushing(subject, runs_of(subject, waited, **reports)) for waited in (limit, limit + 1))
     assert (on_time.status != "False", late[:2]) == (True, ("False", "BacklogOverdue"))
 
 
@@ -71,34 +72,32 @@ def test_the_backlogs_of_all_volumes_reach_the_status_and_the_metrics(cluster):
 )
 def test_a_turn_with_nobody_gets_advice_that_fits_the_policys_identity(identity, said):
     subject = subject_of(flush={}, identity=identity)
-    assert said in conditions.flushing(subject, runs_of(subject, shared_agent=True)).message
+    assert said in flushing(subject, runs_of(subject, shared_agent=True)).message
 
 
 @pytest.mark.parametrize("reason", ["NoMemory", "GeneratedUserId"])
 def test_an_agent_that_cannot_remember_is_told_of_identity(reason):
     subject = subject_of(flush={})
-    assert "spec.identity" in conditions.flushing(subject, runs_of(subject, pointless=[reason])).message
+    assert "spec.identity" in flushing(subject, runs_of(subject, pointless=[reason])).message
 
 
 @pytest.mark.parametrize(("on_exit", "reason"), [(True, "RestartNeeded"), (False, "Working")])
 def test_a_process_that_cannot_flush_on_exit_is_not_green(on_exit, reason):
     subject = subject_of(flush={"onExit": on_exit})
     runs = runs_of(subject, flushes={"completed": 1}, notes={"onExitNeedsRestart": 1})
-    assert conditions.flushing(subject, runs).reason == reason
+    assert flushing(subject, runs).reason == reason
 
 
 def test_failed_recalls_stop_counting_once_recall_is_off():
     subject = subject_of(flush={}, recall={"enabled": False})
-    assert (
-        conditions.flushing(subject, runs_of(subject, flushes={"completed": 1}, recalls={"failed": 3})).status == "True"
-    )
+    assert flushing(subject, runs_of(subject, flushes={"completed": 1}, recalls={"failed": 3})).status == "True"
 
 
 @pytest.mark.parametrize(("hours", "shown_for"), [(-23, 1), (0, 24), (9000, 24)])
 def test_a_loss_counts_for_24_hours_and_a_time_in_the_future_for_no_longer(hours, shown_for):
     runs = runs_of(subject_of(flush={}), last_given_up_at=NOW + timedelta(hours=hours))
     end = NOW + timedelta(hours=shown_for)
-    assert [bool(conditions.recent_loss(runs, now)) for now in (end - timedelta(seconds=1), end)] == [True, False]
+    assert [bool(recent_loss(observed(runs), now)) for now in (end - timedelta(seconds=1), end)] == [True, False]
 
 
 def test_a_loss_reaches_status_and_metrics_with_no_pod_left_and_clears_with_no_further_job(cluster):

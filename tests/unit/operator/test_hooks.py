@@ -15,7 +15,7 @@ from learnpolicy_operator.job.message import termination_message
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 from tests.support.pod_reports import NOW, ORIGIN, leave
-from tests.support.subjects import runs_of, subject_of
+from tests.support.subjects import flushing, runs_of, subject_of
 
 HOOKS = ("limits", "holds", "privacy", "flush", "ties", "turns")
 OLD_HOOKS = ("stores", "memory", "owners", "sessions", "agents")
@@ -49,7 +49,7 @@ def test_an_erasure_or_export_names_any_failed_hook_but_that_of_holds(tmp_path, 
 @each_hook
 def test_flushes_that_completed_do_not_hide_a_failed_hook_that_they_rest_on(tmp_path, hook):
     subject = subject_of(flush={})
-    verdict = conditions.flushing(subject, runs(subject, execute(task(tmp_path, hook), now=NOW)))
+    verdict = flushing(subject, runs(subject, execute(task(tmp_path, hook), now=NOW)))
     if hook in ("flush", "privacy", "turns", "memory"):
         assert (verdict.status, verdict.reason, WHY in verdict.message) == ("False", "AttachFailed", True)
     else:

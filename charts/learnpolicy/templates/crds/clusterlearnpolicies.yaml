@@ -20,6 +20,9 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
     - jsonPath: .status.limits
       name: Limits
       type: string
@@ -38,6 +41,9 @@ spec:
     - jsonPath: .status.lastPrune.time
       name: Last prune
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Flushing")].reason
+      name: Flush
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -502,6 +508,30 @@ spec:
           status:
             description: What was observed of all matching workloads.
             properties:
+              auditedWorkloads:
+                description: In Audit mode, the 50 that would lose the most.
+                items:
+                  description: What a workload would lose if the policy were enforced.
+                  properties:
+                    evicted:
+                      description: Entries that would move to the archive.
+                      type: integer
+                    message:
+                      description: The same in words, with the time of the run.
+                      type: string
+                    purged:
+                      description: Archived entries that would be destroyed.
+                      type: integer
+                    workload:
+                      description: As namespace/kind/name.
+                      type: string
+                  required:
+                  - workload
+                  - evicted
+                  - purged
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, and what it sums up.
                 items:
@@ -704,6 +734,12 @@ spec:
                 type: boolean
               limits:
                 description: This policy's limits, in a few words.
+                type: string
+              mode:
+                description: spec.mode, or its default.
+                enum:
+                - Enforce
+                - Audit
                 type: string
               observedGeneration:
                 description: The metadata.generation that this status describes.

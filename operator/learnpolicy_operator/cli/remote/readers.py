@@ -43,7 +43,7 @@ def read(
     kube: Kube,
     plan: Plan,
     *,
-    verb: Literal["export", "audit", "facts", "forget"],
+    verb: Literal["export", "audit", "facts", "forget", "status"],
     progress: Callable[[str], None] = lambda _: None,
     **asking: Any,
 ) -> Generator[Answer]:

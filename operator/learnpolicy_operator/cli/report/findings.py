@@ -7,7 +7,7 @@ from learnpolicy_operator.api.status import MAX_LISTED, Setting
 from learnpolicy_operator.cli.remote import controller
 from learnpolicy_operator.cli.remote.view import add_namespace, controllers_world
 from learnpolicy_operator.cli.report import erasures
-from learnpolicy_operator.cli.report.model import LIMITS, ArchiveAge, Covered, Findings, Hold, Uncovered
+from learnpolicy_operator.cli.report.model import LIMITS, ArchiveAge, Audited, Covered, Findings, Hold, Uncovered
 from learnpolicy_operator.cli.report.reading import Omissions
 from learnpolicy_operator.cli.terminal.errors import CommandError
 from learnpolicy_operator.cluster import retained
@@ -32,8 +32,10 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
     unread += [f"What is shown may be out of date, since {stopped}"] * bool(stopped)
     left = {key: own for key in world.locations.keepers(namespace) if (own := _with_data(world, key))}
     covered, uncovered, others = [], [], []
+    audited: list[Audited] = []
     for key in sorted({*world.workloads.targets(), *left}):
         coverage = world.resolver.covering(key)
+        audited += [_audited(world, key, lane) for lane in coverage.audits if not world.is_left(key)]
         has_namespace = world.catalog.namespaces.get(None, key.namespace) or world.workloads.get(key)
         if coverage.enforced and has_namespace:
             covered.append(each := _covered(kube, world, key, coverage.enforced, now))
@@ -63,6 +65,7 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         time=now,
         covered=covered,
         uncovered=uncovered,
+        audited=sorted(audited, key=lambda each: (-(each.purged or 0), -(each.evicted or 0))),
         others=others,
         excluded_namespaces=sorted(
             name for name in {ours.namespace, "kube-system", *ours.excluded_namespaces} if namespace in (None, name)
@@ -135,6 +138,20 @@ def _covered(kube: Kube, world: World, key: Key, lane: Lane, now: datetime) -> C
         unknown=[] if problems else unknown,
         out_of_reach=out_of_reach,
         ignored=effective.settings.storage.ignore or [],
+    )
+
+
+def _audited(world: World, key: Key, lane: Lane) -> Audited:
+    subject = world.resolver.subject(key, lane)
+    verdict = subject.audited(runs := world.last_prunes(subject))
+    summary = summarize(runs) if verdict.status == "True" else None
+    return Audited(
+        workload=str(key),
+        policy=lane.name,
+        limits=lane.effective.limits,
+        evicted=sum(summary.evicted.values()) if summary else None,
+        purged=summary.purged if summary else None,
+        message=verdict.message,
     )
 
 

@@ -45,6 +45,18 @@ class Covered(Model):
     """What storage.ignore declares to hold no personal data."""
 
 
+class Audited(Model):
+    """What a workload would lose if a policy that only audits it were enforced."""
+
+    workload: str
+    policy: str
+    limits: str
+    evicted: int | None
+    """None where it is not known. So is `purged`."""
+    purged: int | None
+    message: str
+
+
 class Uncovered(Model):
     workload: str
     why: str
@@ -99,6 +111,7 @@ class Findings(Model):
     covered: list[Covered]
     uncovered: list[Uncovered]
     """Workloads that show signs of PraisonAI, that a policy only audits, or that have left data behind."""
+    audited: list[Audited] = []
     others: list[str]
     """Every other workload with no policy. An image can run an agent with no sign of it in the spec."""
     excluded_namespaces: list[str] = []

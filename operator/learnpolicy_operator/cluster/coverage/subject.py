@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
+from learnpolicy_operator import verdicts
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.api.task import Destination, Origin
 from learnpolicy_operator.cluster.coverage.catalog import Lane
 from learnpolicy_operator.cluster.coverage.storage import Volume, WorkloadData, data_paths
 from learnpolicy_operator.cluster.kube.client import Json
-from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.job import LaunchedJob, observed
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
 from learnpolicy_operator.resolve import Effective
@@ -61,6 +64,20 @@ class Subject:
         """Whether there is one of these for each volume, and all had the present settings."""
         revisions = {run.purpose.revision for run in runs}
         return len(runs) == len(self.storage.volumes) and revisions <= {self.effective.revision}
+
+    def flushing(self, seen: Sequence[verdicts.Observed], now: datetime) -> Verdict:
+        verdict = verdicts.flushing(self.effective, seen, now, self.storage.reached)
+        if verdict.reason == "NoReports" and self.storage.has_only_databases:
+            return verdict._replace(message="The pods have no claim, so no Job can read their reports")
+        return verdict
+
+    def audited(self, runs: Sequence[LaunchedJob]) -> Verdict:
+        """What it would lose, if this lane's settings are only audited."""
+        if not runs or not self.was_pruned_by(runs):
+            return Verdict("Unknown", "Queued", "What it would lose is not known: no Job has run under these settings")
+        if not all(run.result and run.result.outcome != "Failed" for run in runs):
+            return Verdict("Unknown", "JobFailed", "What it would lose is not known: the last run has failed")
+        return verdicts.audited(observed(runs))
 
     def out_of_reach(self, runs: Sequence[LaunchedJob]) -> list[str]:
         """Data that no Job visits, going by the spec and by what the pods have reported."""

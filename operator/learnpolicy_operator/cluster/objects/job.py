@@ -21,6 +21,7 @@ from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.seal import Seal
 from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.verdicts import Observed
 
 TaskAction = Literal["prune", "erase", "restore", "sweep"]
 MAX_COUNT = 2**40
@@ -189,15 +190,23 @@ def over_attempts(results: Sequence[Result]) -> Result:
     return results[-1].model_copy(update=work | {"evicted": add_counts(result.evicted for result in results)})
 
 
+def observed(runs: Iterable[LaunchedJob]) -> list[Observed]:
+    return [Observed(run.result, run.finished or run.created) for run in runs if run.result]
+
+
 def summarize(runs: Sequence[LaunchedJob]) -> PruneSummary | None:
     """Sums finished runs on different volumes."""
     if not runs:
         return None
     results = [run.result or Result(outcome="Failed") for run in runs]
+    return add_up(results, max(run.finished or run.created for run in runs), [run.name for run in runs])
+
+
+def add_up(results: Sequence[Result], time: datetime, jobs: Iterable[str] = ()) -> PruneSummary:
     outcomes = {result.outcome for result in results}
     return PruneSummary(
-        time=max(run.finished or run.created for run in runs),
-        jobs=sorted(run.name for run in runs)[:MAX_LISTED],
+        time=time,
+        jobs=sorted(jobs)[:MAX_LISTED],
         outcome=outcomes.pop() if len(outcomes) == 1 else "PartlyFailed",
         dry_run=any(result.dry_run for result in results),
         stores=sum(result.stores for result in results),

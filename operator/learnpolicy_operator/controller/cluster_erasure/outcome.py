@@ -7,10 +7,9 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from learnpolicy_operator.api.result import nothing_matched, unmatched_in_all
-from learnpolicy_operator.api.status import MAX_LISTED, ClusterErasureStatus, Incomplete, WorkloadCounts
+from learnpolicy_operator.api.status import MAX_LISTED, ClusterErasureStatus, Incomplete, Verdict, WorkloadCounts
 from learnpolicy_operator.api.summary import MAX_INCOMPLETE, SummaryReceipt
 from learnpolicy_operator.controller.cluster_erasure.record import MAX_BYTES, Progress
-from learnpolicy_operator.controller.loop.observation import Verdict
 
 UNDER_WAY = ("Running", "Queued", "Checking")
 MAX_MESSAGE = 600

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from learnpolicy_operator.api.status import ClusterErasureStatus
+from learnpolicy_operator.api.status import ClusterErasureStatus, Verdict
 from learnpolicy_operator.api.summary import SummaryReceipt, config_map_name
 from learnpolicy_operator.cluster import retained
 from learnpolicy_operator.cluster.erasure_receipts import asked
@@ -19,7 +19,7 @@ from learnpolicy_operator.controller.cluster_policy import uncovered
 from learnpolicy_operator.controller.jobs import lifecycle
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, Verdict
+from learnpolicy_operator.controller.loop.observation import Board
 from learnpolicy_operator.controller.request.reconcile import clear_away
 
 

@@ -1,5 +1,6 @@
 """Looks through the cluster policies' buckets for the person's objects under workloads that nothing remembers."""
 
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.api.summary import request_name
 from learnpolicy_operator.api.task import Origin, RequestOrders
 from learnpolicy_operator.cluster.coverage.buckets import NamedBucket, named_buckets
@@ -9,7 +10,6 @@ from learnpolicy_operator.controller.cluster_erasure import scope
 from learnpolicy_operator.controller.cluster_erasure.record import Erasing, Progress, WorkloadRecord
 from learnpolicy_operator.controller.jobs import lifecycle, own_namespace
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.request.work import RETRY_AFTER
 from learnpolicy_operator.resolve import for_a_search
 

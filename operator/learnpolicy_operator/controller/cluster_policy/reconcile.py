@@ -3,9 +3,11 @@
 from learnpolicy_operator.api.status import (
     MAX_LISTED,
     MAX_MESSAGE,
+    AuditedWorkload,
     ClusterLearnPolicyStatus,
     FailingLocation,
     FailingWorkload,
+    Verdict,
 )
 from learnpolicy_operator.cluster.coverage.buckets import present_bucket
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
@@ -17,9 +19,10 @@ from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
 from learnpolicy_operator.controller.jobs import overdue, prunes
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation, Verdict
+from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation
 from learnpolicy_operator.controller.recording import tracking
 from learnpolicy_operator.resolve import resolve_alone
+from learnpolicy_operator.verdicts import is_failing
 
 _MESSAGE_LENGTH = 256
 # What a database or a proxy fails with, when it has the labels of the agent beside it.
@@ -57,6 +60,7 @@ def reconcile(context: Context, board: Board, exempt: Exemptions, key: Key) -> N
             or context.world.catalog.holds.size(policy.key)
             or context.world.locations.is_held_by(policy.key)
         ),
+        mode="Enforce" if policy.enforces else "Audit",
         limits=resolve_alone(policy).limits,
         covered=len(covered),
         held=len(held),
@@ -71,13 +75,44 @@ def reconcile(context: Context, board: Board, exempt: Exemptions, key: Key) -> N
             FailingWorkload(workload=str(each.key), reason=each.ready.reason, message=_why(context, each, covered))
             for each in failing[:MAX_LISTED]
         ],
+        audited_workloads=_audited(covered)[:MAX_LISTED] or None,
         uncovered_pods=missed[:MAX_LISTED] or None,
         last_prune=summarize([run for observation in covered for run in observation.runs]),
         last_sweep_time=last_sweep,
         rank=_rank(context, policy),
     )
     verdicts = {"Ready": _ready(policy, covered, left, document, missed, sweep)} | ({"Swept": sweep} if sweep else {})
+    if flushing := _flushing(covered):
+        verdicts["Flushing"] = flushing
     status.write(context, context.world.catalog.cluster_policies, policy, document, verdicts)
+
+
+def _audited(covered: list[Observation]) -> list[AuditedWorkload]:
+    found = [
+        AuditedWorkload(
+            workload=str(each.key),
+            evicted=sum(summary.evicted.values()),
+            purged=summary.purged,
+            message=each.ready.message[:_MESSAGE_LENGTH],
+        )
+        for each in covered
+        if each.ready[:2] == ("True", "Audited") and (summary := summarize(each.runs))
+    ]
+    return sorted(found, key=lambda each: (-each.purged, -each.evicted))
+
+
+def _flushing(covered: list[Observation]) -> Verdict | None:
+    """That of a workload whose flush fails, or else of one whose flush works, may work, or is off."""
+
+    def rank(verdict: Verdict) -> tuple[bool, int]:
+        return not is_failing(verdict.status, verdict.reason), ("True", "Unknown", "False").index(verdict.status)
+
+    found = [(each.key, each.conditions["Flushing"]) for each in covered if "Flushing" in each.conditions]
+    if not found:
+        return None
+    key, first = min(found, key=lambda each: rank(each[1]))
+    alike = sum(verdict.reason == first.reason for _, verdict in found)
+    return first._replace(message=f"In {alike} of {len(covered)} workloads, such as {key}: {first.message}")
 
 
 def _rank(context: Context, policy: StoredPolicy) -> int | None:

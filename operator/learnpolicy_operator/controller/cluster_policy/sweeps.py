@@ -3,6 +3,7 @@
 from datetime import datetime
 from itertools import accumulate
 
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.api.task import Origin
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.buckets import earlier_buckets, key_of_policy
@@ -13,7 +14,6 @@ from learnpolicy_operator.cluster.world import World
 from learnpolicy_operator.controller.cluster_policy.exemptions import Exemptions
 from learnpolicy_operator.controller.jobs import launch, lifecycle, prunes, slots
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.resolve import Effective, resolve_alone
 
 _VACATED_BYTES = 24 << 10

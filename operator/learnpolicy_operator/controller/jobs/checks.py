@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.coverage.volume_users import evident_identity
@@ -14,7 +15,6 @@ from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import digest
 from learnpolicy_operator.controller.jobs import lifecycle, slots
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 
 RETRY_SECONDS = 300
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from learnpolicy_operator.api.kinds import SETTINGS_ANNOTATION
-from learnpolicy_operator.api.status import MAX_LISTED, Setting
+from learnpolicy_operator.api.status import MAX_LISTED, Setting, Verdict
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.catalog import Namespace, StoredPolicy
@@ -20,7 +20,6 @@ from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import Key, claim_family
 from learnpolicy_operator.controller.jobs import checks, lifecycle, slots
 from learnpolicy_operator.controller.loop.context import RELIST, Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.recording import results, tracking
 
 _LOOK_AGAIN_SECONDS = 30

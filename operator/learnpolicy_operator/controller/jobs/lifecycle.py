@@ -8,13 +8,13 @@ from datetime import timedelta
 
 from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, RUN_ANNOTATION
 from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster.kube.client import EVENTS, JOBS, PODS, ApiError, Json
 from learnpolicy_operator.cluster.manifests import CONTAINER
 from learnpolicy_operator.cluster.mirrors.jobs import FORGED
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose, over_attempts, parse_result
 from learnpolicy_operator.cluster.objects.pod import Fault, Pod
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.recording import results
 
 # How long a Job may take to get a running pod before its Events are looked at.

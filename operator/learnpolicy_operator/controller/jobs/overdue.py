@@ -5,10 +5,11 @@ Tenants can delete Jobs, so the time is not read from those alone. It is noted o
 
 from datetime import datetime, timedelta
 
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, Verdict
+from learnpolicy_operator.controller.loop.observation import Board
 
 ALLOWED_SECONDS = 3600
 _REMEMBERED_AFTER = timedelta(minutes=5)

@@ -1,5 +1,6 @@
 """Starts an erasure's Jobs in the operator's namespace. Give them only buckets that a cluster policy has named."""
 
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.storage import Volume
@@ -9,7 +10,6 @@ from learnpolicy_operator.cluster.objects.job import Purpose
 from learnpolicy_operator.controller.jobs import lifecycle, slots
 from learnpolicy_operator.controller.jobs.launch import OUTDATED, policies_are_current, with_locations
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.resolve import Effective
 
 NO_ACCESS = ("NoCredentials", "BucketDenied", "BucketSecretMissing", "BucketCaMissing")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.schedule import InvalidSchedule, Schedule, parse_schedule
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster import manifests
 from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
@@ -12,7 +13,6 @@ from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.controller.jobs import launch, lifecycle
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.resolve import Effective
 
 RETRY_AFTER = timedelta(minutes=15)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster.mirrors.jobs import ACTIVE
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 
 QUEUED = Verdict(
     "Unknown", "Queued", "The Job waits for others to end; the chart's jobs.maxConcurrent sets how many run"

@@ -6,13 +6,14 @@ There may be thousands of these. So each Job is deleted once it has been read, a
 from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.schedule import Schedule
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.mirrors.locations import Locations
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.controller.jobs import lifecycle, overdue, prunes
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, Verdict
+from learnpolicy_operator.controller.loop.observation import Board
 
 # Only Jobs write to a prefix, and it is purged by whole days.
 _BETWEEN_PURGES = timedelta(days=1)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from learnpolicy_operator.api.location import State
-from learnpolicy_operator.api.status import MAX_MESSAGE
+from learnpolicy_operator.api.status import MAX_MESSAGE, Verdict
 from learnpolicy_operator.cluster import retained
 from learnpolicy_operator.cluster.coverage.catalog import Lane
 from learnpolicy_operator.cluster.objects.location import Location, how_to_give_up
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.loop.observation import LeftBehind, Verdict
+from learnpolicy_operator.controller.loop.observation import LeftBehind
 
 
 def note(world: World, key: Key, lane: Lane | None, pending: Sequence[Verdict]) -> LeftBehind | None:

@@ -5,20 +5,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from learnpolicy_operator.api.result import PodReports
-from learnpolicy_operator.api.status import Truth
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.coverage.catalog import Lane
 from learnpolicy_operator.cluster.coverage.gaps import Gap
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.workload import Key
-
-
-class Verdict(NamedTuple):
-    """A condition, before it has a type and a time."""
-
-    status: Truth
-    reason: str
-    message: str
 
 
 class Census(NamedTuple):

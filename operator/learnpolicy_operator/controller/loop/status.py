@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from learnpolicy_operator.api.status import MAX_MESSAGE, Condition, Status
+from learnpolicy_operator.api.status import MAX_MESSAGE, Condition, Status, Verdict
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.kube.mirror import Mirror
 from learnpolicy_operator.cluster.objects.request import StoredClusterErasure, StoredRequest
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
+from learnpolicy_operator.verdicts import is_failing
 
 
 def write(
@@ -42,5 +42,5 @@ def write(
     for name in ("Ready", "Flushing"):
         old, new = before.get(name), verdicts.get(name)
         if old and new and new.status != "Unknown" and (old["status"], old["reason"]) != (new.status, new.reason):
-            warning = new.status == "False" and new.reason != "Disabled"
+            warning = is_failing(new.status, new.reason)
             context.event(stored.reference, stored.namespace, new.reason, new.message, warning=warning)

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from learnpolicy_operator.api.result import nothing_matched
-from learnpolicy_operator.api.status import RequestStatus
+from learnpolicy_operator.api.status import RequestStatus, Verdict
 from learnpolicy_operator.cluster.coverage.storage import OWN_DISKS
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.request import StoredRequest
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 
 _LOOK_AGAIN_SECONDS = 10
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from learnpolicy_operator.api.status import RequestStatus
+from learnpolicy_operator.api.status import RequestStatus, Verdict
 from learnpolicy_operator.cluster.erasure_receipts import ErasureReceipt
 from learnpolicy_operator.cluster.kube.client import ERASURES
 from learnpolicy_operator.cluster.kube.mirror import Mirror
@@ -12,7 +12,6 @@ from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.jobs import lifecycle
 from learnpolicy_operator.controller.loop import status
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.request import own_disks, work
 
 

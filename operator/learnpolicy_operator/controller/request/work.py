@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.request import Phase
 from learnpolicy_operator.api.result import Result, nothing_matched, unmatched_in_all
-from learnpolicy_operator.api.status import MAX_LISTED, RequestStatus
+from learnpolicy_operator.api.status import MAX_LISTED, RequestStatus, Verdict
 from learnpolicy_operator.api.summary import request_name
 from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive.receipts import without
@@ -18,7 +18,6 @@ from learnpolicy_operator.cluster.objects.request import StoredRequest
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.jobs import launch, lifecycle, own_namespace
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.request import own_disks
 from learnpolicy_operator.controller.workload import conditions
 

@@ -1,38 +1,18 @@
 """Turns what was observed of a workload into its conditions. Nothing here calls the API."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
 
-from learnpolicy_operator.api.applied import AppliedFlush
+from learnpolicy_operator import verdicts
 from learnpolicy_operator.api.databases import holds_no_memory
-from learnpolicy_operator.api.policy import Identity
-from learnpolicy_operator.api.result import PodReports, Problem, Result, only_failed
+from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster.coverage.subject import Subject
-from learnpolicy_operator.cluster.objects.job import LaunchedJob
+from learnpolicy_operator.cluster.objects.job import LaunchedJob, observed
 from learnpolicy_operator.cluster.objects.kinds import WORKLOAD_KINDS
 from learnpolicy_operator.cluster.objects.pod import Pod
-from learnpolicy_operator.controller.loop.observation import Verdict
 
 # A program may take this long to import PraisonAI.
 REPORT_SECONDS = 300
-LOSS_SHOWN_FOR = timedelta(hours=24)
-
-_POINTLESS = {
-    "NeverCompacts": "The agent never compacts, and the older library in its pods flushes only then; replace the pods",
-    "NoMemory": "The agent has no memory to save facts in; set spec.identity, which keeps each person's facts in file"
-    " memory, or give it MemoryConfig(user_id=...)",
-    "GeneratedUserId": "The agent has a new user id at each start, so nothing is recalled; set spec.identity, which"
-    " keeps each person's facts under their own id, or give MemoryConfig a user_id",
-}
-_NO_IDENTITY = (
-    "nothing says who is speaking. Add one of these to spec: `identity: {header: X-Forwarded-User}` behind an"
-    " authenticating proxy, `identity: {jsonField: user.id}` for a trusted caller, or"
-    " `identity: {memoryUserId: true}` if each user has an Agent with their own user_id"
-)
-_RECALL_FAILING = (
-    "Every recall has failed, so turns go on without the saved facts; see the agent's log and check that it can read"
-    " its memory, or set recall.enabled: false"
-)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
@@ -62,11 +42,6 @@ def container_not_found(subject: Subject, names: Sequence[str]) -> Verdict:
     return Verdict("False", "ContainerNotFound", message)
 
 
-def _attach_failed(failures: Iterable[str]) -> Verdict:
-    named = "; ".join(dict.fromkeys(failures))
-    return Verdict("False", "AttachFailed", f"Part of PraisonAI runs as stock in the pods ({named})")
-
-
 def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequence[LaunchedJob]) -> Verdict:
     """Correct the Injected verdict by the pods' reports, since a pod can have the library and not load it."""
     if verdict.status != "True" or not runs or not subject.storage.present or subject.storage.has_only_databases:
@@ -76,11 +51,12 @@ def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequ
     # Where pods run to their end, a Job seldom meets one, and the last one to have run speaks for the next.
     telling = _results(since if WORKLOAD_KINDS[subject.key.kind].restarts else runs)
     if failures := [failure for result in telling for failure in result.reports.attach_failures]:
-        return _attach_failed(failures)
+        return verdicts.as_of(verdicts.attach_failed(failures), observed(runs))
     late = [run for run in since if oldest and (run.started - oldest).total_seconds() > REPORT_SECONDS]
     if len(late) == len(subject.storage.volumes) and not any(result.reports.processes for result in _results(late)):
         causes = "the program does not import praisonaiagents, or Python runs with -I, -E or -S, or PYTHONPATH is reset"
-        return Verdict("False", "NoReports", f"No process in the pods has loaded the library: {causes}")
+        unloaded = Verdict("False", "NoReports", f"No process in the pods has loaded the library: {causes}")
+        return verdicts.as_of(unloaded, observed(late))
     return verdict
 
 
@@ -115,6 +91,11 @@ def pruned(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launched
         return no_volume(subject)
     if awaited := _awaited(subject, pending, runs):
         return awaited
+    verdict = _pruned_by(subject, runs)
+    return verdict if verdict.reason == "Suspended" else verdicts.as_of(verdict, observed(runs))
+
+
+def _pruned_by(subject: Subject, runs: Sequence[LaunchedJob]) -> Verdict:
     results = _results(runs)
     if problems := _problems(runs, "prune"):
         # What is wrong with a database is the reason, however the stores on the volume have fared.
@@ -148,20 +129,25 @@ def _elsewhere(subject: Subject, results: Sequence[Result]) -> list[str]:
 
 
 def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict:
-    effective, results = subject.effective, _results(runs)
+    effective = subject.effective
     if effective.purge_conflict:
         return Verdict("False", "Conflict", effective.purge_conflict)
     current = [run for run in runs if run.purpose.revision == effective.revision]
     if problems := _problems(current, "ship", "purge", "hold"):
-        return Verdict("False", problems[0].reason, problems[0].message)
+        return verdicts.as_of(Verdict("False", problems[0].reason, problems[0].message), observed(current))
     if failure := next(filter(None, (result.hold_failure for result in _results(current))), None):
-        return Verdict("False", "AttachFailed", failure)
+        return verdicts.as_of(Verdict("False", "AttachFailed", failure), observed(current))
     if subject.workload is None and effective.kept:
         return Verdict("False", "KeptByClusterPolicy", effective.kept)
     if not subject.storage.present:
         return no_volume(subject)
     if awaited := _awaited(subject, pending, runs):
         return awaited._replace(status="Unknown")
+    return verdicts.as_of(_archived_by(subject, _results(runs)), observed(runs))
+
+
+def _archived_by(subject: Subject, results: Sequence[Result]) -> Verdict:
+    effective = subject.effective
     if any(result.outcome == "Failed" for result in results):
         return Verdict("Unknown", "JobFailed", "The last run did not get as far as the archive")
     notes = ". A legal hold stops purge and erasure" if any(result.held for result in results) else ""
@@ -175,105 +161,10 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launch
     return Verdict("True", "OnVolume", f"{sum(r.archived for r in results)} entries are archived on the volume{notes}")
 
 
-def recent_loss(runs: Sequence[LaunchedJob], now: datetime) -> datetime | None:
-    """When turns were last given up, if that still counts. A Job cannot know of a time after its own end."""
-    reported = [(run.result.reports.last_given_up_at, run.finished) for run in runs if run.result]
-    latest = max((min(time, end) for time, end in reported if time and end), default=None)
-    return latest if latest and now - latest < LOSS_SHOWN_FOR else None
-
-
-def _flush_failure(reports: Sequence[PodReports]) -> str | None:
-    failed = next((report for report in reports if report.last_flush in ("error", "timeout")), None)
-    if failed is None:
-        return None
-    detail = f": {failed.last_flush_detail}" if failed.last_flush_detail else ""
-    return f"The latest flush ended in {failed.last_flush}{detail}"
-
-
-def _turns_given_up(reports: Sequence[PodReports], loss: datetime) -> Verdict:
-    count, failure = sum(report.turns_given_up for report in reports), _flush_failure(reports)
-    happened = f"Messages were given up and never flushed, last at {loss:%Y-%m-%dT%H:%M:%SZ} ({count} in all)"
-    causes = (
-        "The model rejected them while it took others, or a person's backlog grew past 4 MiB, or a process died that"
-        " had them only in RAM; see the agent's log, and check that it can write to its data directory"
-    )
-    return Verdict("False", "TurnsGivenUp", ". ".join(filter(None, (happened, failure, causes))))
-
-
-def _nobody(identity: Identity | None) -> Verdict:
-    if identity is None:
-        cause = _NO_IDENTITY
-    elif identity.memory_user_id:
-        cause = "an Agent's id stands for no one person; give each person's Agent a user_id of its own, or set"
-        cause += " identity.header or identity.jsonField"
-    else:
-        place = f"header {identity.header}" if identity.header else f"JSON field {identity.json_field}"
-        cause = f"requests came without one usable id in the {place}, or an agent ran outside a request;"
-        cause += " check that every caller sets it, once"
-    return Verdict("False", "SharedAgent", f"Some turns had no person, and were not remembered: {cause}")
-
-
-def is_backlog_overdue(flush: AppliedFlush, results: Iterable[Result]) -> bool:
-    """By the age that a Job saw. What has happened to the backlog since then is not known."""
-    limit = 10 * flush.idle_seconds + 3600
-    return flush.enabled is not False and any(result.oldest_waiting_seconds > limit for result in results)
-
-
-def _backlog_overdue(results: Sequence[Result]) -> Verdict:
-    count, oldest = sum(r.waiting_messages for r in results), max(r.oldest_waiting_seconds for r in results)
-    happened = f"At the last run {count} messages waited to be flushed, the oldest for {oldest // 60} minutes"
-    advice = "Only a running agent of the same name flushes them; check that one takes turns and that its model answers"
-    failure = _flush_failure([result.reports for result in results])
-    return Verdict("False", "BacklogOverdue", ". ".join(filter(None, (happened, failure, advice))))
-
-
-def flushing(subject: Subject, runs: Sequence[LaunchedJob], *, loss: datetime | None = None) -> Verdict:
-    """`loss` is the `recent_loss` of these runs."""
-    results, settings = _results(runs), subject.effective.settings
-    reports = [result.reports for result in results]
-    if settings.flush.enabled is False:
-        return Verdict("False", "Disabled", "The policy turns the flush off")
-    if failures := [failure for report in reports for failure in report.flush_failures]:
-        return _attach_failed(failures)
-    enabled = settings.flush.enabled or any(report.flush_enabled for report in reports)
-    if enabled and any(report.shared_agent for report in reports):
-        return _nobody(settings.identity)
-    if loss:
-        return _turns_given_up(reports, loss)
-    if is_backlog_overdue(settings.flush, results):
-        return _backlog_overdue(results)
-    if subject.storage.has_only_databases:
-        return Verdict("Unknown", "NoReports", "The pods have no claim, so no Job can read their reports")
-    if not any(report.processes or report.flushes or report.pointless for report in reports):
-        return Verdict("Unknown", "NoReports", "No Job has yet brought back a report from a pod")
-    if not enabled:
-        return Verdict("False", "Disabled", "Neither the policy nor the agent turns the flush on; add spec.flush")
-    if pointless := [reason for report in reports for reason in report.pointless]:
-        return Verdict("False", pointless[0], _POINTLESS[pointless[0]])
-    if lost := [
-        path for report in reports for path in report.memory_directories if path not in subject.storage.reached
-    ]:
-        advice = "set the container's workingDir to a directory on a claim"
-        return Verdict("False", "MemoryOffVolume", f"Facts go to {lost[0]}, which no known claim holds; {advice}")
-    if settings.flush.on_exit and any(report.notes.get("onExitNeedsRestart") for report in reports):
-        cause = "A process got flush.onExit too late to watch for SIGTERM, and may lose waiting turns when it stops"
-        return Verdict("False", "RestartNeeded", f"{cause}; replace the pods")
-    if failure := _flush_failure(reports):
-        return Verdict("False", "Failing", failure)
-    recalling = subject.effective.values.get("recall.enabled") is not False
-    if recalling and any(report.recall_failing or only_failed(report.recalls) for report in reports):
-        return Verdict("False", "RecallFailing", _RECALL_FAILING)
-    waiting = f"{sum(result.waiting_messages for result in results)} messages wait on the volume"
-    if any(report.notes.get("backlogInMemory") for report in reports):
-        waiting += ". A pod could not write its backlog, and keeps it in RAM; check that its data directory is writable"
-    if completed := sum(report.flushes.get("completed", 0) for report in reports):
-        return Verdict("True", "Working", f"{completed} flushes have completed, and {waiting}")
-    return Verdict("Unknown", "NotYetNeeded", f"The flush is on, none has completed yet, and {waiting}")
-
-
-def ready(subject: Subject, parts: Sequence[Verdict]) -> Verdict:
+def ready(subject: Subject, parts: Sequence[Verdict], runs: Sequence[LaunchedJob]) -> Verdict:
     if (verdict := worst(parts)) and verdict.status != "True":
         return verdict
     if subject.effective.audit:
-        return Verdict("True", "Audited", "Nothing is enforced. status.lastPrune says what enforcing would do")
-    return Verdict("True", "Enforced", "The pods have the library, and the last run pruned and archived")
+        return verdicts.audited(observed(runs))
+    enforced = Verdict("True", "Enforced", "The pods have the library, and the last run pruned and archived")
+    return verdicts.as_of(enforced, observed(runs))

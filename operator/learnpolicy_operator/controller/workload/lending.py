@@ -1,10 +1,10 @@
 """Whether the workload's pods can mount the claim that a policy lends, and whether they have done so."""
 
-from learnpolicy_operator.api.status import Lent
+from learnpolicy_operator.api.status import Lent, Verdict
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.loop.observation import Observation, Verdict
+from learnpolicy_operator.controller.loop.observation import Observation
 
 
 def fault(world: World, subject: Subject) -> Verdict | None:

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting
+from learnpolicy_operator.api.status import MAX_LISTED, EarlierArchive, LearnPolicyStatus, Setting, Verdict
 from learnpolicy_operator.cluster.coverage.catalog import Coverage, Lane, Protection, StoredPolicy
 from learnpolicy_operator.cluster.coverage.gaps import gap
 from learnpolicy_operator.cluster.coverage.subject import Subject
-from learnpolicy_operator.cluster.objects.job import summarize
+from learnpolicy_operator.cluster.objects.job import observed, summarize
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
 from learnpolicy_operator.controller.jobs import lifecycle, overdue, prunes
 from learnpolicy_operator.controller.location import left, states
 from learnpolicy_operator.controller.loop import status, tally
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation, Verdict
+from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation
 from learnpolicy_operator.controller.recording import holds, tracking
 from learnpolicy_operator.controller.workload import conditions, lending, rollout
 from learnpolicy_operator.resolve import no_limits
+from learnpolicy_operator.verdicts import LOSS_SHOWN_FOR, recent_loss
 
 
 def reconcile(context: Context, board: Board, key: Key) -> None:
@@ -133,9 +134,9 @@ def _observe(context: Context, board: Board, subject: Subject, pods: Sequence[Po
         if parts[name].status == "False" and not all(run.succeeded for run in last):
             outlook = f"The next run is at {pruning.next_time:%Y-%m-%dT%H:%M:%SZ}; `learnpolicy prune` starts one now"
             parts[name] = parts[name]._replace(message=f"{parts[name].message}. {outlook}")
-    if loss := conditions.recent_loss(last, context.now):
-        context.again_at(loss + conditions.LOSS_SHOWN_FOR)
-    flushing = conditions.flushing(subject, last, loss=loss)
+    if loss := recent_loss(observed(last), context.now):
+        context.again_at(loss + LOSS_SHOWN_FOR)
+    flushing = subject.flushing(observed(last), context.now)
     counted = [verdict for name, verdict in parts.items() if not (subject.effective.audit and name == "Injected")]
     history = context.world.jobs.history(subject, "prune")
     successes = {run.purpose.volume: run.finished for run in history if run.succeeded}
@@ -143,7 +144,7 @@ def _observe(context: Context, board: Board, subject: Subject, pods: Sequence[Po
     return Observation(
         subject.key,
         subject.lane,
-        {"Ready": conditions.ready(subject, counted), **parts, "Flushing": flushing},
+        {"Ready": conditions.ready(subject, counted, last), **parts, "Flushing": flushing},
         pods=len(present),
         injected=sum(map(subject.has_library, present)),
         runs=last,
@@ -218,6 +219,7 @@ def _write_status(context: Context, policy: StoredPolicy, coverage: Coverage, ob
         explained = effective.explained()
         document.effective = {path: Setting(value=value, source=source) for path, (value, source) in explained.items()}
         document.revision, document.limits = effective.revision, effective.limits
+        document.mode = "Audit" if effective.audit else "Enforce"
         document.cluster = context.installation.cluster_name
         document.earlier_archives = [
             EarlierArchive(s3=each.s3.wire(), cluster=each.cluster) for each in seen.earlier

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from learnpolicy_operator.api.kinds import POLICY_ANNOTATION, RESTART_ANNOTATION
-from learnpolicy_operator.api.status import MAX_MESSAGE
+from learnpolicy_operator.api.status import MAX_MESSAGE, Verdict
 from learnpolicy_operator.cluster.coverage.catalog import StoredPolicy
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import PODS, ApiError, Json
@@ -14,7 +14,6 @@ from learnpolicy_operator.cluster.objects.pod import Fault, Pod
 from learnpolicy_operator.cluster.objects.workload import Key, Workload
 from learnpolicy_operator.controller.jobs import checks, launch
 from learnpolicy_operator.controller.loop.context import Context
-from learnpolicy_operator.controller.loop.observation import Verdict
 from learnpolicy_operator.controller.workload import lending, rehearsal
 
 MAX_RESTARTS = 3

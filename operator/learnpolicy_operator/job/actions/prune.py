@@ -90,9 +90,7 @@ def _count(job: Execution, store: RecordStore, pruned: Pruned) -> int:
     """Returns how many entries have no date."""
     result = job.outcome.result
     if isinstance(pruned, PrunedBacklog):
-        result.waiting_messages += pruned.entries
-        age = round((job.orders.now - pruned.oldest).total_seconds()) if pruned.oldest else 0
-        result.oldest_waiting_seconds = max(result.oldest_waiting_seconds, age)
+        job.outcome.count_waiting(pruned, job.orders.now)
     else:
         result.entries += pruned.entries
     for reason, count in pruned.evicted.items():
