@@ -138,6 +138,9 @@ spec:
                       name:
                         description: What messages call the database.
                         type: string
+                      optional:
+                        description: True if only a cluster policy says that there may be such a URL.
+                        type: boolean
                       valueFrom:
                         description: The key of a Secret or ConfigMap.
                         type: object
@@ -258,6 +261,12 @@ spec:
                   - volume
                   - head
                   type: object
+                type: array
+              shippedFrom:
+                description: Of a Prefix, the first 100 locations whose archives may be in it. What protects one of those
+                  protects it.
+                items:
+                  type: string
                 type: array
               since:
                 description: When it was first recorded.

@@ -88,6 +88,8 @@ class UrlAccess(Model):
     """The key of a Secret or ConfigMap."""
     env_from: list[Fragment] = []
     """Or else the Secrets and ConfigMaps that the variable may come from."""
+    optional: bool | None = None
+    """True if only a cluster policy says that there may be such a URL."""
 
 
 class Access(Model):
@@ -161,6 +163,8 @@ class LearnLocationStatus(Model):
     """The PersistentVolume of a Directory's claim, or of a Volume."""
     reached: bool | None = None
     """True once a Job has reached a Prefix or had a Database's URL, and False while none has."""
+    shipped_from: list[str] = []
+    """Of a Prefix, the first 100 locations whose archives may be in it. What protects one of those protects it."""
     empty: bool | None = None
     """True if the last Job saw no archived data in a Prefix."""
     receipts: list[ReceiptHead] = []

@@ -135,7 +135,7 @@ class Task(Model):
     spared: list[str] = []
     """Workloads that a sweep leaves alone, each as <namespace>/<workload> or <namespace>/*.
 
-    For an erasure, those whose buckets another run of the same request visits.
+    For an erasure, those whose buckets another run of the same request visits. A * counts only in the present bucket.
     """
     vacated: list[str] = []
     """Workloads that are gone, each as <namespace>/<workload>. A sweep says which of them have no objects left."""

@@ -7,12 +7,13 @@ and a volume can be copied to another cluster, so a note is trusted less than th
 
 import enum
 import os
-from collections.abc import Iterator
+import random
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from learnpolicy.durable import write_atomic
+from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import Destination, Origin, Task
@@ -21,8 +22,10 @@ from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.orders import Orders
 
 DIRECTORY = "buckets"
-MAX_NOTES = 2000
+MAX_NOTES = 20_000
 """Each workload that has shipped from a directory leaves one, and short-lived Jobs may share a directory."""
+NOTES_TIDIED = 20
+"""By one prune."""
 MAX_NOTE_BYTES = 16 << 10
 
 
@@ -43,6 +46,19 @@ class _Note(Destination):
     format: Literal[1] = 1
     namespace: str
     workload: str
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(cluster=self.cluster, namespace=self.namespace, workload=self.workload, volume="")
+
+    def is_of_a_neighbour(self, of: Origin) -> bool:
+        """Whether another workload of the same cluster and namespace has left it."""
+        return (self.cluster, self.namespace) == (of.cluster, of.namespace) and self.workload != of.workload
+
+    def is_beside(self, task: Task) -> bool:
+        """Whether it is a neighbour's, in the task's present bucket."""
+        present = task.destination
+        return self.is_of_a_neighbour(task.origin) and present is not None and self.identity == present.identity
 
 
 @dataclass(frozen=True)
@@ -96,18 +112,36 @@ def earlier(orders: Orders) -> tuple[list[Prefix], list[str]]:
         if note is None:
             doubts.append(f"{file.parent} has notes of earlier buckets that cannot be read; mend or remove them")
             continue
-        if task.action == "erase" and f"{note.namespace}/{note.workload}" in task.spared:
+        if _is_left_to_another_run(task, note):
             continue
-        origin = Origin(cluster=note.cluster, namespace=note.namespace, workload=note.workload, volume="")
         if note.server not in servers:
             trust = Trust.NAME
         elif (note.namespace, note.workload) != (task.origin.namespace, task.origin.workload):
             trust = Trust.LOOK
         else:
             trust = Trust.FULL if note.cluster == task.origin.cluster else Trust.REQUESTS
-        prefix = Prefix(note, origin, trust)
+        prefix = Prefix(note, note.origin, trust)
         found.setdefault(prefix.identity, prefix)
     return list(found.values())[bool(task.s3) :], doubts
+
+
+def _is_left_to_another_run(task: Task, note: _Note) -> bool:
+    if task.action == "prune":
+        # Only the controller gives a claim's uid. It has a location for a neighbour's prefix, and Jobs that purge it.
+        return bool(task.claim_uid) and note.is_of_a_neighbour(task.origin)
+    is_searched = f"{note.namespace}/*" in task.spared and note.is_beside(task)
+    return task.action == "erase" and (is_searched or f"{note.namespace}/{note.workload}" in task.spared)
+
+
+def tidy(orders: Orders, has_data: Callable[[str], bool]) -> None:
+    """Removes neighbours' notes whose prefix in the present bucket has no archived data. It asks about a random few.
+
+    A neighbour writes its note again before it ships, and no other run is in the directory meanwhile.
+    """
+    beside = [(file, note) for file, note in _notes(orders) if note and note.is_beside(orders.task)]
+    for file, note in random.sample(beside, min(len(beside), NOTES_TIDIED)):
+        if not has_data(keys.workload_prefix(note.s3, note.origin)):
+            remove_file(file)
 
 
 def _notes(orders: Orders) -> Iterator[tuple[Path, _Note | None]]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from learnpolicy_operator.api.policy import S3
 from learnpolicy_operator.api.task import earlier_variable
 from learnpolicy_operator.archive import access, keys, prefixes
 from learnpolicy_operator.archive.prefixes import Prefix, Trust
@@ -73,6 +74,7 @@ class _Past:
     _present: "Bucket | None"
     _opened: list[tuple[Prefix, ObjectStorage]] | None = None
     _doubts: list[str] = field(default_factory=list)
+    _connections: dict[tuple[str, str], "Bucket"] = field(default_factory=dict)
 
     def opened(self) -> list[tuple[Prefix, ObjectStorage]]:
         if self._opened is None:
@@ -113,13 +115,10 @@ class _Past:
 
     def _reach(self, prefix: Prefix) -> "Bucket | None":
         """Open an earlier bucket with its own credentials, or else the present ones. None if it no longer exists."""
-        from learnpolicy_operator.archive.bucket import Bucket
-
         own = earlier_variable(prefix.number, "") if prefix.number is not None else ""
         for variables in access.credentials_for_earlier(prefix.destination.s3, own, self._orders.task.s3):
             try:
-                bucket = replace(Bucket.open(prefix.destination.s3, prefix.prefix, variables), earlier=prefix.url)
-                self._stack.callback(bucket.close)
+                bucket = replace(self._connect(prefix.destination.s3, variables).at(prefix.prefix), earlier=prefix.url)
                 next(bucket.keys(keys.HOLDS), None)
                 return bucket
             except BucketFailure as error:
@@ -129,6 +128,14 @@ class _Past:
         if failure.reason == "BucketMissing":
             return None
         raise failure
+
+    def _connect(self, s3: S3, variables: str) -> "Bucket":
+        """A client takes megabytes, and a directory may have notes of hundreds of prefixes in one bucket."""
+        from learnpolicy_operator.archive.bucket import Bucket
+
+        if (key := (s3.model_dump_json(), variables)) not in self._connections:
+            self._connections[key] = self._stack.enter_context(closing(Bucket.open(s3, "", variables)))
+        return self._connections[key]
 
     def name_the_rest(self, trust: Trust, holding: str) -> None:
         for prefix, storage in self.opened():

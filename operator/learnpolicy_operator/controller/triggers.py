@@ -175,8 +175,10 @@ class Triggers:
         if run.forged:
             self._add(Key(run.namespace, FORGERIES, ""))
         elif run.purpose.workload:
-            self._around(run.purpose.workload)
-            if self._world.workloads.get(run.purpose.workload) is None:
+            self._workload(run.purpose.workload)
+            # Hundreds of workloads may wait for its claim, and only its end frees that.
+            present = self._world.jobs.get(run.namespace, run.name)
+            if run.active and not (present and present.active):
                 self._on_claim(run.namespace, run.purpose.claim or "")
         elif run.purpose.erasure:
             for erasing in self._erasures.values():

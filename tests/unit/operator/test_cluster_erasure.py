@@ -212,7 +212,10 @@ def test_workloads_that_share_a_directory_make_each_other_partial_only_if_one_is
     cluster.deployment("twin")
     erase(cluster)
     spared = {task.origin.workload: task.spared for where, task in work(cluster) if where == NAMESPACE}
-    assert spared == {"deployment.support": ["ns/deployment.twin"], "deployment.twin": ["ns/deployment.support"]}
+    assert spared == {
+        "deployment.support": ["ns/deployment.twin", "ns/*"],
+        "deployment.twin": ["ns/deployment.support", "ns/*"],
+    }
     assert ready(cluster)[0] == "Completed"
     cluster.deployment("stranger", labels={})
     erase(cluster, "again")

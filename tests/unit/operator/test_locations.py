@@ -228,6 +228,12 @@ def test_the_prefix_of_a_deleted_namespace_goes_once_a_sweep_finds_it_empty(clus
     )
 
 
+def test_the_bucket_of_a_deleted_cluster_policy_is_not_covered(cluster):
+    cluster.cluster_policy(archive={"s3": S3, "purgeAfterDays": 9})
+    cluster.delete("ClusterLearnPolicy", "rules", None)
+    assert states(cluster) == {"Bucket": "NotCovered"}
+
+
 def test_a_tenant_past_the_limit_makes_only_its_own_erasures_partial(cluster, monkeypatch):
     cluster.cluster_policy()
     add_tenant(cluster, "other", team="b")

@@ -144,6 +144,14 @@ def test_no_start_is_claimed_for_a_hold_from_before_the_upgrade(tmp_path):
     assert {hold.since for hold in holds} == {None}
 
 
+def test_a_later_hold_on_a_directory_holds_what_was_shipped_from_it_before_the_upgrade():
+    cluster = upgraded(SECOND)
+    cluster.run_jobs()
+    cluster.policy("heir", legalHold=True)
+    cluster.deployment("heir", {}, "deleted")
+    assert prunes(cluster)["deployment.deleted"].holds == ["LearnPolicy/ns/heir"]
+
+
 def test_a_hold_spreads_to_no_other_claim():
     assert prunes(upgraded(SECOND))["deployment.support"].holds == []
 

@@ -11,7 +11,7 @@ from learnpolicy_operator.archive.prefixes import given
 from learnpolicy_operator.cli.remote import unreached
 from learnpolicy_operator.cli.remote.view import View
 from learnpolicy_operator.cluster import manifests
-from learnpolicy_operator.cluster.coverage.buckets import earlier_buckets
+from learnpolicy_operator.cluster.coverage.buckets import earlier_buckets, found_by_a_search
 from learnpolicy_operator.cluster.coverage.left import owner_of
 from learnpolicy_operator.cluster.coverage.storage import Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
@@ -101,7 +101,7 @@ def everything(view: View, namespace: str | None = None) -> Plan:
     world = view.world
     kept = (key for key in world.locations.keepers(namespace) if view.has_namespace(key.namespace))
     keys = sorted({*world.workloads.targets(namespace), *kept})
-    workloads = {key: source for key in keys if (source := _workload(view, key))}
+    workloads = {key: source for key in keys if (source := _workload(view, key, with_buckets=not namespace))}
     if namespace:
         return Plan(list(workloads.values()))
     once = (each.keeper.name for each in world.locations.of_type("Bucket") if each.keeper)
@@ -115,13 +115,19 @@ def everything(view: View, namespace: str | None = None) -> Plan:
     return Plan(list(workloads.values()), buckets, list(dict.fromkeys(left)))
 
 
-def _workload(view: View, key: Key, *, alone: bool = False, writable: bool = False) -> ReaderGroup | None:
-    """Unless it is read `alone`, what another workload has taken over is read with that one."""
+def _workload(
+    view: View, key: Key, *, alone: bool = False, with_buckets: bool = False, writable: bool = False
+) -> ReaderGroup | None:
+    """Unless it is read `alone`, the rest of the plan sees to its neighbours' prefixes and what is `counted_apart`.
+
+    A plan `with_buckets` reads the cluster policies' buckets whole, so a prefix there needs no reader of its own.
+    """
     world, lane = view.world, view.lane(key)
     subject = world.resolver.subject(key, lane)
     storage, effective = subject.storage, subject.effective
     has_left_any = storage.volumes or subject.earlier or (storage.unreached and world.locations.kept_by(key))
-    if not (has_left_any or (lane and (view.refusal or not world.is_left(key)))):
+    has_prefix = not with_buckets and world.locations.visited(subject, Volume())
+    if not (has_left_any or has_prefix or (lane and (view.refusal or not world.is_left(key)))):
         return None
     source = ReaderGroup(
         str(key), [], reached=storage.reached if subject.workload and lane else None, effective=effective
@@ -130,7 +136,7 @@ def _workload(view: View, key: Key, *, alone: bool = False, writable: bool = Fal
     # A database has no receipts, so it does not matter to an audit.
     databases = {each.name for each in world.locations.kept_by(key) if each.spec.type == "Database"}
     source.unvisited = [why for name, why in storage.unreached.items() if name not in databases] + view.unseen(key)
-    source.unvisited += storage.taken_over if alone else []
+    source.unvisited += storage.counted_apart if alone else []
     source.unvisited += [
         f"whatever {each.key} names, which is not valid" for each in subject.lane.policies if each.invalid
     ]
@@ -147,6 +153,8 @@ def _workload(view: View, key: Key, *, alone: bool = False, writable: bool = Fal
     source.readers = [_reader_of(view, subject, volume, pods, writable=writable) for volume in storage.volumes]
     if (effective.s3 or subject.earlier or storage.databases.sources) and all(each.claim for each in storage.volumes):
         source.readers.append(replace(_reader_of(view, subject, Volume(), pods), is_spare=True))
+    for reader in () if alone else source.readers:
+        reader.task.spared = found_by_a_search(world.catalog, world.locations, subject)
     return source
 
 

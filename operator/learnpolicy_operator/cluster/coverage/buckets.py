@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from learnpolicy_operator.api.task import Destination
 from learnpolicy_operator.cluster.coverage.catalog import Catalog, StoredPolicy
+from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import CLUSTER_POLICIES
 from learnpolicy_operator.cluster.mirrors.locations import Locations
 from learnpolicy_operator.cluster.objects.workload import Key
@@ -44,3 +45,9 @@ def named_buckets(catalog: Catalog, locations: Locations) -> dict[str, NamedBuck
             named.append(NamedBucket(destination, policy, True))
     named.sort(key=lambda bucket: (bucket.current, bucket.policy is not None))
     return {bucket.destination.id: bucket for bucket in named}
+
+
+def found_by_a_search(catalog: Catalog, locations: Locations, subject: Subject) -> list[str]:
+    """For `Task.spared`, in a request for the whole cluster, which searches each cluster policy's bucket by itself."""
+    bucket = named_buckets(catalog, locations).get(subject.destination.id) if subject.destination else None
+    return [f"{subject.key.namespace}/*"] if bucket and bucket.policy else []

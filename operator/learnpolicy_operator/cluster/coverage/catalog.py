@@ -226,15 +226,17 @@ class Catalog:
 
     def protection(self, key: Key, labels: Mapping[str, str] | None) -> Protection:
         """What names or selects the workload itself. Its locations may have more."""
-        selecting = self.selecting(key, labels)
-        holds = [hold.policy for hold in self.holds.of_cluster_policies if self.selects(hold, key, labels)]
-        holds += [policy.key for policy in selecting if policy.spec.legal_hold]
-        return Protection({*holds, *self.named_holds(key)}, {each.key for each in selecting if each.rules_archive})
+        keepers = {policy.key for policy in self.selecting(key, labels) if policy.rules_archive}
+        return Protection(self.holds_on(key, labels), keepers)
 
-    def named_holds(self, key: Key) -> set[str]:
-        """The LearnPolicies that hold a workload by its name, also those that there was no room to record."""
-        present = (policy.key for policy in self.policies.group(key) if policy.spec.legal_hold)
-        return {*(hold.policy for hold in self.holds.group(key)), *present}
+    def holds_on(self, key: Key, labels: Mapping[str, str] | None) -> set[str]:
+        """The holds that name or select a workload, also those that there was no room to record."""
+        selecting = (hold for hold in self.holds.of_cluster_policies if self.selects(hold, key, labels))
+        present = [policy for policy in self.policies.group(key) if policy.spec.legal_hold]
+        present += [
+            each for each in self.cluster_policies if each.spec.legal_hold and self.selects(each.spec, key, labels)
+        ]
+        return {*(hold.policy for hold in (*selecting, *self.holds.group(key))), *(policy.key for policy in present)}
 
     def as_it_stands(self, protection: Protection) -> Protection:
         """Without the holds that are being lifted, and the policies that are gone or no longer rule an archive."""

@@ -11,6 +11,7 @@ from learnpolicy_operator.api.databases import POSTGRESQL_VARIABLES, DatabaseSou
 from learnpolicy_operator.api.location import LearnLocationSpec, UrlAccess
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects import location
+from learnpolicy_operator.cluster.objects.location import Location
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.resolve import Effective
 
@@ -67,7 +68,17 @@ def location_of(
 ) -> tuple[LearnLocationSpec, UrlAccess | None]:
     """For one of `access.sources`. Workloads that take a URL from one Secret share the location."""
     url = _url_access(containers, access, container, source)
-    return location.database(key.namespace, _described(url) if url else f"{source.name} of {key.local}"), url
+    return location.database(key.namespace, _described(url)) if url else _in_the_spec(key, source.name), url
+
+
+def is_listed(key: Key, access: DatabaseAccess, known: Location) -> bool:
+    """Whether a database's variable is among `access.sources`, though its URL may come from another Secret now."""
+    names, url = [source.name for _, source in access.sources], known.status.access.url
+    return url.name in names if url else known.spec in (_in_the_spec(key, name) for name in names)
+
+
+def _in_the_spec(key: Key, name: str) -> LearnLocationSpec:
+    return location.database(key.namespace, f"{name} of {key.local}")
 
 
 def _url_access(
@@ -75,7 +86,7 @@ def _url_access(
 ) -> UrlAccess | None:
     """None if the URL is written out in the container's spec, where it may hold a password."""
     entry = next((each for each in reversed(access.env) if each["name"] == source.prefix + source.variable), None)
-    found = UrlAccess(name=source.name, variable=source.variable)
+    found = UrlAccess(name=source.name, variable=source.variable, optional=not source.required or None)
     if entry is None:
         found.env_from = next(each for each in containers if each["name"] == container).get("envFrom") or []
     elif (entry.get("valueFrom") or {}).keys() & {"secretKeyRef", "configMapKeyRef"}:

@@ -35,15 +35,27 @@ class Left:
         advice = f"to give it up, run {how_to_give_up(self._home, [location])}"
         self._data.unreached[location.name] = f"{location.spec.address}, {why}; {advice}"
 
+    def _is_taken_over(self, location: Location) -> bool:
+        """If so, it is named."""
+        if (keeper := location.keeper) is None or keeper == self._key:
+            return False
+        said = f"{location.spec.address}, which {keeper.described} has taken over; ask that one's policy"
+        self._data.counted_apart.append(said)
+        return True
+
+    def add_volume(self, location: Location) -> None:
+        advice = f"bind it to a covered workload, or wipe and delete it; see LearnLocation {location.name}"
+        self._data.counted_apart.append(f"{location.spec.address}, which has outlived its claim; {advice}")
+
     def add_directory(self, location: Location, claim: Claim | None, rival: Callable[[], Key | None]) -> None:
         """`rival` gives a workload that may write there, and whose own Jobs do not visit this very location."""
         if claim is None or location.name in self._present:
             return
-        files, address = location.status.access.files or FileAccess(), location.spec.address
+        files = location.status.access.files or FileAccess()
         if claim.deleting:
             self._data.unreached[location.name] = being_deleted(claim)
-        elif (keeper := location.keeper) and keeper != self._key:
-            self._data.taken_over.append(f"{address}, which {keeper.described} has taken over; ask that one's policy")
+        elif self._is_taken_over(location):
+            return
         elif other := rival():
             self.name(location, f"which {other.described} mounts now, and no policy of its own visits")
         elif not claim.bound:
@@ -69,18 +81,23 @@ class Left:
             return None
         return volume
 
-    def add_database(self, location: Location, *, has_namespace: bool) -> None:
+    def add_database(self, location: Location, *, has_namespace: bool, is_unlisted: bool) -> None:
+        """`is_unlisted` says that the workload is still there, and its policies no longer list the database."""
         url, access = location.status.access.url, self._data.databases
         if location.status.reached is False:  # A cluster policy lists it, and this workload never had it.
             return
-        if not has_namespace:
+        if self._is_taken_over(location):
+            return
+        if is_unlisted:
+            self.name(location, "which no policy lists any longer; add it to storage.databases")
+        elif not has_namespace:
             self.name(location, "whose URL went with its namespace")
         elif url is None:
             self.name(location, "whose URL went with the workload; create that again, even with no replicas")
         elif len(access.sources) >= MAX_DATABASES:
             self.name(location, "which is one too many for a Job")
         else:
-            _give_url(access, url)
+            _give_url(access, url, required=bool(location.status.reached or not url.optional))
             self._data.volumes = self._data.volumes or [Volume(retired=True)]
 
     def earlier(self, prefixes: list[Location], reachable: Collection[str] | None) -> list[Destination]:
@@ -97,7 +114,7 @@ class Left:
         return [each.destination for each in prefixes if each in visited and each.destination]
 
 
-def _give_url(access: DatabaseAccess, url: UrlAccess) -> None:
+def _give_url(access: DatabaseAccess, url: UrlAccess, *, required: bool) -> None:
     """The references are optional, so that the run starts without a Secret that has gone, and names it."""
     prefix = f"LEARNPOLICY_LEFT_{len(access.sources)}_"
     for kind, reference in (url.value_from or {}).items():
@@ -105,5 +122,5 @@ def _give_url(access: DatabaseAccess, url: UrlAccess) -> None:
     for source in url.env_from:
         references = {kind: source[kind] | {"optional": True} for kind in source if kind != "prefix"}
         access.env_from.append(references | {"prefix": prefix + source.get("prefix", "")})
-    found = DatabaseSource(name=url.name, variable=url.variable, prefix=prefix, mounts={})
+    found = DatabaseSource(name=url.name, variable=url.variable, prefix=prefix, required=required, mounts={})
     access.sources.append(("", found))

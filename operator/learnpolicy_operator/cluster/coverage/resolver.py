@@ -74,20 +74,25 @@ class Resolver:
         """A workload's own, that of its locations, and that of whoever has data in one of its directories."""
         catalog, locations, workload = self._catalog, self._locations, self._workloads.get(key)
         found = catalog.protection(key, self.labels(key))
-        related = locations.belonging_to(key)
+        own = locations.belonging_to(key)
+        related = list(own)
         kept = {each.directory for each in related if each.spec.claim and each.keeper == key}
         # It takes resolving each of its policies, so it is worked out only if something else is on its claims.
         ours = cache(lambda: kept | self._directories(workload) if workload else kept)
         claims, names = self._workloads.claims_of(key).union(claim for claim, _ in kept), {e.name for e in related}
         if any(each.name not in names for claim in claims for each in locations.on_claim(key.namespace, claim)):
             related += locations.overlapping(key.namespace, ours())
+        # A prune ships all that a shared directory or database has archived, whichever workload wrote it.
+        related += filter(None, (locations.named(name) for each in own for name in each.status.shipped_from))
+        for claim in filter(None, (self._workloads.claims.get(key.namespace, name) for name in claims)):
+            related += locations.of_earlier_claims(claim)
         related += filter(None, [locations.unrecorded(key.namespace)])
         for each in {each.name: each for each in related}.values():
             lifted = {hold.policy for hold in each.status.holds} - each.holds
             found.add(Protection(each.holds, set(each.status.protected_by), lifted))
-            # A location has another user's protection only once that user has been reconciled.
-            for user in each.users:
-                found.holds |= catalog.named_holds(user)
+            # A hold on another user is on the location only once that user has been reconciled, and has not left it.
+            for user, last in zip(each.users, each.status.users, strict=True):
+                found.holds |= catalog.holds_on(user, last.labels) if user != key else set()
         for other in self._workloads.neighbours(key) if workload else ():
             theirs = catalog.protection(other.key, other.labels)
             if not found.includes(theirs) and overlap(ours(), self._directories(other)):
@@ -142,12 +147,16 @@ class Resolver:
         data, kept = subject.storage if is_described else WorkloadData(), locations.kept_by(key)
         left = Left(key, data, locations.home)
         has_namespace = bool(subject.workload or self._catalog.namespaces.get(None, key.namespace))
-        used = [each for each in locations.group(key) if each.spec.claim and (user := each.user(key)) and user.enforced]
-        for each in sorted(used, key=lambda each: each.spec.address):
+        used = [each for each in locations.group(key) if (user := each.user(key)) and user.enforced]
+        used.sort(key=lambda each: each.spec.address)
+        for each in (each for each in used if each.spec.claim):
             claim = self._workloads.claims.get(key.namespace, each.spec.claim or "")
             left.add_directory(each, claim, partial(self._rival, key, each))
-        for each in (each for each in kept if each.spec.type == "Database" and not is_described):
-            left.add_database(each, has_namespace=has_namespace)
+        for each in used:
+            if each.spec.type == "Volume":
+                left.add_volume(each)
+            elif each.spec.type == "Database" and not (is_described and each.is_used_by(key)):
+                left.add_database(each, has_namespace=has_namespace, is_unlisted=is_described)
         if not kept and self.labels(key) is None and lane.effective.settings.storage.databases:
             data.unvisited.append("its databases, whose URLs went with it; create it again, even with no replicas")
         if unrecorded := locations.unrecorded(key.namespace):

@@ -98,8 +98,11 @@ class WorkloadData:
     """Claims that do not exist or are not bound, and so hold nothing."""
     unreached: dict[str, str] = field(default_factory=dict)
     """Why no Job visits a location of the workload's, by the location's name."""
-    taken_over: list[str] = field(default_factory=list)
-    """The locations that it has used, and that another workload's Jobs visit now."""
+    counted_apart: list[str] = field(default_factory=list)
+    """Its locations that a request for the whole cluster sees to without it, and that its own requests name.
+
+    They are those that another workload has taken over, and volumes that have outlived their claims.
+    """
     lent: set[tuple[str, str]] = field(default_factory=set)
     """Each container and directory at which the webhook mounts storage.claimName."""
     databases: DatabaseAccess = field(default_factory=DatabaseAccess)
@@ -112,7 +115,7 @@ class WorkloadData:
 
     @property
     def left_behind(self) -> list[str]:
-        return list(dict.fromkeys([*self.unreached.values(), *self.taken_over]))
+        return list(dict.fromkeys([*self.unreached.values(), *self.counted_apart]))
 
     @property
     def has_only_databases(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.location import LearnLocationSpec, LearnLocationStatus, LocationType
-from learnpolicy_operator.cluster.coverage.storage import Volume, overlap
+from learnpolicy_operator.cluster.coverage.storage import Claim, Volume, overlap
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.kube.client import LOCATIONS
 from learnpolicy_operator.cluster.kube.owned import Owned
@@ -16,7 +16,7 @@ from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.location import Location
 from learnpolicy_operator.cluster.objects.workload import Key
 
-_CLAIM, _HELD, _HOLDER, _LABELLED, _POLICY, _TYPE = (object() for _ in range(6))
+_CLAIM, _HELD, _HOLDER, _LABELLED, _POLICY, _SOURCE, _TYPE, _VOLUME = (object() for _ in range(8))
 
 
 def _groups(each: Location) -> list[Any]:
@@ -27,8 +27,10 @@ def _groups(each: Location) -> list[Any]:
         (_TYPE, each.spec.type),
         *each.users,
         *((_POLICY, policy) for policy in policies),
+        *((_SOURCE, name) for name in status.shipped_from),
         *((_HOLDER, policy) for policy in each.holds),
         *[(_CLAIM, namespace, each.spec.claim)] * bool(each.spec.claim),
+        *[(_VOLUME, status.volume_name)] * bool(status.volume_name),
         *[(_HELD, namespace)] * bool(each.holds),
         *[(_LABELLED, namespace)] * (status.namespace_labels is not None),
     ]
@@ -55,6 +57,9 @@ class Locations(Owned[Location]):
             self.write(changed := Location(spec=spec, status=status))
             if known is None or _assignment(known) != _assignment(changed):
                 self.on_reassigned(changed)
+            if known is None or _protection(known) != _protection(changed):
+                for prefix in self.group((_SOURCE, changed.name)):
+                    self.on_reassigned(prefix)
 
     def discard(self, item: Location) -> None:
         super().discard(item)
@@ -74,6 +79,11 @@ class Locations(Owned[Location]):
 
     def on_claim(self, namespace: str, claim: str) -> list[Location]:
         return self.group((_CLAIM, namespace, claim))
+
+    def of_earlier_claims(self, claim: Claim) -> list[Location]:
+        """Those that stand for the data on this claim's PersistentVolume from before it was bound to this claim."""
+        same = self.group((_VOLUME, claim.volume_name)) if claim.bound else []
+        return [each for each in same if (each.spec.namespace, each.spec.claim) != (claim.namespace, claim.name)]
 
     def overlapping(self, namespace: str, directories: Iterable[tuple[str, str]]) -> list[Location]:
         """Those that are one of these directories, lie inside one, or hold one."""
@@ -133,7 +143,8 @@ class Locations(Owned[Location]):
         own = [*map(self.at, volume.locations(key.namespace))]
         if volume in subject.storage.volumes[:1] and subject.storage.databases.sources:
             databases = (each for each in self.group(key) if each.spec.type == "Database")
-            own += [each for each in databases if each.name not in subject.storage.unreached]
+            ours = (each for each in databases if (each.is_used_by(key) if subject.workload else each.keeper == key))
+            own += [each for each in ours if each.name not in subject.storage.unreached]
         return [*filter(None, [*own, *(self.at(location.prefix(key, each)) for each in buckets)])]
 
     def volumes_to_prune(self, subject: Subject) -> list[Volume]:
@@ -151,7 +162,11 @@ class Locations(Owned[Location]):
 
 
 def _assignment(of: Location) -> object:
-    return of.keeper, of.status.holds, of.status.protected_by, bool(of.status.empty and not of.is_in_use)
+    return of.keeper, _protection(of), bool(of.status.empty and not of.is_in_use)
+
+
+def _protection(of: Location) -> object:
+    return of.status.holds, of.status.protected_by
 
 
 def _age(each: Location) -> float:

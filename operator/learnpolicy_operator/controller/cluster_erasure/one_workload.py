@@ -140,7 +140,7 @@ def _by_its_own_jobs(
     buckets = [each.id for each in (subject.destination, *subject.earlier) if each]
     is_named = bool(buckets and world.catalog.policies.group(key))
     if not (subject.workload or subject.storage.volumes or is_named or world.locations.visited(subject, Volume())):
-        if left := [what for what in subject.out_of_reach([]) if what not in subject.storage.taken_over]:
+        if left := [what for what in subject.out_of_reach([]) if what not in subject.storage.counted_apart]:
             return [_named("Partial", "; ".join(f"out of reach: {what}" for what in left))], []
         if enforced is None or world.is_left(key) or world.locations.size(key):
             return [], []

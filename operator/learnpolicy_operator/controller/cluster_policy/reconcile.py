@@ -32,7 +32,7 @@ _PERHAPS_NO_AGENT = ("NoVolume", "NoReports", "ContainerNotFound", "RestartNeede
 def reconcile(context: Context, board: Board, exempt: Exemptions, key: Key) -> None:
     policy = context.world.catalog.cluster_policies.get(None, key.name)
     present = present_bucket(policy, context.installation.cluster_name) if policy else None
-    tracking.track_bucket(context.world.locations, key, present, context.now)
+    tracking.track_bucket(context.world.locations, key, present, context.now, enforced=bool(policy and policy.enforces))
     if policy is None:
         overdue.forget(context, board, key)
         board.censuses.pop(key.name, None)

@@ -20,6 +20,23 @@ def forget(context: Context, board: Board, key: Key) -> None:
     context.world.locations.set_owed_since(key, None)
 
 
+def hand_over(context: Context, board: Board, key: Key) -> None:
+    """The prune that a deleted workload owed on a directory is owed by the one that has taken it over.
+
+    A takeover stops the running prune, so a stream of short-lived Jobs could otherwise keep any from finishing unseen.
+    """
+    if (since := board.behind.get(key)) is None or context.world.workloads.get(key):
+        return
+    directories = [each for each in context.world.locations.group(key) if each.spec.claim]
+    if any(each.keeper == key for each in directories):  # Two such could pass it back and forth for ever.
+        return
+    for each in directories:
+        last, keeper = each.status.last_prune, each.keeper
+        if keeper and (last is None or last.time < since):
+            board.behind[keeper] = min(since, board.behind.get(keeper, since))
+            context.agenda.add(keeper, context.now)
+
+
 def judge(context: Context, board: Board, subject: Subject, owed_since: datetime | None, pruned: Verdict) -> Verdict:
     """The Pruned condition, or Overdue in its place."""
     if subject.effective.audit:

@@ -13,8 +13,8 @@ from learnpolicy_operator.controller.loop.observation import LeftBehind
 
 
 def note(world: World, key: Key, lane: Lane | None, pending: Sequence[Verdict]) -> LeftBehind | None:
-    """`lane` is what is enforced. For a workload that is gone, returns what its cluster policies need to know."""
-    kept = world.locations.kept_by(key)
+    """`lane` is what is enforced. Returns what its cluster policies need to know of those that it has left."""
+    kept, is_there = world.locations.kept_by(key), world.workloads.get(key) is not None
     unreached = {}
     if not all(each.is_in_use for each in kept):
         unreached = world.resolver.subject(key, lane).storage.unreached
@@ -26,14 +26,17 @@ def note(world: World, key: Key, lane: Lane | None, pending: Sequence[Verdict]) 
             status.state, status.message = state, message and message[:MAX_MESSAGE]
         # A policy with no purge time has nothing to enforce in a bucket.
         matters = each.spec.type != "Prefix" or (lane and lane.effective.settings.archive.purge_after_days)
-        if state in ("Failing", "OutOfReach") and matters:
+        if matters and (state == "OutOfReach" or (state == "Failing" and not is_there)):
             said = unreached.get(each.name) or f"{each.spec.address}: {message}"
             failing[each.name] = f"In namespace {key.namespace}, {said}"
-    if not (lane and kept) or world.workloads.get(key):
+    if not (lane and kept):
         return None
+    policies = frozenset(policy.uid for policy in lane.policies)
+    if is_there:  # Its own conditions tell of those that its Jobs visit.
+        return LeftBehind(policies, len(failing), failing, False) if failing else None
     revisions = (each.status.last_prune and each.status.last_prune.revision for each in kept)
     is_waiting = bool(pending) and any(revision != lane.effective.revision for revision in revisions)
-    return LeftBehind(frozenset(policy.uid for policy in lane.policies), len(kept), failing, is_waiting)
+    return LeftBehind(policies, len(kept), failing, is_waiting)
 
 
 def _state(
@@ -47,11 +50,13 @@ def _state(
     if unreached:
         return "OutOfReach", unreached
     if lane is None:
-        advice = f"apply one, or to give it up, run {how_to_give_up(world.locations.home, [location])}"
+        advice = f"apply a LearnPolicy for it, or to give it up, run {how_to_give_up(world.locations.home, [location])}"
         return "NotCovered", f"No policy is enforced on {key.described}" + f"; {advice}" * (not location.is_in_use)
     if location.is_in_use:
         return "InUse", None
     if world.catalog.namespaces.get(None, key.namespace) is None:
         return "Left", "Its namespace is gone, so only a cluster policy's sweep purges it"
     problem = stuck or next((each.message for each in last.result.problems) if last else iter(()), None)
+    if problem and spec.type == "Database":  # Its Secret often goes with the workload.
+        problem += f"; to give it up, run {how_to_give_up(world.locations.home, [location])}"
     return ("Failing", problem) if problem else ("Left", f"The Jobs of {lane.policies[0].key} still visit it")

@@ -22,7 +22,7 @@ class Census(NamedTuple):
 
 
 class LeftBehind(NamedTuple):
-    """The locations of a workload that is gone."""
+    """The locations of a workload that is gone, or those that a workload has left and no Job can visit."""
 
     policies: frozenset[str]
     """The uids of those that are enforced on them."""

@@ -86,14 +86,13 @@ def _past(world: World, namespace: str, past: Past, volumes: dict[str, str], now
     for slug, used in past.workloads.items():
         if (key := key_of(namespace, slug) if namespace else key_of_policy(slug.partition(".")[2])) is None:
             continue
+        directories = _directories(namespace, used)
         for name, reached in used.buckets.items():
-            add(
-                location.prefix(key, past.destinations[name]),
-                key,
-                Access(bucket=past.destinations[name]),
-                reached=reached,
-            )
-        for spec, files in _directories(namespace, used):
+            prefix = location.prefix(key, past.destinations[name])
+            add(prefix, key, Access(bucket=past.destinations[name]), reached=reached)
+            with world.locations.editing(prefix) as status:
+                tracking.add_sources(status, (spec for spec, _ in directories))
+        for spec, files in directories:
             claim = world.workloads.claims.get(namespace, spec.claim or "")
             uid, volume = (claim.uid, claim.volume_name) if claim else (_CLAIM_IS_GONE, None)
             add(spec, key, Access(files=files), claim_uid=uid, volume_name=volume)

@@ -46,9 +46,9 @@ def take_in(world: World, run: LaunchedJob, now: datetime) -> None:
         for each in (each for each in visited if each.spec.type == "Prefix"):
             _note_prefix(world, run, result, each)
         for each in (each for each in visited if not each.status.reached and result.outcome != "Failed"):
-            if url := each.status.access.url:
+            if each.spec.type == "Database":
                 with locations.editing(each.spec) as status:
-                    status.reached = url.name not in result.absent_databases
+                    status.reached = not (status.access.url and status.access.url.name in result.absent_databases)
         if purpose.heads is not None and result.head:
             _advance_chain(locations, key, purpose, result.head)
     elif purpose.action == "sweep":

@@ -1,6 +1,6 @@
 """Notes the locations that a workload uses, and what protects them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -27,6 +27,7 @@ from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
 
 MAX_USERS = 10
+MAX_SOURCES = 100
 MAX_LOCATIONS = 10_000
 """For one namespace. Past it, one Unrecorded location stands for the rest."""
 
@@ -73,19 +74,27 @@ def before_a_job(
         with _using(world, key, specs[0], now, enforced=True) as status:
             status.access = _access(locations.at(specs[0]), subject, pods)
             status.access.bucket = destination
+            visited = locations.visited(subject, volume)
+            databases_reached = (each for each in visited if each.spec.type == "Database" and each.status.reached)
+            add_sources(status, [*volume.locations(key.namespace), *(each.spec for each in databases_reached)])
             # This Job may be the first to reach it, or to ship there.
             status.reached, status.empty = status.reached or None, False if status.empty is False else None
     protect_all(world, key, protection, now, specs)
     return protection
 
 
-def track_bucket(locations: Locations, key: Key, present: Destination | None, now: datetime) -> None:
+def add_sources(prefix: LearnLocationStatus, sources: Iterable[LearnLocationSpec]) -> None:
+    prefix.shipped_from = list(dict.fromkeys([*prefix.shipped_from, *map(name_of, sources)]))[:MAX_SOURCES]
+
+
+def track_bucket(locations: Locations, key: Key, present: Destination | None, now: datetime, *, enforced: bool) -> None:
     """For a cluster policy. Only what the policy itself has named: a sweep runs with the operator's credentials."""
     spec = location.prefix(key, present) if present else None
     for each in locations.group(key):
         with locations.editing(each.spec) as status:
             set_user(status, key, current=each.spec == spec)
-            status.state = "InUse" if each.spec == spec else "Left"
+            status.state = "InUse" if each.spec == spec else "Left" if enforced else "NotCovered"
+            status.message = None if enforced else f"{key.described} is gone or only audits, so no sweep purges it"
     if spec:
         with locations.editing(spec) as status:
             set_user(status, key, current=True, enforced=True)
@@ -126,9 +135,10 @@ def protect(status: LearnLocationStatus, protection: Protection, now: datetime) 
 def protect_all(
     world: World, key: Key, protection: Protection, now: datetime, wanted: Sequence[LearnLocationSpec] = ()
 ) -> None:
-    """If there was no room for one that is `wanted`, the whole namespace is protected."""
+    """One that is `wanted` may have no room to list the workload. If it was not made, the namespace is protected."""
     locations = world.locations
-    specs = [each.spec for each in locations.belonging_to(key)] if protection.holds or protection.keepers else []
+    own = (*locations.belonging_to(key), *filter(None, map(locations.at, wanted)))
+    specs = [*{each.name: each.spec for each in own}.values()] if protection.holds or protection.keepers else []
     if not all(map(locations.at, wanted)):
         specs.append(location.unrecorded(key.namespace))
     for spec in specs:
@@ -169,8 +179,11 @@ def _leave_or_stay(world: World, key: Key, known: Location, subject: Subject | N
     with world.locations.editing(spec) as status:
         set_user(status, key, current=current, labels=workload.labels if workload else None)
         _note_namespace(world, key.namespace, status)
-        if subject and spec.type == "Database":  # Its policies no longer list the database.
-            status.users = [user for user in status.users if user.workload != key.local]
+        if subject and spec.type == "Database":
+            # One that a Job has reached outlasts the policy that listed it, unless its URL has only changed Secrets.
+            has_moved = databases.is_listed(key, subject.storage.databases, known)
+            if has_moved or not status.reached:
+                status.users = [user for user in status.users if user.workload != key.local]
 
 
 def _in_use(locations: Locations, subject: Subject, pods: Sequence[Pod]) -> Wanted:

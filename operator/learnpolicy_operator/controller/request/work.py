@@ -10,6 +10,7 @@ from learnpolicy_operator.api.summary import request_name
 from learnpolicy_operator.api.task import RequestOrders
 from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cluster import manifests
+from learnpolicy_operator.cluster.coverage.buckets import found_by_a_search
 from learnpolicy_operator.cluster.coverage.storage import OWN_DISKS, Volume
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
@@ -138,6 +139,8 @@ def _work_on(
         subject, volume, request.action, RequestOrders.model_validate(selection | {"name": name, "volumes": present})
     )
     task.spared = sorted(f"{peer.namespace}/{peer.slug}" for peer in peers)[:_MAX_PEERS]
+    if request.is_cluster_wide and volume.claim:
+        task.spared += found_by_a_search(context.world.catalog, context.world.locations, subject)
     if own_disks.may_hold_data(context, request, subject, pods, found_rows=False):
         task.out_of_reach = [*task.out_of_reach, OWN_DISKS]
     sequence = last.purpose.sequence + 1 if last else 0
@@ -177,8 +180,8 @@ def _out_of_reach(
         named = [what for run in done if run.result for what in run.result.out_of_reach]
         return list(dict.fromkeys([*named, *subject.storage.left_behind, *_unshipped(context, subject)]))
     found, data = subject.out_of_reach(done), subject.storage
-    if request.is_cluster_wide:  # It visits or names those under the workloads that have taken them over.
-        found = [what for what in found if what not in data.taken_over]
+    if request.is_cluster_wide:
+        found = [what for what in found if what not in data.counted_apart]
     is_unknown = not (data.volumes or request.is_cluster_wide or context.world.resolver.labels(subject.key) is not None)
     if not data.present if subject.workload else is_unknown:
         found.append(f"its volumes: {conditions.no_volume(subject).message}")

@@ -41,6 +41,7 @@ def reconcile(context: Context, board: Board, key: Key) -> None:
     elif workload is None or leaving:
         rollout.forget(context, key)
 
+    overdue.hand_over(context, board, key)
     if not (coverage.enforced or left_lane):
         overdue.forget(context, board, key)
 

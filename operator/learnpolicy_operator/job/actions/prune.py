@@ -1,5 +1,6 @@
 """The scheduled run: apply the limits to every store, purge what is past its time, and ship the rest."""
 
+from contextlib import suppress
 from functools import partial
 
 from learnpolicy.store.source import Pruned
@@ -47,6 +48,7 @@ def prune(job: Execution) -> None:
     emptied = purge.purge_buckets(job)
     if not orders.dry_run:
         _name_empty_buckets(job, emptied)
+        _tidy_notes(job)
     listed = orders.task.purge_after_days or not (orders.task.s3 or orders.task.earlier)
     result.archive_seen = bool(listed) and not (result.problems or outcome.failed_buckets)
 
@@ -139,6 +141,13 @@ def _name_empty_buckets(job: Execution, emptied: list[ObjectStorage]) -> None:
             is_empty = storage in emptied if task.purge_after_days else not storage.bucket.has_archived_objects()
             if is_empty and receipts.has_heads(storage, task.heads or ()):
                 job.outcome.result.empty_buckets.append(ids[storage.url])
+
+
+def _tidy_notes(job: Execution) -> None:
+    """The keys may be for this workload's prefix alone. A note that stays does no harm, so that is no problem."""
+    if job.storage.is_usable:
+        with suppress(BucketFailure, OSError):
+            prefixes.tidy(job.orders, lambda prefix: job.storage.bucket.at(prefix).has_archived_objects())
 
 
 def _name_what_never_expires(job: Execution, undated: int, ageless: list[OutOfReach]) -> None:
