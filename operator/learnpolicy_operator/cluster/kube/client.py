@@ -11,6 +11,7 @@ from urllib.parse import quote
 import kubernetes.client
 import kubernetes.config
 import urllib3
+from kubernetes.config.kube_config import KUBE_CONFIG_DEFAULT_LOCATION, KubeConfigMerger
 from kubernetes.stream import ws_client
 
 from learnpolicy_operator.api.base import API_VERSION
@@ -19,6 +20,7 @@ from learnpolicy_operator.api.kinds import KINDS, ROLE_LABEL
 Json = dict[str, Any]
 PAGE_SIZE = 250
 _TIMEOUT = (5, 30)
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,30 @@ class ApiError(Exception):
         return self.status in (400, 403, 422)
 
 
+class _Retry(urllib3.Retry):
+    """A request that was answered with 429 was not carried out, so it is safe to repeat with any method."""
+
+    def is_retry(self, method: str, status_code: int, has_retry_after: bool = False) -> bool:
+        return status_code == 429 or super().is_retry(method, status_code, has_retry_after)
+
+    def parse_retry_after(self, retry_after: str) -> float:
+        """The controller has one worker, which must not sleep for long."""
+        return min(super().parse_retry_after(retry_after), 5)
+
+
+_RETRIES = _Retry(total=4, connect=1, read=1, other=0, redirect=1, backoff_factor=0.25, raise_on_status=False)
+
+
+def _refuse_impersonation(file: str | None, context: str | None) -> None:
+    """The client library ignores these fields, and would act as the kubeconfig's own user, who may be allowed more."""
+    config = KubeConfigMerger(file or KUBE_CONFIG_DEFAULT_LOCATION).config
+    name = config["contexts"].get_with_name(context or config["current-context"])["context"].safe_get("user")
+    user = config["users"].get_with_name(name, safe=True) if name and config.safe_get("users") else None
+    if user and user.safe_get("user") and (found := next(filter(user["user"].safe_get, _IMPERSONATION), None)):
+        message = f"its user {name} has `{found}:`, and impersonation is not supported, so nothing was done"
+        raise kubernetes.config.ConfigException(message)
+
+
 class Kube:
     def __init__(self, client: kubernetes.client.ApiClient) -> None:
         self._client = client
@@ -76,7 +102,8 @@ class Kube:
         else:
             file = str(kubeconfig) if kubeconfig else os.getenv("KUBECONFIG")
             kubernetes.config.load_kube_config(file, context, configuration, persist_config=False)
-        configuration.retries = 1
+            _refuse_impersonation(file, context)
+        configuration.retries = _RETRIES
         return cls(kubernetes.client.ApiClient(configuration))
 
     def get(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
