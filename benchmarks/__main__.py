@@ -40,6 +40,7 @@ PARTS = {
     "volumes": volumes.measure,
     "erasure": erasure.measure,
     "export": exports.measure,
+    "page": exports.page,
     "edits": edits.measure,
 }
 

@@ -1,4 +1,4 @@
-"""The command line's memory while an export streams through the test cluster."""
+"""The command line's memory while an export streams: through the test cluster, and into a page."""
 
 import subprocess
 import sys
@@ -44,22 +44,35 @@ def measure(directory: Path) -> Iterator[Figure]:
             for count in (SMALL, LARGE):
                 plant_archive(directory / ".praisonai", count)
                 volume.write(ARCHIVE, (directory / ARCHIVE).read_bytes())
-                peaks.append(export(ns, count))
+                peaks.append(export(count, b"", "deployment/support", "-n", ns.name, env=ns.cluster.env))
         finally:
             ns.remove()
-    small, large = peaks
-    what = f"The command's peak memory for {LARGE:,} records, against {SMALL:,}"
+    yield growth("The command's peak memory", *peaks)
+
+
+def page(directory: Path) -> Iterator[Figure]:
+    policy = "{apiVersion: learnpolicy.dev/v1alpha1, kind: LearnPolicy, metadata: {name: bench}, spec: {}}"
+    (file := directory / "policy.yaml").write_text(policy)
+    peaks = []
+    for count in (SMALL, LARGE):
+        data = plant_archive(directory / ".praisonai", count)
+        peaks.append(export(count, b"ticket is number", f"--policy={file}", f"--data={data}", "--format=html"))
+    yield growth("The peak memory of `--format html`", *peaks)
+
+
+def growth(subject: str, small: int, large: int) -> Figure:
+    what = f"{subject} for {LARGE:,} records, against {SMALL:,}"
     measured = f"{large / 1024:.0f} MiB against {small / 1024:.0f} MiB"
-    yield Figure(what, measured, f"{large / small:.2f}x as much", "at most 1.1x", large <= 1.1 * small)
+    return Figure(what, measured, f"{large / small:.2f}x as much", "at most 1.1x", large <= 1.1 * small)
 
 
-def export(ns: Namespace, count: int) -> int:
-    """The peak, in KiB."""
-    command = [sys.executable, "-c", COMMAND, "export", "deployment/support", "-n", ns.name, "--user", "alice"]
+def export(count: int, mark: bytes, *options: str, env: dict[str, str] | None = None) -> int:
+    """The peak, in KiB. The line of each record has `mark` in it."""
+    command = [sys.executable, "-c", COMMAND, "export", *options, "--user", "alice"]
     started = time.perf_counter()
-    with subprocess.Popen(command, env=ns.cluster.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
         assert running.stdout and running.stderr
-        rows, said = sum(1 for _ in running.stdout), running.stderr.read()
+        rows, said = sum(mark in line for line in running.stdout), running.stderr.read()
     assert (running.returncode, rows) == (0, count), said
     print(f"{count:,} records took {duration(time.perf_counter() - started)}", flush=True)
     return int(said)

@@ -37,9 +37,9 @@ _OFFLINE = (
     "--host-resolver-rules=MAP * ~NOTFOUND",
 )
 _MEASURE = """<script>
-const height = document.documentElement.offsetHeight, erasuresAt = document.getElementById("erasures").offsetTop;
+const height = document.documentElement.offsetHeight, erasuresAt = document.getElementById("erasures")?.offsetTop;
 document.querySelectorAll("details").forEach(each => each.open = true);
-const cells = [document.documentElement, ...document.querySelectorAll("td, th, .totals a")];
+const cells = [document.documentElement, ...document.querySelectorAll("td, th, .totals a, .text")];
 const overflowing = cells.filter(each => each.scrollWidth > each.clientWidth + 1).length;
 document.title = JSON.stringify({height, erasuresAt, overflowing});
 </script>"""
@@ -81,7 +81,7 @@ def sample(count: int) -> str:
     spec = {"targetRef": {"kind": "Deployment", "name": "support"}, "userId": "bob"}
     cluster.apply("LearnErasure", "ticket-4690", "shop", metadata={"creationTimestamp": now.isoformat()}, spec=spec)
     work(cluster, result=Result(erased=8))
-    erase(cluster, "ticket-4711")
+    erase(cluster, "ticket-4711", aliases=["telegram:4711"], reference="DSR-4711")
     work(cluster, result=Result(erased=5))
     cluster.wait(seconds=10)
     return page.render(findings.gather(caller, None, cluster.api.now()))

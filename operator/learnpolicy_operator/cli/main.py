@@ -11,10 +11,14 @@ from learnpolicy_operator.cli.terminal import output
 from learnpolicy_operator.cli.terminal.errors import FAILED, CommandError, UsageError
 from learnpolicy_operator.cli.terminal.options import (
     Cluster,
+    Confirmation,
     Context,
     Data,
     DryRun,
+    EntryIds,
     Everywhere,
+    EvictedAfter,
+    Format,
     Json,
     Kubeconfig,
     MaybePolicyFile,
@@ -157,6 +161,7 @@ def erase(
     policy: MaybePolicyFile = None,
     data: Data = None,
     reference: Reference = None,
+    confirmation: Confirmation = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: Json = False,
@@ -167,24 +172,25 @@ def erase(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Destroy a person's data, and leave a receipt."""
+    from learnpolicy_operator.cli.pages.confirmation import Ticket
     from learnpolicy_operator.cli.terminal import arguments
 
-    where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
-    reference = arguments.reference(reference)
+    where = Where(namespace, context, kubeconfig)
+    ticket = Ticket(arguments.user_ids(users), arguments.reference(reference), confirmation)
     if everywhere:
         whole_cluster(name, policy, where, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli.commands import requests
 
-        raise typer.Exit(requests.erase_everywhere(where, users, reference, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase_everywhere(where, ticket, yes=yes, as_json=as_json))
     if name and not policy:
         name = in_cluster(name, data=data, dry_run=dry_run)
         from learnpolicy_operator.cli.commands import requests
 
-        raise typer.Exit(requests.erase(name, where, users, reference, yes=yes, as_json=as_json))
+        raise typer.Exit(requests.erase(name, where, ticket, yes=yes, as_json=as_json))
     local = _local(only_policy_file(name, policy), data, cluster_name, volume, where)
     from learnpolicy_operator.cli.commands import tasks
 
-    exit_now(tasks.erase(local, users, reference, dry_run=dry_run, yes=yes, as_json=as_json))
+    exit_now(tasks.erase(local, ticket, dry_run=dry_run, yes=yes, as_json=as_json))
 
 
 @app.command()
@@ -194,12 +200,8 @@ def restore(
     data: Data = None,
     user: Annotated[list[str] | None, typer.Option("--user", metavar="ID", help="Only this user's entries.")] = None,
     store: Annotated[str | None, typer.Option("--store", metavar="NAME", help="Only this store's entries.")] = None,
-    ids: Annotated[
-        list[str] | None, typer.Option("--id", metavar="ID", help="Only this entry. May be repeated.")
-    ] = None,
-    evicted_after: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Only entries evicted after this ISO time (default zone: UTC).")
-    ] = None,
+    ids: EntryIds = None,
+    evicted_after: EvictedAfter = None,
     reference: Reference = None,
     dry_run: DryRun = False,
     as_json: Json = False,
@@ -233,22 +235,26 @@ def export(
     everywhere: Everywhere = False,
     policy: MaybePolicyFile = None,
     data: Data = None,
+    format_: Format = "jsonl",
+    reference: Reference = None,
     cluster_name: Cluster = None,
     namespace: Namespace = None,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Print all that is held on a person, as JSON Lines."""
+    """Print all that is held on a person."""
+    from learnpolicy_operator.cli.commands.exporting import Export
     from learnpolicy_operator.cli.terminal import arguments
 
-    where, users = Where(namespace, context, kubeconfig), arguments.user_ids(users)
+    where = Where(namespace, context, kubeconfig)
+    wanted = Export(arguments.user_ids(users), arguments.reference(reference), as_page=format_ == "html")
     if _reads_a_cluster(name, everywhere, policy, where, data):
         from learnpolicy_operator.cli.commands import reads
 
-        exit_now(reads.export(name, where, users))
+        exit_now(reads.export(name, where, wanted))
     from learnpolicy_operator.cli.commands import tasks
 
-    exit_now(tasks.export(_local(only_policy_file(name, policy), data, cluster_name, "local", where), users))
+    exit_now(tasks.export(_local(only_policy_file(name, policy), data, cluster_name, "local", where), wanted))
 
 
 @app.command()

@@ -38,8 +38,8 @@ def answer(question: Question, progress: Progress | None = None) -> Iterator[dic
                 rows += 1
                 yield whose | {"row": row}
         if outcome is not whole:
-            yield from (whose | {"unread": what} for what in _unread(outcome))
-    yield from ({"unread": what} for what in _unread(whole))
+            yield from (whose | {"unread": what} for what in outcome.unread)
+    yield from ({"unread": what} for what in whole.unread)
     read = sorted(visited.difference(question.visited))
     directories = whole.result.reports.every_directory
     yield {"end": End(rows=rows, aliases=len(question.aliases), visited=read, directories=directories).wire()}
@@ -61,10 +61,6 @@ def _rows(question: Question, task: Task, outcome: Outcome, visited: set[str]) -
     else:
         yield audit(task, verify=question.verify, progress=outcome.progress).wire()
         visited.update(prefix.url for prefix in prefixes.given(task))
-
-
-def _unread(outcome: Outcome) -> list[str]:
-    return [*outcome.result.out_of_reach, *(f"{each.message} ({each.reason})" for each in outcome.result.problems)]
 
 
 def _in_the_buckets(task: Task, heads: dict[str, list[Head]] | None, outcome: Outcome, visited: set[str]) -> list[Task]:

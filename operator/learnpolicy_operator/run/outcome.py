@@ -30,6 +30,11 @@ class Outcome:
     def bucket_failed(self) -> bool:
         return None in self.failed_buckets
 
+    @property
+    def unread(self) -> list[str]:
+        """All that a run which only reads has left out."""
+        return [*self.result.out_of_reach, *(f"{each.message} ({each.reason})" for each in self.result.problems)]
+
     @contextmanager
     def attempt(self, step: Step, subject: str) -> Iterator[None]:
         """A failure inside becomes a problem in the result, and the run goes on. `subject` is published."""

@@ -17,6 +17,7 @@ from learnpolicy_operator.backends.databases.drivers import postgresql, sqlite
 from learnpolicy_operator.backends.registry import BACKENDS
 from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.user_ids import lossy_name
+from learnpolicy_operator.cli.pages import export as readable
 from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
@@ -24,6 +25,7 @@ from tests.support.crashes import crashes
 from tests.support.databases import PASSWORD, copy_database, new_database, rows_in
 from tests.support.environments import environment
 from tests.support.model_server import ModelServer
+from tests.support.pages import Page
 from tests.support.program import Program
 from tests.support.records import days_on
 from tests.support.storing import holding, load_writers, looking_things_up
@@ -179,6 +181,17 @@ def test_an_export_has_the_persons_words_and_nobody_elses_and_changes_nothing(su
     assert subject.bytes() == before
 
 
+@cases()
+def test_the_page_has_the_persons_words_once_and_nothing_internal(subject, case, capsysbinary):
+    rows = subject.export(subject.her)
+    subject.age()
+    readable.write([*rows, *subject.export(subject.her)], [], ["her"], None)
+    page = Page(capsysbinary.readouterr().out.decode())
+    said = {"summarised_sessions": 3, "backlogs": 2}.get(case.writer, 1)
+    assert {sum(text.endswith(HERS) for text in texts) for texts in page.texts.values()} - {0} == {said}
+    assert page.internals == []
+
+
 @cases(lambda case: not case.database)
 def test_no_file_is_claimed_by_two_backends(subject, data):
     at, files = DataDirectory(data, read_only=True), (path for path in data.rglob("*") if path.is_file())
@@ -198,6 +211,14 @@ def test_an_erasure_leaves_no_byte_of_the_person_and_all_of_everyone_else(subjec
     assert [row["record"]["id"] for row in subject.export(subject.him, bucket)] == [row["record"]["id"] for row in his]
     assert subject.traces(HIS, bucket)
     assert subject.named_after_her() == subject.traces(PASSWORD, bucket) == []
+
+
+@cases()
+def test_two_ids_whose_records_lie_side_by_side_are_erased_by_one_request(subject):
+    held = len(subject.export(subject.her)) + len(subject.export(subject.him))
+    result = subject.run("erase", request={"user_id": subject.her, "aliases": [subject.him]})
+    assert (result.erased, result.unmatched, result.problems, result.out_of_reach) == (held, [], [], [])
+    assert subject.traces(HERS) == subject.traces(HIS) == []
 
 
 @cases(lambda case: case.ages)

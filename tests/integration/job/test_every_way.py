@@ -7,7 +7,9 @@ import time
 import pytest
 
 from learnpolicy.layout import user_key
+from learnpolicy_operator.cli.pages import export
 from tests.support.environments import environment
+from tests.support.pages import Page
 from tests.support.program import Program
 from tests.support.records import days_on
 from tests.support.storing import holding, load_writers, looking_things_up
@@ -43,7 +45,7 @@ def backdate(file, days):
     file.write_text(json.dumps(session))
 
 
-def test_the_marker_is_gone_or_the_result_names_where_it_is(program, model, erase, data, tmp_path):
+def test_the_marker_is_gone_or_the_result_names_where_it_is(program, model, erase, data, tmp_path, capsysbinary):
     model.script, said = looking_things_up, {ANN: "zebrafinch", BOB: "wolverine"}
     for writer in REACHED.split():
         program.run(f"{writer}(said)", said=said)
@@ -58,11 +60,14 @@ def test_the_marker_is_gone_or_the_result_names_where_it_is(program, model, eras
     assert {name.removesuffix("-wal") for name in his} <= set(holding(data, "wolverine"))
 
     program.run("beyond_reach(text)", text="zebrafinch")
-    named = " ".join(erase(ANN, "two").out_of_reach)
+    named = " ".join(gaps := erase(ANN, "two").out_of_reach)
     left = places_of(tmp_path, "zebrafinch")
     assert left >= {"knowledge.db", "runs", "storage"}
     assert [name for name in left if name not in named] == []
     assert "470011" not in named
+    export.write([], [("", what) for what in gaps], ["her"], None)
+    page = Page(capsysbinary.readouterr().out.decode())
+    assert (page.headings[0], page.internals, "knowledge.db" in page.words) == ("This copy is incomplete", [], False)
 
 
 def test_what_was_said_with_nobody_named_is_left_and_named_with_the_day_it_ages_out(program, erase, data):

@@ -18,6 +18,7 @@ from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.interruption import Interrupted
 from tests.support.controller import NAMESPACE, orders_of
 from tests.support.erasing import remove_tenant
+from tests.support.pages import Page
 from tests.support.pods import running
 from tests.support.records import PERSONA, numbered, write
 from tests.support.remembering import LONG_TERM, fact, verbatim
@@ -133,12 +134,12 @@ def test_an_export_of_an_unknown_person_says_how_bots_name_people(learnpolicy):
 
 
 def test_an_interrupted_export_removes_its_reader(caller, learnpolicy, monkeypatch):
-    def interrupted(*_):
+    def interrupted(*_, **__):
         assert caller.readers()
         raise Interrupted
 
     write(caller.volume(NAMESPACE) / PERSONA, numbered(100))
-    monkeypatch.setattr("learnpolicy_operator.cli.commands.reads.json", SimpleNamespace(dumps=interrupted))
+    monkeypatch.setattr("learnpolicy_operator.cli.commands.exporting.json", SimpleNamespace(dumps=interrupted))
     assert (learnpolicy("export", *SUPPORT, *ALICE).code, caller.readers()) == (1, [])
 
 
@@ -269,6 +270,7 @@ def test_a_command_that_is_interrupted_says_that_its_request_stays(learnpolicy, 
         (("erase", "-A", "--user", "", "--yes"), 2, "--user"),
         (("export", "-A", "--user", " "), 2, "--user"),
         (("export", "-A", *ALICE, *ALICE), 2, "given twice"),
+        (("export", "-A", *ALICE, "--reference", "DSR-7"), 2, "goes with --format html"),
         (("erase", "-A", *ALICE, "--reference", "x" * 201, "--yes"), 2, "at most 200"),
         (("erase", "-A", *(f"--user={number}" for number in range(18)), "--yes"), 2, "at most 17 ids"),
         (("restore", *SUPPORT, *ALICE, "--user", "bob"), 2, "one --user"),
@@ -332,3 +334,30 @@ def test_a_fact_is_listed_and_forgotten_on_a_workload_and_no_pod_spec_has_a_word
     assert (caller.readers(), [word for word in ("alice", "peanuts") if word in "".join(caller.created)]) == ([], [])
     done = learnpolicy("audit", *SUPPORT, "--verify")
     assert (done.code, "2 evicted (forgotten)" in done.out) == (0, True)
+
+
+def test_a_page_of_the_cluster_has_each_workloads_data_and_names_the_rest(cluster, caller, learnpolicy):
+    second_team(cluster, caller)
+    cluster.deployment("diskless", claim=None)
+    done = learnpolicy("export", "-A", *ALICE, "--format", "html")
+    page = Page(done.out)
+    assert (done.code, page.texts, page.internals) == (1, {"preferences": ["fact 0", "fact 1", "fact 0"]}, [])
+    assert (page.headings[0], "diskless (ns):" in page.words) == ("This copy is incomplete", True)
+
+
+@pytest.mark.parametrize("scope", [SUPPORT, ("-A",)])
+@pytest.mark.parametrize(
+    ("result", "headline"),
+    [
+        (Result(erased=2), "Erased"),
+        (Result(erased=2, out_of_reach=["notes/alice.txt"]), "Not everything was erased"),
+        (Result(not_found=True), "Nothing matched, so nothing was erased"),
+        (Result(held=True), "Stopped by a legal hold"),
+    ],
+)
+def test_a_confirmation_says_how_the_request_stands(caller, learnpolicy, tmp_path, scope, result, headline):
+    caller.result = result
+    learnpolicy("erase", *scope, *ALICE, "--yes", "--confirmation", str(file := tmp_path / "ticket.html"))
+    page = Page(file.read_text())
+    assert (page.headings[0], "alice" in page.words) == (headline, False)
+    assert ("notes/*.txt" in page.words, "goes on" in page.words) == (bool(result.out_of_reach), result.held)

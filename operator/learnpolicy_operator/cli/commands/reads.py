@@ -1,12 +1,13 @@
 """export and audit through a cluster: of one workload, or with no name of all."""
 
-import json
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.task import Origin, Task
 from learnpolicy_operator.cli.commands import audit as shown
+from learnpolicy_operator.cli.commands.exporting import Export
 from learnpolicy_operator.cli.local import destinations
 from learnpolicy_operator.cli.remote import audits, readers, sources, targets
 from learnpolicy_operator.cli.remote.connection import connected, learn_policy, ready_of
@@ -20,24 +21,22 @@ from learnpolicy_operator.cluster.objects.kinds import key_of
 from learnpolicy_operator.cluster.objects.workload import Key
 
 
-def export(name: str | None, where: Where, users: list[str]) -> int:
-    unread, matched = set[str](), set[str]()
-    with connected(where) as (kube, namespace), output.progress() as show:
-        show("Finding the data")
-        plan = _plan(kube, namespace, name)
-        with closing(readers.read(kube, plan, verb="export", user=users[0], aliases=users[1:], progress=show)) as found:
-            for answer in found:
-                if answer.row is None:
-                    unread.add(f"not exported: {answer.workload}: {answer.unread}")
-                    continue
+def export(name: str | None, where: Where, wanted: Export) -> int:
+    def rows(answers: Iterable[readers.Answer]) -> Iterator[Json]:
+        for answer in answers:
+            if answer.row is None:
+                wanted.unread.append((answer.workload, str(answer.unread)))
+            else:
                 whose = {"workload": answer.workload, "volume": answer.volume or None}
                 # Twice: first for the order of the fields, and last so that no reader can speak for another.
-                print(json.dumps(whose | answer.row | whose))
-                matched.update(user for user in users if user == answer.row.get("user", users[0]))
-    for line in sorted(unread):
-        output.error(line)
-    output.name_unmatched(user for user in users if not (unread or user in matched))
-    return FAILED if unread else DONE
+                yield whose | answer.row | whose
+
+    with connected(where) as (kube, namespace), output.progress() as show:
+        show("Finding the data")
+        plan, (user, *aliases) = _plan(kube, namespace, name), wanted.users
+        with closing(readers.read(kube, plan, verb="export", user=user, aliases=aliases, progress=show)) as found:
+            wanted.print(rows(found))
+    return wanted.conclude()
 
 
 def audit(name: str | None, where: Where, *, verify: bool, as_json: bool) -> int:

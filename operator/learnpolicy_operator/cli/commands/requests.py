@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from learnpolicy_operator.api.status import ClusterErasureStatus, WorkloadCounts
+from learnpolicy_operator.cli.pages.confirmation import Ticket
 from learnpolicy_operator.cli.remote import controller, permissions, sources, targets
 from learnpolicy_operator.cli.remote.connection import connected, ready_of
 from learnpolicy_operator.cli.remote.following import KEEP_SECONDS, follow
@@ -28,19 +29,22 @@ STALLED_SECONDS = 20
 _UNDER_WAY = ("Running", "Queued", "Checking")
 
 
-def erase(name: str, where: Where, users: list[str], reference: str | None, *, yes: bool, as_json: bool) -> int:
+def erase(name: str, where: Where, ticket: Ticket, *, yes: bool, as_json: bool) -> int:
     with connected(where) as (kube, namespace):
         target = targets.find(kube, namespace, name)
         _check(kube, ERASURES, namespace)
         places = f"the volumes of {target.key.kind} {namespace}/{target.reference['name']}"
         places += " and its databases" if target.setting("storage.databases") else ""
         places += f" and bucket {bucket['bucket']}" if (bucket := target.setting("archive.s3")) else ""
-        output.confirm(f"This destroys for good all data of {output.ids(users)} in {places}. Erase?", yes=yes)
-        return _request(target, ERASURES, _erasing(users, reference), as_json=as_json)
+        output.confirm(f"This destroys for good all data of {output.ids(ticket.users)} in {places}. Erase?", yes=yes)
+        request = _request(target, ERASURES, _erasing(ticket))
+    code = _conclude(ERASURES, request, [], as_json=as_json)
+    ticket.confirm_request(request, places, ready_of(request), [])
+    return code
 
 
-def _erasing(users: list[str], reference: str | None) -> Json:
-    return {"userId": users[0], "aliases": users[1:], "reference": reference}
+def _erasing(ticket: Ticket) -> Json:
+    return {"userId": ticket.users[0], "aliases": ticket.users[1:], "reference": ticket.reference}
 
 
 def _create(kube: Kube, resource: Resource, namespace: str | None, stem: str, spec: Json) -> Json:
@@ -69,7 +73,8 @@ def restore(
     with connected(where) as (kube, namespace):
         target = targets.find(kube, namespace, name)
         _check(kube, RESTORES, namespace)
-        return _request(target, RESTORES, selection | {"reference": reference}, as_json=as_json)
+        request = _request(target, RESTORES, selection | {"reference": reference})
+    return _conclude(RESTORES, request, [], as_json=as_json)
 
 
 def _check(kube: Kube, resource: Resource, namespace: str | None) -> None:
@@ -77,7 +82,7 @@ def _check(kube: Kube, resource: Resource, namespace: str | None) -> None:
     controller.require_running(kube)
 
 
-def _request(target: Target, resource: Resource, spec: Json, *, as_json: bool) -> int:
+def _request(target: Target, resource: Resource, spec: Json) -> Json:
     stem = target.policy["metadata"]["name"] if target.policy else target.key.name
     spec = spec | {"targetRef": target.reference}
     made = _create(target.kube, resource, target.namespace, stem[:40].rstrip(".-"), spec)
@@ -87,21 +92,20 @@ def _request(target: Target, resource: Resource, spec: Json, *, as_json: bool) -
             show(f"Waiting for the Job of {resource.kind} {made['metadata']['name']}: {waited:.0f} s")
             return "completionTime" in status or any(c["status"] == "False" for c in status.get("conditions", ()))
 
-        request = _follow(target.kube, resource, made, has_stopped)
-    return _conclude(resource, request, [], as_json=as_json)
+        return _follow(target.kube, resource, made, has_stopped)
 
 
-def erase_everywhere(where: Where, users: list[str], reference: str | None, *, yes: bool, as_json: bool) -> int:
+def erase_everywhere(where: Where, ticket: Ticket, *, yes: bool, as_json: bool) -> int:
     with connected(where) as (kube, _):
         _check(kube, CLUSTER_ERASURES, None)
         _show_reach(kube)
-        doomed = f"all data of {output.ids(users)} in every covered workload"
+        doomed = f"all data of {output.ids(ticket.users)} in every covered workload"
         output.confirm(f"This destroys for good {doomed}. Erase?", yes=yes)
-        return _request_everywhere(kube, _erasing(users, reference), as_json=as_json)
+        return _request_everywhere(kube, ticket, as_json=as_json)
 
 
-def _request_everywhere(kube: Kube, spec: Json, *, as_json: bool) -> int:
-    made = _create(kube, CLUSTER_ERASURES, None, "erasure", spec)
+def _request_everywhere(kube: Kube, ticket: Ticket, *, as_json: bool) -> int:
+    made = _create(kube, CLUSTER_ERASURES, None, "erasure", _erasing(ticket))
     moved_at, before = 0.0, WorkloadCounts()
     with output.progress() as show:
 
@@ -124,7 +128,9 @@ def _request_everywhere(kube: Kube, spec: Json, *, as_json: bool) -> int:
         for each in status.incomplete or ()
     ]
     left += [f"{status.incomplete_omitted:,} more are not complete."] if status.incomplete_omitted else []
-    return _conclude(CLUSTER_ERASURES, request, left, as_json=as_json)
+    code = _conclude(CLUSTER_ERASURES, request, left, as_json=as_json)
+    ticket.confirm_request(request, "Every covered workload in the cluster", ready_of(request), left)
+    return code
 
 
 def _show_reach(kube: Kube) -> None:

@@ -1,15 +1,17 @@
 """prune, erase, restore and export with a policy file: the Job's own code, in this process."""
 
-import json
 import secrets
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 from learnpolicy_operator.api.request import id_fields
 from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.task import RequestOrders, Task
+from learnpolicy_operator.cli.commands.exporting import Export
 from learnpolicy_operator.cli.local.orders import Local, task_for
+from learnpolicy_operator.cli.pages.confirmation import Ticket
 from learnpolicy_operator.cli.terminal import output
-from learnpolicy_operator.cli.terminal.errors import DONE, FAILED
 from learnpolicy_operator.job.actions.export import export_all
 from learnpolicy_operator.job.execute import execute
 from learnpolicy_operator.run.orders import Orders
@@ -31,22 +33,28 @@ def prune(local: Local, *, dry_run: bool, yes: bool, as_json: bool) -> int:
     return output.print_result(_execute(task, dry_run=dry_run), "prune", as_json=as_json)
 
 
-def erase(local: Local, users: list[str], reference: str | None, *, dry_run: bool, yes: bool, as_json: bool) -> int:
-    request = RequestOrders(name=_request_name(), user_id=users[0], aliases=users[1:], reference=reference)
+def erase(local: Local, ticket: Ticket, *, dry_run: bool, yes: bool, as_json: bool) -> int:
+    users = ticket.users
+    request = RequestOrders(name=_request_name(), user_id=users[0], aliases=users[1:], reference=ticket.reference)
     task = task_for(local, "erase", request)
+    databases = [f"database {database.name}" for database in task.databases]
+    places = " and ".join([*task.paths, *databases, *([f"bucket {task.s3.bucket}"] if task.s3 else [])])
+
+    def conclude(result: Result) -> int:
+        output.name_unmatched(id_fields(users)[field] for field in result.unmatched if not result.not_found)
+        code = output.print_result(result, "erase", as_json=as_json)
+        ticket.confirm_run(request.name, places, result)
+        return code
+
     if not (dry_run or task.dry_run or yes):
         plan = _execute(task, dry_run=True)
         if plan.problems or plan.held or plan.not_found:
-            return output.print_result(plan, "erase", as_json=as_json)
+            return conclude(plan)
         for what in plan.out_of_reach:
             output.warn(f"out of reach: {what}")
-        databases = [f"database {database.name}" for database in task.databases]
-        places = " and ".join([*task.paths, *databases, *([f"bucket {task.s3.bucket}"] if task.s3 else [])])
         doomed = f"{output.entries(plan.erased)} of {output.ids(users)}"
         output.confirm(f"This destroys for good {doomed} in {places}. Erase?", yes=yes)
-    result = _execute(task, dry_run=dry_run)
-    output.name_unmatched(id_fields(users)[field] for field in result.unmatched if not result.not_found)
-    return output.print_result(result, "erase", as_json=as_json)
+    return conclude(_execute(task, dry_run=dry_run))
 
 
 def restore(
@@ -72,22 +80,16 @@ def restore(
     return output.print_result(result, "restore", as_json=as_json)
 
 
-def export(local: Local, users: list[str]) -> int:
+def export(local: Local, wanted: Export) -> int:
     task = task_for(local, "erase").model_copy(update={"dry_run": True})
-    matched = set()
+
+    def rows(outcome: Outcome) -> Iterator[dict[str, Any]]:
+        yield from export_all(wanted.users, Orders(task, datetime.now(UTC)), outcome, set())
+        wanted.unread += [("", what) for what in outcome.unread]
+
     with output.progress() as show:
-        outcome = Outcome(dry_run=True, progress=show)
-        for row in export_all(users, Orders(task, datetime.now(UTC)), outcome, set()):
-            print(json.dumps(row, default=repr))
-            matched.add(row.get("user", users[0]))
-    for what in outcome.result.out_of_reach:
-        output.warn(f"not exported: {what}")
-    for problem in outcome.result.problems:
-        output.error(f"{problem.message} ({problem.reason})")
-    if outcome.result.problems or outcome.result.out_of_reach:
-        return FAILED
-    output.name_unmatched(user for user in users if user not in matched)
-    return DONE
+        wanted.print(rows(Outcome(dry_run=True, progress=show)))
+    return wanted.conclude()
 
 
 def _was_interrupted(result: Result) -> bool:

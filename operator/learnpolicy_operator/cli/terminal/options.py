@@ -1,7 +1,7 @@
 """The options that several commands have."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -30,6 +30,14 @@ Users = Annotated[list[str], typer.Option("--user", metavar="ID", help="The pers
 User = Annotated[list[str], typer.Option("--user", metavar="ID", help="The person's exact id.")]
 Reference = Annotated[
     str | None, typer.Option("--reference", metavar="TEXT", help="Such as a ticket's number. Up to 200 characters.")
+]
+Confirmation = Annotated[
+    Path | None, typer.Option("--confirmation", metavar="FILE", help="Write the result there, as one HTML page.")
+]
+Format = Annotated[Literal["jsonl", "html"], typer.Option("--format", help="JSON Lines, or one page for the person.")]
+EntryIds = Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="Only this entry. May be repeated.")]
+EvictedAfter = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Only entries evicted after this ISO time (default zone: UTC).")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="With --policy: change nothing, and say what would be done.")]
