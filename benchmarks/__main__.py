@@ -19,6 +19,7 @@ from benchmarks import (
     remembering,
     scale,
     serving,
+    standing,
     volumes,
 )
 from hack.environment import isolate
@@ -32,6 +33,7 @@ PARTS = {
     "serving": serving.measure,
     "model": real_model.measure,
     "jobs": jobs.measure,
+    "standing": standing.measure,
     "databases": databases.measure,
     "large": large.measure,
     "history": costs.history,

@@ -633,6 +633,9 @@ spec:
                   entries:
                     description: Entries left in the stores and in memory.
                     type: integer
+                  erasedAgain:
+                    description: Entries from before an erasure that had come back, and were destroyed.
+                    type: integer
                   evicted:
                     additionalProperties:
                       type: integer
@@ -707,6 +710,23 @@ spec:
                   waitingMessages:
                     description: Messages in the backlogs on the volumes, which wait to be flushed.
                     type: integer
+                  wentBack:
+                    description: For a day after a prune has found that a volume was restored or wiped.
+                    properties:
+                      reason:
+                        description: VolumeWiped if nothing of it is left.
+                        enum:
+                        - VolumeRestored
+                        - VolumeWiped
+                        type: string
+                      time:
+                        description: When a prune noticed.
+                        format: date-time
+                        type: string
+                    required:
+                    - reason
+                    - time
+                    type: object
                 required:
                 - time
                 - jobs

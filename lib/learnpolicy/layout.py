@@ -89,4 +89,4 @@ def subdirectories(directory: Path, on_error: OnError = None, *, only: str | Non
     if only is not None:
         # Not checked with is_dir(), which would hide a permission error. The caller's listing reports one.
         return [] if os.path.islink(directory / only) else [directory / only]
-    return [Path(entry.path) for entry in listing(directory, on_error) if entry.is_dir(follow_symlinks=False)]
+    return [directory / entry.name for entry in listing(directory, on_error) if entry.is_dir(follow_symlinks=False)]

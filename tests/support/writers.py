@@ -128,15 +128,16 @@ def agents_own_id(said):
         as_speaker(person, lambda: asyncio.run(shared.achat(text)))  # noqa: B023
 
 
-def new_bot():
+def new_bot(saves=True):
     from praisonai_bot.bots._defaults import apply_bot_smart_defaults
-    from praisonai_bot.bots._session import build_session_manager
+    from praisonai_bot.bots._session import BotSessionManager, build_session_manager
     from praisonaiagents.bots import BotConfig
 
     config, shared = BotConfig(token="none"), agent()
     shared._explicit_empty_tools = True
     apply_bot_smart_defaults(shared, config)
-    manager, numbers = build_session_manager(config, "telegram"), iter(range(1000))
+    manager = build_session_manager(config, "telegram") if saves else BotSessionManager(platform="telegram")
+    numbers = iter(range(1000))
 
     def say(person, text):
         user = person.removeprefix("telegram:")

@@ -192,7 +192,7 @@ _AGENT = (
     ),
     _patch(
         "agent.agent",
-        (PRIVACY,),
+        (PRIVACY, TIES),
         "turns.histories",
         Row("Agent.chat_history", replace="chat_history"),
         Row("Agent._history_lock", replace="history_lock"),
@@ -322,8 +322,11 @@ _SESSIONS = (
     _patch(
         "bots._session",
         (TIES,),
-        "sessions.saved",
+        "sessions.bots",
         Row("BotSessionManager._load_history(user_id)", "load_history"),
+        Row("BotSessionManager._save_history(user_id, history)", "save_history"),
+        Row("BotSessionManager._session_key(user_id)"),
+        Row("BotSessionManager._store"),
         Row("BotSessionManager._storage_key(user_id)"),
         Row("BotSessionManager._flushed"),
         Row("BotSessionManager._histories"),

@@ -224,6 +224,14 @@ class Source(ABC):
         with self.locked():
             return sum(map(durable.remove_file, self._files()))
 
+    def remove_if_empty(self) -> None:
+        """Remove the live files if they hold no record, and the source has no other files."""
+        if self._files():
+            with self.locked():
+                others = self._has_sidecar() or self.sealed() or self.quarantined() or self.leftovers()
+                for file in self._files() if not others and next(self.records(), None) is None else ():
+                    durable.remove_file(file)
+
     def rewrite_archive(self, edit: Callable[[Record], Record | None], file: Path | None = None) -> int:
         """Pass each record through `edit`, which returns it, a new record or None; say how many it did not return.
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from learnpolicy.turns.speakers import Speakers
+
 MAX_HISTORIES = 1000
 MAX_CHARACTERS = 8_000_000
 
@@ -18,9 +20,7 @@ class History:
     state: Any
     """Whatever holds the messages."""
     characters: int = 0
-    erasures: frozenset[bytes] | None = None
-    said: tuple[int, ...] = ()
-    """The hashes of its messages when its last turn ended, which is what an erasure takes out."""
+    speakers: Speakers = field(default_factory=Speakers)
     fields: dict[str, Any] = field(default_factory=dict)
     """What else an agent keeps about one conversation."""
 

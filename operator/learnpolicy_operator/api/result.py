@@ -8,6 +8,7 @@ from pydantic import AwareDatetime
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.chain import Link
+from learnpolicy_operator.api.standing import Cutoff, VolumeState
 
 Step = Literal["prune", "ship", "purge", "erase", "restore", "hold"]
 
@@ -25,6 +26,7 @@ REFUSAL_REASONS = (
 )
 MAX_ATTACH_FAILURES = 16
 MAX_HELD_BY = 5
+MAX_STILL_BACK = 20
 ATTACH_ADVICE = "use a version of PraisonAI that this library supports"
 POLICY_FILE = "policy file"
 """Stands among the attach failures in place of a hook's name."""
@@ -138,6 +140,13 @@ class Result(Model):
     shipped: int = 0
     purged: int = 0
     erased: int = 0
+    erased_again: int = 0
+    """Entries from before an erasure that had come back."""
+    still_back: list[str] = []
+    """The start of the user key of the first few people who may still have such entries."""
+    cutoff: Cutoff | None = None
+    """Of the erasure that this run carried out."""
+    volume: VolumeState | None = None
     restored: int = 0
     refused: int = 0
     """Not restored, being past maxAgeDays."""
@@ -200,4 +209,5 @@ class Result(Model):
     def changes(self) -> str:
         """What a prune did, in a few words. Empty if nothing."""
         counts = {"evicted": sum(self.evicted.values()), "shipped": self.shipped, "purged": self.purged}
+        counts["erased again"] = self.erased_again
         return ", ".join(f"{verb} {count}" for verb, count in counts.items() if count)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.request import Phase
+from learnpolicy_operator.api.standing import WentBack
 
 MAX_LISTED = 50
 MAX_MESSAGE = 1024
@@ -85,6 +86,10 @@ class PruneSummary(Model):
     """Entries moved to the bucket."""
     purged: int
     """Archived entries destroyed."""
+    erased_again: int = 0
+    """Entries from before an erasure that had come back, and were destroyed."""
+    went_back: WentBack | None = None
+    """For a day after a prune has found that a volume was restored or wiped."""
     oldest_entry: datetime | None = None
     """When the oldest entry that they looked at was created. Sessions and the like count only if they age."""
     evicted_by_pods: dict[str, int]

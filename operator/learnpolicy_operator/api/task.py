@@ -9,6 +9,7 @@ from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.chain import Head
 from learnpolicy_operator.api.databases import DatabaseSource
 from learnpolicy_operator.api.policy import S3, AgeScope
+from learnpolicy_operator.api.standing import StandingOrders
 
 TASK_VARIABLE = "LEARNPOLICY_TASK"
 CREDENTIAL_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -143,6 +144,8 @@ class Task(Model):
     """A survey goes on after this <namespace>/<workload>."""
     heads: list[Head] | None = None
     """The newest receipts that the controller knows of. None where no controller keeps them."""
+    standing: StandingOrders | None = None
+    """The erasures that the controller knows of. For an erasure, those that a request of its name has carried out."""
     claim_uid: str | None = None
     dry_run: bool = False
     request: RequestOrders | None = None

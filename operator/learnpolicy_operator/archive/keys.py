@@ -15,6 +15,8 @@ SHARED = "shared"
 RECEIPTS = "_receipts/"
 RECENT = "_recent.json"
 """It sorts just after the receipts, so listings that skip those skip its versions too."""
+ERASURE_NOTICE = "_recent_erasure"
+"""It changes with each erasure, and sorts beside RECENT for the same reason."""
 HOLDS = "_holds/"
 CLAIM = "_claim.json"
 DAY = 86_400

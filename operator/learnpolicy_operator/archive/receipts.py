@@ -56,6 +56,8 @@ class Receipt(Model):
     """So far."""
     planned: int | None = None
     """How many entries an erasure found, before it destroyed any."""
+    upheld: list[str] = []
+    """The user keys of erased people whose records had come back, and are destroyed next."""
     added: list[str] = []
     """Keys below the workload's prefix. Each ends in its object's digest."""
     removing: list[str] = []
@@ -113,11 +115,12 @@ class ReceiptWriter:
         added: Iterable[str] = (),
         removing: Iterable[str] = (),
         kept: Iterable[str] = (),
+        upheld: Iterable[str] = (),
         planned: int | None = None,
         at: ObjectStorage | None = None,
     ) -> None:
         """A part goes to the bucket whose keys it lists, which is `at` if that is an earlier one."""
-        lists = {"added": list(added), "removing": list(removing), "kept": list(kept)}
+        lists = {"added": list(added), "removing": list(removing), "kept": list(kept), "upheld": list(upheld)}
         # With no volume to keep a note, a kill would otherwise leave the objects gone and no link to this part.
         needs_note = lists["removing"] and not (self._orders.homes or self._orders.dry_run)
         noted_in = (self._storage if self._storage.is_usable else at) if needs_note else None

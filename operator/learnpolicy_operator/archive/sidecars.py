@@ -91,6 +91,9 @@ class VolumeArchive:
         """Set the sidecar aside for shipping, so that evictions start a new one."""
         self._source.seal()
 
+    def remove_store_if_empty(self) -> None:
+        self._source.remove_if_empty()
+
     def quarantined(self) -> list[Remnant]:
         return [Remnant(path, is_quarantined=True) for path in self._source.quarantined()]
 

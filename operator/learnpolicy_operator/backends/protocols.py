@@ -5,7 +5,7 @@ A *backend* knows one way in which PraisonAI keeps data, and finds the *stores* 
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -48,6 +48,10 @@ class Found(NamedTuple):
     record: Record
 
 
+IsErased = Callable[[str, float], bool]
+"""Given a user key and a creation time, whether that record is from before the person's erasure."""
+
+
 class PrunedBacklog(Pruned):
     """What pruning a backlog gives. Its `entries` are messages that wait to be flushed, and are counted apart."""
 
@@ -70,6 +74,12 @@ class RecordStore(Protocol):
 
     def erase(self, user: str) -> None:
         """Destroy the person's records and nobody else's. After a kill, another call finishes the work."""
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        """The owner and creation time of each live record of these keys, and perhaps of others. NEVER if undated."""
+
+    def drop(self, doomed: IsErased) -> None:
+        """Destroy these live records, and leave no byte of them. One that cannot go alone stays."""
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
         """Make archived records live again. The caller then takes their copies out of the archive."""
@@ -120,6 +130,10 @@ class Backend(Protocol[At]):
         With no user: every store that limits apply to, and as OutOfReach the data that does not age.
         With a user: every store that holds a trace of them, and as OutOfReach what may be theirs and cannot be erased.
         """
+
+    def unpruned(self, at: At, keys: Container[str]) -> Iterable[RecordStore]:
+        """The stores that may have records of these user keys, and that `stores` leaves out since no limit applies."""
+        return ()
 
     def memories(self, at: At, user: str) -> Iterable[Remembering | OutOfReach]:
         """Where the person's facts and turns are, and as OutOfReach where else they may be. It changes no data."""

@@ -11,6 +11,7 @@ from learnpolicy_operator.cluster.kube.owned import Owned
 from learnpolicy_operator.cluster.mirrors.jobs import Jobs
 from learnpolicy_operator.cluster.mirrors.locations import Locations
 from learnpolicy_operator.cluster.mirrors.requests import Requests
+from learnpolicy_operator.cluster.mirrors.standing import StandingPages
 from learnpolicy_operator.cluster.mirrors.workloads import Workloads
 from learnpolicy_operator.cluster.objects.job import LaunchedJob
 from learnpolicy_operator.cluster.objects.workload import Key
@@ -24,6 +25,7 @@ class World:
         self.workloads = Workloads(self.catalog.policies)
         self.jobs = Jobs()
         self.requests = Requests()
+        self.standing = StandingPages(installation.namespace)
         self.resolver = Resolver(self.catalog, self.workloads, self.locations)
 
     @property
@@ -43,7 +45,7 @@ class World:
     @property
     def owned(self) -> list[Owned[Any]]:
         """What the controller writes, in the order in which it is saved."""
-        return [self.catalog.holds, self.catalog.rollouts, self.locations]
+        return [self.catalog.holds, self.catalog.rollouts, self.locations, self.standing]
 
     def is_left(self, key: Key) -> bool:
         """Whether a workload is gone, and no LearnPolicy names it. Only its locations then stand for it."""

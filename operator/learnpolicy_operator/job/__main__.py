@@ -1,5 +1,6 @@
 """The Job's process: a task from the environment, JSON logs, and a result as the termination message."""
 
+import gc
 import json
 import logging
 import os
@@ -36,6 +37,9 @@ def main() -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     stop_on_signals()
+    # By default the collector goes over all that is imported again and again while boto3 loads and stores are walked.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
     result = _run(os.environ.get(TASK_VARIABLE, ""))
     message = termination_message(result)

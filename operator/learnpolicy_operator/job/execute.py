@@ -6,6 +6,7 @@ from learnpolicy_operator.api.result import PodReports, Result
 from learnpolicy_operator.api.summary import is_cluster_wide
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.archive import prefixes, receipts
+from learnpolicy_operator.archive.standing import Ledger
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.backends.registry import open_databases
 from learnpolicy_operator.job import reports
@@ -14,12 +15,16 @@ from learnpolicy_operator.job.actions.prune import prune
 from learnpolicy_operator.job.actions.restore import restore
 from learnpolicy_operator.job.actions.survey import survey
 from learnpolicy_operator.job.actions.sweep import sweep
+from learnpolicy_operator.job.actions.uphold import Upholding
 from learnpolicy_operator.job.exclusion import one_run_at_a_time
 from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.run.errors import Failure, explain
 from learnpolicy_operator.run.interruption import Interrupted
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome, Progress
+
+_OF_THIS_RUN = ("reports", "held_by", "outcome", "problems", "erased_again", "still_back")
+"""What a request that has run before does not repeat from its receipt."""
 
 
 def execute(task: Task, *, now: datetime | None = None, progress: Progress | None = None) -> Result:
@@ -73,6 +78,9 @@ def _on_one_workload(job: Execution) -> None:
     job.holds.name_holders()
     with outcome.attempt(orders.bucket_step, "The receipt"):
         job.receipt.close()
+    if outcome.result.cutoff and not (orders.dry_run or outcome.result.problems or outcome.result.held):
+        with outcome.attempt("erase", "The record of erasures"):
+            Ledger(orders, job.storage).notify()
     if job.storage.is_usable and not orders.dry_run:
         with outcome.attempt(orders.bucket_step, "The note of the bucket"):
             # Shipping writes the note of the bucket. This covers a run that shipped nothing, where the bucket has
@@ -88,10 +96,12 @@ def _answer_request(job: Execution, unreachable: list[str]) -> None:
     earlier = receipts.earlier_attempts(job.orders, outcome, job.storage)
     done = next((receipt for receipt in earlier if receipt.finished), None)
     # A team can write these receipts. For a ClusterLearnErasure only the controller's record says what is done.
-    if done and not is_cluster_wide(task.request.name):
+    if (done or (task.standing and task.standing.orders)) and not is_cluster_wide(task.request.name):
+        if task.action == "erase":
+            Upholding(job).finish(has_looked=False)
         job.holds.name_holders()
-        present = {"already_done": True, "reports": outcome.result.reports, "held_by": outcome.result.held_by}
-        outcome.result = done.result.model_copy(update=present)
+        present = {name: getattr(outcome.result, name) for name in _OF_THIS_RUN} | {"already_done": True}
+        outcome.result = (done.result if done else outcome.result).model_copy(update=present)
     elif task.action == "erase":
         earlier += receipts.unfinished_erasures(job.orders, outcome, job.storage, task.request.user_ids)
         erase(job, task.request.user_ids, earlier, unreachable=unreachable)

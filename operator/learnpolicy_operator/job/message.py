@@ -5,7 +5,7 @@ from typing import Any
 from learnpolicy_operator.api.result import MAX_ATTACH_FAILURES, Result
 
 MAX_BYTES = 4096
-_NEVER_CUT = ("oldestEntry", "oldestArchived", "head", "heldBy", "emptyBuckets", "unmatched")
+_NEVER_CUT = ("oldestEntry", "oldestArchived", "head", "heldBy", "emptyBuckets", "cutoff", "volume", "unmatched")
 # The controller looks these names up, so a list may lose items, and no item may lose letters.
 _WHOLE_NAMES = ("found", "absentDatabases")
 # Each names a guarantee that is not kept, and one that was dropped would look kept.

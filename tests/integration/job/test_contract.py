@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import time
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +13,8 @@ from pathlib import Path
 import pymongo
 import pytest
 
+from learnpolicy.layout import user_key
+from learnpolicy_operator.api.standing import Cutoff
 from learnpolicy_operator.backends.databases import turns
 from learnpolicy_operator.backends.databases.drivers import postgresql, sqlite
 from learnpolicy_operator.backends.registry import BACKENDS
@@ -297,3 +300,32 @@ def test_a_restore_killed_at_any_step_is_finished_by_the_next(case, subject, dat
         if not crashed:
             break
     assert at > 2
+
+
+@cases()
+@pytest.mark.parametrize("known_from", ["volume", "bucket"])
+def test_a_prune_erases_again_what_a_restored_backup_brings_back(subject, request, data, tmp_path_factory, known_from):
+    bucket = request.getfixturevalue("bucket") if known_from == "bucket" else None
+    his = subject.held_on(subject.him)
+    count = subject.erase(bucket).erased
+    shutil.copytree(data / ".learnpolicy/erased", kept := tmp_path_factory.mktemp("kept") / "erased")
+    subject.reset()
+    if known_from == "volume":
+        shutil.copytree(kept, data / ".learnpolicy/erased")
+    before = subject.bytes()
+    assert subject.run("prune", bucket, dry_run=True).erased_again >= count
+    assert subject.bytes() == before
+    result = subject.run("prune", bucket)
+    assert (result.problems, result.erased_again >= count) == ([], True)
+    assert subject.traces(HERS, bucket) == subject.named_after_her() == []
+    assert subject.held_on(subject.him, bucket) == his
+    assert subject.run("prune", bucket).erased_again == 0
+
+
+@cases()
+def test_a_prune_leaves_what_a_person_has_said_since_their_erasure(subject, data):
+    hers, at = subject.held_on(subject.her), time.time() - 3600
+    (erased := data / ".learnpolicy/erased").mkdir(parents=True)
+    (erased / user_key(subject.her)).write_text(Cutoff(at=at, through=at - 60).model_dump_json())
+    result = subject.run("prune")
+    assert (result.problems, result.erased_again, subject.held_on(subject.her)) == ([], 0, hers)

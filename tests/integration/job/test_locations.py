@@ -123,8 +123,9 @@ def test_a_bucket_whose_listing_fails_or_whose_head_is_missing_is_not_empty(run,
     assert run("prune", bucket, **settings).empty_buckets == []
 
 
-@pytest.mark.parametrize(("settings", "requests"), [(PURGING, 4), ({}, 2), ({"holds": [OWN]}, 2)])
+@pytest.mark.parametrize(("settings", "requests"), [(PURGING, 5), ({}, 3), ({"holds": [OWN]}, 3)])
 def test_an_idle_run_learns_these_things_with_no_more_requests(run, server, bucket, tmp_path, settings, requests):
+    """One of them reads the notice of erasures."""
     write(tmp_path / ARCHIVE, [record("kept")])
     with s3_proxy(server) as proxy:
         run("prune", bucket, endpoint=proxy.endpoint, **settings)

@@ -150,3 +150,14 @@ def test_an_erasure_is_complete_under_identity_and_partial_after_a_turn_with_nob
         server.under_policy()
         server.say("carol", "My town is Alta.")
         assert erase("carol") == 1
+
+
+def test_an_erased_person_leaves_a_servers_history_under_a_policy_with_no_flush(tmp_path, model):
+    (tmp_path / "policy.yaml").write_text(POLICY)
+    with Server("launch", tmp_path, model.url) as server:
+        server.under_policy(identity=HEADER, flush={"enabled": False})
+        server.say("bob", "My town is Bergen.")
+        options = ("--policy", "policy.yaml", "--data", ".praisonai", "--user", "bob", "--yes")
+        learnpolicy("erase", *options, cwd=tmp_path, check=True)
+        server.say("bob", "Where do I live?")
+        assert "Bergen" not in model.prompt

@@ -16,9 +16,10 @@ from pathlib import Path
 
 import pytest
 
+from learnpolicy_operator.api.summary import SummaryReceipt
 from learnpolicy_operator.cli.report import findings
 from learnpolicy_operator.cli.terminal.errors import CommandError
-from learnpolicy_operator.cluster.objects.workload import digest
+from learnpolicy_operator.cluster.objects.workload import Key, digest
 from tests.support.api import Stopped
 from tests.support.controller import NAMESPACE, Controller, orders_of
 from tests.support.erasing import erase, incomplete, ready, status, work
@@ -246,3 +247,20 @@ def test_a_kill_after_any_write_changes_nothing_in_the_end(objects):
         assert remembered(cluster) == remembered(whole), writes
         assert earlier_config_maps(cluster) == untouched, writes
     assert writes > len(whole.locations()) + len(whole.holds()) > 0
+
+
+@pytest.mark.parametrize(
+    ("selector", "destroys"),
+    [(None, [True]), ({"matchLabels": {"team": "a"}}, [False]), ({"matchLabels": {"team": "b"}}, [])],
+)
+def test_earlier_erasures_stand_and_destroy_only_where_they_are_known_to_have_run(selector, destroys):
+    times = dict.fromkeys(("created", "deadline", "completionTime"), "2026-01-01T00:00:00Z")
+    done = {"phase": "Completed", "reason": "Completed", "message": "", "entries": 1, "namespaceSelector": selector}
+    counts = dict.fromkeys(SummaryReceipt.model_fields["workloads"].annotation.model_fields, 0)
+    receipt = SummaryReceipt(name="all", userKey="a" * 64, cluster="default", workloads=counts, **times | done)
+    body = receipt.config_map("all")
+    body["metadata"]["namespace"] = "operator"
+    cluster = upgraded([*SECOND, body | {"kind": "ConfigMap"}])
+    cluster.restart()
+    kept = cluster.worker.world.standing.of(Key(NAMESPACE, "Deployment", "support"))
+    assert [each.order_for("data").cutoff.through > 0 for each in kept] == [True, *destroys]

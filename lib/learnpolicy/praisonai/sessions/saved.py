@@ -19,6 +19,7 @@ from learnpolicy.flush.config import resolve
 from learnpolicy.layout import user_key
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai.owning import note_written
+from learnpolicy.praisonai.turns import erased
 from learnpolicy.praisonai.turns.people import owner, session_context, under_way, untied_on_failure
 from learnpolicy.praisonai.turns.privacy import reader
 from learnpolicy.praisonai.turns.turn import flush_config
@@ -148,6 +149,8 @@ def only_visible(stock: Stock, session: Any, /, *arguments: Any, **keywords: Any
             session = copy.copy(session)
             session.messages = [message for message in session.messages if id(message) not in hidden]
             session.archived_messages, session.last_compaction = [], None
+        if turn := under_way():
+            erased.note_loaded(turn, ((message.content, message.metadata) for message in session.messages))
     return stock(session, *arguments, **keywords)
 
 
@@ -237,11 +240,3 @@ def auto_save(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> 
             originals = [message for message in source.messages if id(message) not in hidden]
             store._modify_session_locked(agent.auto_save, lambda saved: _carry_over(saved.messages[-count:], originals))
     return result
-
-
-def load_history(stock: Stock, manager: Any, /, user_id: str, *more: Any, **route: Any) -> Any:
-    """Clear a bot's copy of a saved history, or it would fall back on that and save erased messages again."""
-    with untied_on_failure():
-        if (flushed := manager._flushed) and (key := manager._storage_key(user_id, *more, **route)) in flushed:
-            manager._histories[key] = []
-    return stock(manager, user_id, *more, **route)

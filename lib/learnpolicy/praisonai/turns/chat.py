@@ -10,7 +10,7 @@ from typing import Any
 
 from learnpolicy.flush.transcript import encodable
 from learnpolicy.patching import Stock
-from learnpolicy.praisonai.turns import histories, loaded, people
+from learnpolicy.praisonai.turns import erased, histories, loaded, people
 from learnpolicy.praisonai.turns.turn import AgentTurn, shielded, user_messages
 from learnpolicy.turns import scope
 from learnpolicy.turns.person import NOBODY
@@ -41,6 +41,8 @@ class _Following:
                     turn.find_person()
                     turn.history = histories.begin_turn(agent, turn.person) if turn.is_on else None
                 turn.find_memory()
+            with self.inside():
+                erased.forget(turn)
 
     def inside(self) -> contextlib.AbstractContextManager[None]:
         return scope.within(self._scope)
@@ -50,6 +52,8 @@ class _Following:
 
     def __exit__(self, *exception: object) -> None:
         if turn := self._turn:
+            with self.inside(), shielded():
+                erased.note_said(turn)
             with self.inside(), shielded():
                 if turn.history:
                     histories.end_turn(turn.agent, turn.person, turn.history)
@@ -94,16 +98,25 @@ def stream(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Gen
 
 def after_turn(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """For what PraisonAI saves once the reply is there. It is tied to the person, and is no turn of theirs."""
-    if turn_of(agent):
+    if under_way := turn_of(agent):
+        _forget_before_saving(under_way)
         return stock(agent, *arguments, **keywords)
     turn = AgentTurn(agent)
     with shielded():
         turn.find_person()
     try:
         with scope.within(scope.current.get()._replace(turn=turn)):
+            _forget_before_saving(turn)
             return stock(agent, *arguments, **keywords)
     finally:
         turn.is_open = False
+
+
+def _forget_before_saving(turn: AgentTurn) -> None:
+    """The person may have been erased while the model was answering."""
+    if getattr(turn.agent, "auto_save", None):
+        with shielded():
+            erased.forget(turn, is_settled=False)
 
 
 def refused(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -115,6 +128,8 @@ def refused(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> An
 def _begin(turn: AgentTurn, prompt: Any) -> None:
     with shielded():
         turn.begin(prompt, is_kept=not (_ephemeral.get() or getattr(turn.agent, "_in_skill_review", False)))
+        if turn.erasures:  # Some may be in the memory's database, and not on the volume.
+            erased.forget(turn)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from learnpolicy.patching import Stock
 from learnpolicy.praisonai.turns import people
 from learnpolicy.praisonai.turns.privacy import reader
 from learnpolicy.praisonai.turns.standing_in import StandIn
-from learnpolicy.praisonai.turns.turn import digest_of, keeps_people_apart, note_nameless_swap, shielded, user_messages
+from learnpolicy.praisonai.turns.turn import keeps_people_apart, note_nameless_swap, shielded, user_messages
 from learnpolicy.turns import scope
 from learnpolicy.turns.histories import History, histories
 from learnpolicy.turns.person import NOBODY, Person
@@ -35,6 +35,8 @@ class _Common:
     """What the program has assigned since the last turn, with nobody named."""
     is_managed: bool = False
     """The program does that. Between turns it then sees the last speaker's history, as it would in stock."""
+    is_swapped: bool = False
+    """It has assigned a history, with somebody named or not, that was not just the end of the present one."""
     lent: History | None = None
     resting: Any = None
     """The agent's own messages, meanwhile."""
@@ -99,13 +101,24 @@ def begin_turn(agent: Any, who: Person) -> History | None:
 
 def end_turn(agent: Any, who: Person, history: History) -> None:
     state, messages = vars(agent)[_STATE], history.state.value or ()
-    common, history.said = _common_of(state), tuple(map(digest_of, messages))
+    common = _common_of(state)
     if who.is_named and history is not common.own:
         sizes = (len(str(each.get("content"))) for each in messages if isinstance(each, Mapping))
         histories.weigh(id(state), (who.id, who.chat), sum(size + _MESSAGE_CHARACTERS for size in sizes))
         if common.is_managed and people.session_context() and people.seen_of(agent).turns_open == 1:
             common.resting = common.resting if common.lent else state.value
             common.lent, state.value = history, history.state.value
+
+
+def in_use(agent: Any, own: History | None) -> History | None:
+    """`own` is what `begin_turn` gave, if people are kept apart."""
+    state = vars(agent).get(_STATE)
+    return own or (None if state is None else _current(agent) or _common_of(state).own)
+
+
+def is_swapped(agent: Any) -> bool:
+    """Whether the program assigns histories, as a bot does for each turn."""
+    return _common_of(vars(agent)[_STATE]).is_swapped
 
 
 def history_lock(stock: property) -> property:
@@ -117,6 +130,10 @@ def chat_history(stock: property) -> property:
         caller, own = sys._getframe(1).f_globals.get("__name__", ""), _current(agent)
         with shielded():
             common = _common_of(vars(agent)[_STATE])
+            if not caller.startswith("praisonaiagents.") and not common.is_swapped:
+                present = own.state.get() if own else stock.__get__(agent)
+                is_news = bool(messages) and people.seen_of(agent).has_spoken
+                common.is_swapped = is_news and not _is_trimmed(present, messages)
             if own:
                 common.given = None
             elif caller == _HANDOFF:  # A handoff lends its target a history for one turn, which is not a swap.

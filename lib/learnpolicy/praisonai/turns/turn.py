@@ -39,10 +39,6 @@ def user_messages(messages: Iterable[Any] | None) -> list[str]:
     return [turn.text for turn in turns_of(said)]
 
 
-def digest_of(message: Any) -> int:
-    return hash(str(message.get("content")) if isinstance(message, Mapping) else None)
-
-
 def flush_config(agent: Any) -> FlushConfig:
     return config_of(getattr(getattr(agent, "execution", None), "pre_compaction_memory_flush", False))
 
@@ -77,6 +73,8 @@ class AgentTurn(Turn):
         self.own: Own | None = None
         self.history: History | None = None
         """Whichever it uses, once people are kept apart."""
+        self.found: set[int] | None = None
+        """The digests of the messages that the history had when the turn began."""
         self.speaker: object = None
         """The SessionContext in which the person said what this turn works on."""
         self.is_undone = False
@@ -124,7 +122,6 @@ class AgentTurn(Turn):
         if self.own:
             backend = self.own.backend
             self.erasures = backend.erasure_tokens()
-            self._forget_erased()
             if self.flushes and not patching.has_failed("flush"):
                 stopping.arm(config)
                 self.follow(route_of(self.agent, backend, config), backend.owner)
@@ -139,16 +136,6 @@ class AgentTurn(Turn):
                 self.recall(lambda message: recalling.ranked(backend, message, earlier), backend.note_recalled)
             elif self.own or getattr(self.agent, "_memory_instance", None) is not None:
                 report.count_recall("withheld")
-
-    def _forget_erased(self) -> None:
-        if not (history := self.history):
-            return
-        if history.erasures is not None and self.erasures - history.erasures:
-            before = set(history.said)
-            with history.state.lock() as messages:
-                messages[:] = [each for each in messages if digest_of(each) not in before]
-            self.agent._auto_save_last_index = 0
-        history.erasures = self.erasures.union(history.erasures or ())
 
     def end(self, reply: str | None) -> None:
         self._seen.turns_open -= 1

@@ -5,7 +5,7 @@ Agents only ever add messages, so a batch is read and archived with no lock held
 transaction.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -13,10 +13,10 @@ from typing import Any
 from urllib.parse import quote
 
 from learnpolicy.layout import user_key
-from learnpolicy.retention import Limits, parse_time, to_datetime
+from learnpolicy.retention import NEVER, Limits, parse_time, to_datetime
 from learnpolicy.store.records import Record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored
-from learnpolicy_operator.archive.address import Address
+from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.backends.databases.marks import eviction_time
 from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, unowned
@@ -29,7 +29,15 @@ from learnpolicy_operator.backends.databases.sql import (
     TablePair,
 )
 from learnpolicy_operator.backends.databases.turns import Sized, expired_turns, planned, portions
-from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore, Ship
+from learnpolicy_operator.backends.protocols import (
+    NO_SUCH_STORE,
+    Backend,
+    Found,
+    IsErased,
+    OutOfReach,
+    RecordStore,
+    Ship,
+)
 
 SCOPE = "database"
 FILE_SCOPE = "database-file"
@@ -228,18 +236,47 @@ class Conversations(RowStore):
             for batch in self._messages_of(db, user):
                 self._delete_messages(db, [row.id for row in batch])
             for batch in self._sessions_where(db, "s.user_id = ?", user):
-                keys = [row.id for row in batch]
-                with db.transaction():
-                    self._delete_empty_sessions(db, keys, "s.user_id = ?", user)
-                    theirs = f"m.session_id = s.session_id AND {_is_theirs(db)}"
-                    db.change(
-                        f"UPDATE {self._sessions} AS s SET user_id = NULL, name = NULL, state = NULL, metadata = NULL"
-                        f" WHERE s.session_id {db.AMONG} AND s.user_id = ?"
-                        f" AND NOT EXISTS (SELECT 1 FROM {self._messages} m WHERE {theirs})",
-                        *(db.list_of(keys), user, user_key(user), user),
-                    )
+                self._erase_sessions(db, [row.id for row in batch], user)
             if self._has_rows_of(db, user):
                 raise self.left_behind()
+            db.scrub()
+
+    def _erase_sessions(self, db: Connection, keys: list[str], user: str) -> None:
+        with db.transaction():
+            self._delete_empty_sessions(db, keys, "s.user_id = ?", user)
+            theirs = f"m.session_id = s.session_id AND {_is_theirs(db)}"
+            db.change(
+                f"UPDATE {self._sessions} AS s SET user_id = NULL, name = NULL, state = NULL, metadata = NULL"
+                f" WHERE s.session_id {db.AMONG} AND s.user_id = ?"
+                f" AND NOT EXISTS (SELECT 1 FROM {self._messages} m WHERE {theirs})",
+                *(db.list_of(keys), user, user_key(user), user),
+            )
+
+    def _dated(self, db: Connection) -> Iterator[tuple[bool, str, Owner, float]]:
+        """Whether each row is a message, and its id, owner and time. A session is as new as its user's last message."""
+        latest: dict[tuple[str, str], float] = {}
+        holder = f"COALESCE({db.named}, s.user_id)"
+        query = f"SELECT m.id, m.session_id, {db.tag}, {holder}, m.created_at FROM {self._joined}"
+        for key, session, tag, user, at in db.stream(query):
+            owner, time = Owner(tag or user_key(str(user or "")), None), parse_time(at) or NEVER
+            latest[session, owner.key] = max(time, latest.get((session, owner.key), 0))
+            yield True, key, owner, time
+        query = f"SELECT session_id, user_id, created_at FROM {self._sessions} WHERE user_id IS NOT NULL"
+        for session, user, at in db.stream(query):
+            owner = Owner(user_key(str(user)), str(user))
+            yield False, session, owner, max(parse_time(at) or NEVER, latest.get((session, owner.key), 0))
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        with self.at.connected() as db:
+            yield from ((owner, time) for _, _, owner, time in self._dated(db))
+
+    def drop(self, doomed: IsErased) -> None:
+        with self.at.connected() as db:
+            for is_message, key, owner, _ in [row for row in self._dated(db) if doomed(row[2].key, row[3])]:
+                if is_message:
+                    self._delete_messages(db, [key])
+                else:
+                    self._erase_sessions(db, [key], owner.user or "")
             db.scrub()
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:

@@ -1,7 +1,8 @@
 """In a data directory: SQLite files of conversations that the policy does not list, and archives of evicted rows."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
@@ -14,7 +15,7 @@ from learnpolicy.retention import Limits
 from learnpolicy.store.errors import DamagedArchive
 from learnpolicy.store.records import Record
 from learnpolicy.store.source import Pruned, Restored
-from learnpolicy_operator.archive.address import Address
+from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.databases import conversations, drivers
@@ -22,7 +23,7 @@ from learnpolicy_operator.backends.databases.conversations import Conversations
 from learnpolicy_operator.backends.databases.drivers.sqlite import SqliteDatabase, header_of
 from learnpolicy_operator.backends.databases.listed import DatabaseFiles, UnopenedDatabase
 from learnpolicy_operator.backends.databases.rows import RowArchive, owner_of, unowned
-from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
+from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, IsErased, OutOfReach, RecordStore
 from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.sqlite_files import SUFFIXES, database_of, schema_of
@@ -62,6 +63,10 @@ class ConversationFiles(Backend[DatabaseFiles]):
                     yield OutOfReach("Conversations in a SQLite file do not age; set ageScope: All")
             except (Failure, OSError) as error:
                 yield OutOfReach("A SQLite file", error)
+
+    def unpruned(self, at: DatabaseFiles, keys: Container[str]) -> Iterator[RecordStore]:
+        found = () if at.ages_all else self.stores(replace(at, ages_all=True))
+        return (store for store in found if not isinstance(store, OutOfReach))
 
     def claims(self, at: DataDirectory, parts: tuple[str, ...]) -> bool:
         """Not a file that also has tables of some other kind."""
@@ -192,6 +197,12 @@ class ArchivedRows:
             remove_file(file)
         for file, _ in self._files_of(user):
             self._files.rewrite_archive(lambda each: None if owner_of(each).key == user_key(user) else each, file)
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        return iter(())
+
+    def drop(self, doomed: IsErased) -> None:
+        """It has no live records."""
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
         store = self._origin()

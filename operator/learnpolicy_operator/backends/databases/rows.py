@@ -3,7 +3,7 @@
 import json
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.databases.driver import DatabaseRoot
-from learnpolicy_operator.backends.protocols import Found, Ship
+from learnpolicy_operator.backends.protocols import Found, IsErased, Ship
 from learnpolicy_operator.run import volume
 from learnpolicy_operator.run.errors import Failure
 
@@ -118,6 +118,12 @@ class RowStore(ABC):
 
     @abstractmethod
     def erase(self, user: str) -> None: ...
+
+    @abstractmethod
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]: ...
+
+    @abstractmethod
+    def drop(self, doomed: IsErased) -> None: ...
 
     @abstractmethod
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored: ...

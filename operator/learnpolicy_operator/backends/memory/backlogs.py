@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from learnpolicy.layout import user_key
-from learnpolicy_operator.archive.address import Address
+from learnpolicy.store.records import created
+from learnpolicy_operator.archive.address import Address, Owner
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.memory.backlog_source import (
     ARCHIVED_IN,
@@ -17,7 +18,7 @@ from learnpolicy_operator.backends.memory.backlog_source import (
     dated,
 )
 from learnpolicy_operator.backends.memory.remembered import MemoryInBacklog
-from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, RecordStore, Remembering
+from learnpolicy_operator.backends.protocols import Backend, Found, IsErased, OutOfReach, RecordStore, Remembering
 from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.directories import Parts, links
 from learnpolicy_operator.backends.stores.file_stores import FileStore
@@ -80,6 +81,16 @@ class BacklogStore(FileStore):
 
     def exists(self) -> bool:
         return self._source.exists()
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        messages = (message for file in self._source.files for message in file.read())
+        return ((self.address.owner, created(dated(message))) for message in messages)
+
+    def drop(self, doomed: IsErased) -> None:
+        key = self.address.owner.key
+        for file in self._source.files:
+            if file.path.exists():
+                file.edit(lambda messages: [each for each in messages if not doomed(key, created(dated(each)))])
 
     def records_of(self, user: str) -> Iterator[Found]:
         if self.address.user_key != user_key(user):

@@ -6,7 +6,7 @@ Chroma's index cannot be edited without Chroma, so a directory with anybody else
 import contextlib
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,10 +16,10 @@ from pathlib import Path
 from learnpolicy import durable, owners
 from learnpolicy.layout import listing, subdirectories, user_key
 from learnpolicy.retention import Limits
-from learnpolicy.store.records import Record
+from learnpolicy.store.records import Record, created
 from learnpolicy.store.source import Pruned, Restored
-from learnpolicy_operator.archive.address import Address
-from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, RecordStore, other_memory
+from learnpolicy_operator.archive.address import Address, Owner
+from learnpolicy_operator.backends.protocols import Backend, Found, IsErased, OutOfReach, RecordStore, other_memory
 from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores.directories import Parts, walked
 from learnpolicy_operator.backends.stores.file_stores import whole
@@ -55,6 +55,11 @@ class Chroma(Backend[DataDirectory]):
                 yield OutOfReach("Chroma memory is not covered by maxAgeDays")
             else:
                 yield from _Directory(at, Path(found.path), user).searched()
+
+    def unpruned(self, at: DataDirectory, keys: Container[str]) -> Iterator[RecordStore]:
+        for path in subdirectories(at.path):
+            if _is_memory(path.name) and _has_database(at, path):
+                yield _Directory(at, path, "")
 
     def memories(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
         return [other_memory("chroma")] if any(_is_memory(each.name) for each in subdirectories(at.path)) else []
@@ -102,6 +107,7 @@ class _Directory:
     at: DataDirectory
     path: Path
     user: str
+    """Empty if it is searched for nobody in particular."""
     archive = None
 
     @property
@@ -114,6 +120,7 @@ class _Directory:
             label=_LABEL,
             user_key=user_key(self.user),
             user=self.user,
+            mixed=not self.user,
         )
 
     @cached_property
@@ -189,6 +196,14 @@ class _Directory:
                     with contextlib.suppress(OSError):  # Other files may remain. The inventory reports them.
                         directory.rmdir()
                 durable.sync_directory(self.at.path)
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        for row in _rows(self.at, self.path) if _has_database(self.at, self.path) else ():
+            yield Owner(self._owner(row) or "", None), created(row)
+
+    def drop(self, doomed: IsErased) -> None:
+        if all(doomed(owner.key, time) for owner, time in self.dates(())):
+            self.erase(self.user)
 
     def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
         return Pruned()

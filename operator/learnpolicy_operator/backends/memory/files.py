@@ -1,9 +1,11 @@
 """File memory: `<data>/memory/<user>/`, with the sessions and checkpoints that it saves there."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from learnpolicy import owners
+from learnpolicy.durable import remove_file
 from learnpolicy.layout import owner, user_key
 from learnpolicy.memory import files
 from learnpolicy.memory.walk import find_memory_files, memory_file_at
@@ -39,6 +41,13 @@ class MemoryFiles(Backend[DataDirectory]):
         if user and bare != user and bare in files.directory_names(bare) and volume.entries(at.path, "memory", bare):
             yield OutOfReach("File memory is shared with the same id without its leading or trailing spaces")
 
+    def unpruned(self, at: DataDirectory, keys: Container[str]) -> Iterator[RecordStore]:
+        for entry in volume.entries(at.path, "memory"):
+            user, key = owner(entry.name)
+            for store in _other_files_in(at, entry.name, user or entry.name) if key in keys else ():
+                if store.exported:
+                    yield store if user else replace(store, key=key)
+
     def memories(self, at: DataDirectory, user: str) -> Iterator[Remembering | OutOfReach]:
         for found in self.stores(at, user):
             if isinstance(found, OutOfReach):
@@ -69,6 +78,11 @@ class MemoryFiles(Backend[DataDirectory]):
         return store_for(at, memory_file_at(at.path, user, name)) if user else ID_NOT_KEPT
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
+        for name in files.directory_names(user):
+            list(remove_empty(at.path, (parts for parts in _directories(user) if len(parts) > 2)))
+            rest = [entry for entry in volume.entries(at.path, "memory", name) if not entry.name.endswith(".lock")]
+            for entry in rest if all(_is_settings(each.name) and each.is_file() for each in rest) else ():
+                remove_file(Path(entry))  # The settings hold the id, and no memory is left for them to apply to.
         left = list(remove_empty(at.path, _directories(user)))
         return [] if at.is_shared(user) else left  # Under a shared id, other people's records stay.
 
@@ -88,7 +102,7 @@ def _other_files(at: DataDirectory, user: str) -> Iterator[RecordStore]:
     return (store for name in files.directory_names(user) for store in _other_files_in(at, name, user))
 
 
-def _other_files_in(at: DataDirectory, directory: str, user: str) -> Iterator[RecordStore]:
+def _other_files_in(at: DataDirectory, directory: str, user: str) -> Iterator[WholeFile]:
     for file in volume.files(at.path, "memory", directory):
         if _is_settings(file.name):
             yield WholeFile(at, file, user, "The settings of file memory", exported=False)

@@ -5,7 +5,7 @@ A person's rows may be in any of these databases, and the user in a file's name 
 
 import contextlib
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from learnpolicy_operator.archive.address import Address, Owner, store_label
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.memory.remembered import MemoryInSqlite
-from learnpolicy_operator.backends.protocols import Backend, Found, OutOfReach, RecordStore, Remembering
+from learnpolicy_operator.backends.protocols import Backend, Found, IsErased, OutOfReach, RecordStore, Remembering
 from learnpolicy_operator.backends.roots import DataDirectory
 from learnpolicy_operator.backends.stores import wal
 from learnpolicy_operator.backends.stores.directories import Parts, walked
@@ -199,12 +199,24 @@ class SqliteStore:
         try:
             # The database goes first, or a pod could evict a row into an archive that has already been erased.
             if search.in_database:
-                self._scrub(user)
+                self._scrub(lambda record: self.owner_of(record).key == user_key(user))
         finally:
             for file in search.archives:
                 self._drop_archived(user, file)
             for file in search.whole_files:
                 remove_file(file)
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        if _is_regular(self.database.path):
+            with contextlib.suppress(sqlite3.DatabaseError):  # A prune reports a damaged file.
+                yield from ((self.owner_of(record), created(record)) for record in self.rows())
+
+    def drop(self, doomed: IsErased) -> None:
+        if _is_regular(self.database.path):
+            self._scrub(lambda record: doomed(self.owner_of(record).key, created(record)))
+            # The file's name may be the person's id. It goes only if it is empty.
+            durable.write_atomic(volume.own_directory(self.at.path, EMPTIED) / user_key(self.database.path.name), b"")
+            _remove_emptied(self.at)
 
     def search(self, user: str) -> "_Search":
         """Made once for each person, since it reads every file of the store."""
@@ -233,15 +245,15 @@ class SqliteStore:
         with contextlib.suppress(OSError):
             file.parent.rmdir()  # The directory's name holds the id, so remove it once it is empty.
 
-    def _scrub(self, user: str) -> None:
-        """Delete the person's rows and their bytes.
+    def _scrub(self, is_theirs: Callable[[Record], bool]) -> None:
+        """Delete a person's rows and their bytes.
 
         The file stays, because an agent that has it open could not write to it once it was removed.
         """
         with self.database.locked(), self._opened() as connection:
             connection.execute("BEGIN IMMEDIATE")
             rows = sqlite.rows_in(connection)
-            theirs = [(record["table"], row) for row, record in rows if self.owner_of(record).key == user_key(user)]
+            theirs = [(record["table"], row) for row, record in rows if is_theirs(record)]
             for table, row in theirs:
                 connection.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
             connection.execute("COMMIT")

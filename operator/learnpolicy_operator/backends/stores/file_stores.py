@@ -1,20 +1,21 @@
 """The stores that backends on the volume are built from."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+import json
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from learnpolicy.durable import remove_file
 from learnpolicy.layout import user_key
-from learnpolicy.retention import Limits
+from learnpolicy.retention import NEVER, Limits, parse_time
 from learnpolicy.store.errors import DamagedArchive
-from learnpolicy.store.records import Record
+from learnpolicy.store.records import Record, as_record, created
 from learnpolicy.store.source import Pruned, Restored, Source
-from learnpolicy_operator.archive.address import Address, store_label
+from learnpolicy_operator.archive.address import Address, Owner, store_label
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.protocols import Found, OutOfReach
+from learnpolicy_operator.backends.protocols import Found, IsErased, OutOfReach
 from learnpolicy_operator.backends.roots import Root
 from learnpolicy_operator.run import volume
 
@@ -58,6 +59,19 @@ class FileStore:
         if self.address.user_key == user_key(user):
             self._source.remove()
 
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        try:
+            yield from ((self.archive.owner_of(record), created(record)) for record in self._source.records())
+        except OSError as error:
+            if error.errno:
+                raise
+            yield self.address.owner, NEVER  # The file does not parse.
+        finally:
+            self._source.release()
+
+    def drop(self, doomed: IsErased) -> None:
+        self._source.drop(lambda record: doomed(self.archive.owner_of(record).key, created(record)))
+
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
         return self._source.restore(records, limits, now=now)
 
@@ -73,6 +87,8 @@ class WholeFile:
     remove: Callable[[Path], object] = remove_file
     exported: bool = True
     """False for a file that is erased with the person's data, and holds none of it."""
+    key: str | None = None
+    """The user key, where `user` is only a hashed name."""
     archive = None
 
     @property
@@ -83,8 +99,8 @@ class WholeFile:
             name=str(self.path),
             kind="file",
             label=self.label,
-            user_key=user_key(self.user),
-            user=self.user,
+            user_key=self.key or user_key(self.user),
+            user=None if self.key else self.user,
         )
 
     def prune(self, limits: Limits, *, now: datetime, dry_run: bool) -> Pruned:
@@ -96,6 +112,22 @@ class WholeFile:
 
     def erase(self, user: str) -> None:
         if user == self.user:
+            self.remove(self.path)
+
+    def _saved_at(self) -> float:
+        """By its content, since restoring a backup may change a file's own time."""
+        try:
+            document = as_record(json.loads(self.path.read_bytes()))
+        except (ValueError, RecursionError):
+            return NEVER
+        return parse_time(document.get("saved_at") or document.get("created_at")) or NEVER
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        with contextlib.suppress(FileNotFoundError):
+            yield self.address.owner, self._saved_at()
+
+    def drop(self, doomed: IsErased) -> None:
+        if any(doomed(owner.key, time) for owner, time in self.dates(())):
             self.remove(self.path)
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:

@@ -6,7 +6,7 @@ A backend describes one as a `Collection`. Finding it, export and erasure are wr
 import contextlib
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
@@ -22,9 +22,9 @@ from learnpolicy.store.source import Pruned, Restored
 from learnpolicy_operator.archive.address import Address, Owner, store_label
 from learnpolicy_operator.archive.keys import SHARED
 from learnpolicy_operator.archive.sidecars import VolumeArchive
-from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, OutOfReach, RecordStore
+from learnpolicy_operator.backends.protocols import NO_SUCH_STORE, Backend, Found, IsErased, OutOfReach, RecordStore
 from learnpolicy_operator.backends.roots import DataDirectory
-from learnpolicy_operator.backends.stores.collection import Collection
+from learnpolicy_operator.backends.stores.collection import Collection, Item
 from learnpolicy_operator.backends.stores.collection_source import ARCHIVES, CollectionSource
 from learnpolicy_operator.backends.stores.unowned import Unowned
 from learnpolicy_operator.run import volume
@@ -135,6 +135,41 @@ class MixedStore:
             # Remove the directory if it is empty, since its name may hold a user id.
             self.source.archive.parent.rmdir()
 
+    def _dated(self, part: str, keys: Container[str] | None = None) -> Iterator[tuple[Item, str, float]]:
+        """Each item, once for each person whom it goes with.
+
+        A summary has the time of its oldest source, which may be somebody else's. For a person it is therefore no older
+        than their own first record in the part.
+        """
+        first: dict[str, float] = {}
+        derived = []
+        for item in self._collection.read(part):
+            if item.made_from is not None:
+                derived.append(item)
+            elif item.owner and (keys is None or item.owner in keys):
+                first[item.owner] = min(item.time, first.get(item.owner, NEVER))
+                yield item, item.owner, item.time
+        for item in derived:
+            for key in filter(None, {item.owner, *(item.made_from or ())}):
+                yield item, key, max(item.time, first.get(key, 0))
+
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        failure = None
+        for part in self._collection.parts():
+            try:
+                yield from ((Owner(key, None), time) for _, key, time in self._dated(part, keys))
+            except OSError as error:  # One part that cannot be read must not hide the others.
+                failure = failure or error
+        if failure:
+            raise failure
+
+    def drop(self, doomed: IsErased) -> None:
+        self.source.settle()
+        for part in self._collection.parts():
+            if ids := {item.id for item, key, time in self._dated(part) if doomed(key, time)}:
+                self._collection.drop(part, lambda item, ids=ids: item.id in ids)  # type: ignore[misc]
+        self._collection.tidy(erased=True)
+
 
 class MixedBackend(Backend[DataDirectory]):
     looks_in = DataDirectory
@@ -162,6 +197,11 @@ class MixedBackend(Backend[DataDirectory]):
                 yield from store.search(user, unowned)
                 yield store
         yield from unowned.named()
+
+    def unpruned(self, at: DataDirectory, keys: Container[str]) -> Iterator[RecordStore]:
+        if not (at.terms.max_age_days and at.terms.ages_all):
+            archived = {unquote(entry.name) for entry in volume.entries(at.path, OWN_DIRECTORY, ARCHIVES, self.scope)}
+            yield from filter(None, (self._store(at, name) for name in self.names(at) if name not in archived))
 
     def _to_prune(
         self, at: DataDirectory, store: MixedStore, *, has_archive: bool

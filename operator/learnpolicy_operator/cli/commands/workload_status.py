@@ -27,6 +27,8 @@ def document(target: Target) -> Json:
     last = _last_prunes(target, subject)
     summary = summarize(last)
     enforced = as_of(Verdict("True", "Enforced", "It is Ready"), observed(last))
+    if summary and summary.went_back:
+        enforced = Verdict("True", summary.went_back.reason, summary.went_back.described)
     otherwise = subject.audited(last) if effective.audit else enforced
     fault = _fault(subject, view.world.locations.kept_by(key), last, lacking)
     ready = fault or _doubt(target, subject, last) or otherwise

@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from learnpolicy_operator.api import summary
 from learnpolicy_operator.api.kinds import ROLE_LABEL
+from learnpolicy_operator.api.result import Result
 from learnpolicy_operator.api.status import Incomplete
 from learnpolicy_operator.archive.receipts import Receipt, run_of
 from learnpolicy_operator.cli.report.model import Erasure
@@ -102,6 +103,16 @@ def _summed_up(body: Json) -> Erasure:
     return Erasure(
         workload="", namespaces=query(receipt.namespace_selector or {}), finished=receipt.completion_time, **same
     )
+
+
+def note_what_is_back(found: Sequence[Erasure], prunes: Mapping[str, Sequence[Result]]) -> None:
+    """`prunes` are each workload's last. An erasure does not count as done while one names its person."""
+    back = [(key, workload) for workload, own in prunes.items() for result in own for key in result.still_back]
+    for each in (each for each in found if each.phase in ("Completed", "Partial")):
+        keys = {key[:8] for key in (each.user_key, *each.alias_keys)}
+        if where := sorted({workload for key, workload in back if key in keys and each.workload in ("", workload)}):
+            each.phase = "DataBack"
+            each.message = f"{', '.join(where[:5])} may have the person's data again. It had ended with: {each.message}"
 
 
 def in_receipts(workload: str, audit: Audit, known: Sequence[Erasure]) -> Iterator[Erasure]:

@@ -31,7 +31,7 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
     stopped = controller.why_not_running(kube)
     unread += [f"What is shown may be out of date, since {stopped}"] * bool(stopped)
     left = {key: own for key in world.locations.keepers(namespace) if (own := _with_data(world, key))}
-    covered, uncovered, others = [], [], []
+    covered, uncovered, others, prunes = [], [], [], {}
     audited: list[Audited] = []
     for key in sorted({*world.workloads.targets(), *left}):
         coverage = world.resolver.covering(key)
@@ -40,6 +40,8 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         if coverage.enforced and has_namespace:
             covered.append(each := _covered(kube, world, key, coverage.enforced, now))
             each.unknown += ["No controller is running"] * bool(stopped)
+            runs = world.last_prunes(world.resolver.subject(key, coverage.enforced))
+            prunes[str(key)] = [run.result for run in runs if run.result]
         elif gap := None if world.is_left(key) else gaps.gap(world.catalog, world.workloads, key, coverage):
             uncovered.append(Uncovered(workload=str(key), why=gaps.EXPLANATIONS[gap]))
         elif key in left:
@@ -77,6 +79,7 @@ def gather(kube: Kube, namespace: str | None, now: datetime) -> Findings:
         ],
         unread=unread,
     )
+    erasures.note_what_is_back(found.erasures, prunes)
     has_traces = uncovered or unread or any(each.workload for each in found.erasures)
     if namespace and not (world.catalog.namespaces.get(None, namespace) or has_traces):
         raise CommandError(f"there is no namespace {namespace}, and nothing is left of one; check -n")

@@ -78,7 +78,7 @@ class Erasure(Asked):
     namespaces: str = ""
     """The selector of a ClusterLearnErasure, if it has one."""
     phase: str
-    """A request's, or Withdrawn. From a workload's receipts alone: Recorded, Partial, Unfinished or Unconfirmed."""
+    """A request's, Withdrawn or DataBack. From receipts alone: Recorded, Partial, Unfinished or Unconfirmed."""
     entries: int | None
     created: datetime | None = None
     deadline: datetime | None = None

@@ -82,6 +82,10 @@ def describe(result: "Result", action: str) -> Iterator[str]:
         yield "This request has run before. Its receipt says:"
     for name, value in _rows(result, action):
         yield f"{name:<14}{value}"
+    if result.erased_again:
+        yield f"{'Erased again':<14}{entries(result.erased_again)} that had come back after an erasure"
+    if result.volume and result.volume.went_back:
+        yield f"{result.volume.went_back.described}."
     if result.not_found:
         yield f"Nothing matched: {no_such_user()}" if action == "erase" else "No archived entry matched."
     if result.held and action != "restore":

@@ -17,6 +17,7 @@ from learnpolicy_operator.api.base import GROUP, Model
 from learnpolicy_operator.api.kinds import RESULT_ANNOTATION, ROLE_LABEL, RUN_ANNOTATION, SEAL_ANNOTATION
 from learnpolicy_operator.api.location import LastPrune
 from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.standing import WentBack
 from learnpolicy_operator.api.status import MAX_LISTED, PruneSummary
 from learnpolicy_operator.cluster.kube.client import Json
 from learnpolicy_operator.cluster.objects.seal import Seal
@@ -25,6 +26,7 @@ from learnpolicy_operator.verdicts import Observed
 
 TaskAction = Literal["prune", "erase", "restore", "sweep"]
 MAX_COUNT = 2**40
+_WORK = ("shipped", "purged", "erased_again")
 _NOT_OF_A_LOCATION = {"reports", "head", "found", "held_by", "empty_buckets", "absent_databases"}
 
 
@@ -100,6 +102,10 @@ class LaunchedJob:
     @property
     def may_succeed_later(self) -> bool:
         return self.result is not None and any(problem.retry for problem in self.result.problems)
+
+    @property
+    def went_back(self) -> WentBack | None:
+        return self.result.volume.went_back if self.result and self.result.volume else None
 
     def works_for(self, erasure: str) -> bool:
         """Whether it is the very Job that the controller made for the erasure with this uid."""
@@ -186,7 +192,7 @@ def over_attempts(results: Sequence[Result]) -> Result:
     """The state that the last attempt left, and the work that all of them did."""
     if results[-1].dry_run or results[-1].already_done:
         return results[-1]
-    work: dict[str, object] = {name: sum(getattr(r, name) for r in results) for name in ("shipped", "purged")}
+    work: dict[str, object] = {name: sum(getattr(r, name) for r in results) for name in _WORK}
     return results[-1].model_copy(update=work | {"evicted": add_counts(result.evicted for result in results)})
 
 
@@ -216,6 +222,8 @@ def add_up(results: Sequence[Result], time: datetime, jobs: Iterable[str] = ()) 
         evicted=add_counts(result.evicted for result in results),
         archived=sum(result.archived for result in results),
         shipped=sum(result.shipped for result in results),
+        erased_again=sum(result.erased_again for result in results),
+        went_back=next(filter(None, (result.volume and result.volume.went_back for result in results)), None),
         purged=sum(result.purged for result in results),
         oldest_entry=min((result.oldest_entry for result in results if result.oldest_entry), default=None),
         evicted_by_pods=add_counts(result.reports.evicted for result in results),

@@ -20,7 +20,7 @@ from learnpolicy_operator.cluster.objects.pod import FileOwner, Pod
 from learnpolicy_operator.cluster.objects.workload import Key, claim_family
 from learnpolicy_operator.controller.jobs import checks, lifecycle, slots
 from learnpolicy_operator.controller.loop.context import RELIST, Context
-from learnpolicy_operator.controller.recording import results, tracking
+from learnpolicy_operator.controller.recording import results, standing, tracking
 
 _LOOK_AGAIN_SECONDS = 30
 OUTDATED = Verdict("Unknown", "Queued", "The policies have just changed")
@@ -55,6 +55,9 @@ def launch(
     if not slots.ask(context, urgent=task.action == "erase" or _places_a_hold(context, subject, purpose)):
         return slots.QUEUED
     destroys = not task.dry_run and (task.action == "erase" or task.purge_after_days or task.releases)
+    if task.action == "prune" and not task.dry_run:
+        task = task.model_copy(update={"standing": (orders := standing.for_a_prune(context.world, subject, volume))})
+        destroys = destroys or bool(orders.orders)
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
     purpose, task = with_locations(context, subject, volume, identity, pods, purpose, task)

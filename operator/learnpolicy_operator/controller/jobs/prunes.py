@@ -13,6 +13,7 @@ from learnpolicy_operator.cluster.objects.job import LaunchedJob, Purpose
 from learnpolicy_operator.cluster.objects.pod import Pod
 from learnpolicy_operator.controller.jobs import launch, lifecycle
 from learnpolicy_operator.controller.loop.context import Context
+from learnpolicy_operator.controller.recording import standing
 from learnpolicy_operator.resolve import Effective
 
 RETRY_AFTER = timedelta(minutes=15)
@@ -120,6 +121,8 @@ def tend(context: Context, subject: Subject, pods: Sequence[Pod], *, wait_for_po
             pruning.unanswered.update(_unanswered(requests, history, volume))
             continue
         due = due_time(wanted, last, running, str(subject.key), context.now)
+        if due and standing.is_catching_up([run for run in history if run.purpose.volume == volume.name]):
+            due = context.now
         if due and due > context.now:
             context.again_at(due)
             pruning.next_time = min(due, pruning.next_time or due)

@@ -22,7 +22,7 @@ from learnpolicy_operator.cluster.objects import location
 from learnpolicy_operator.cluster.objects.kinds import key_of
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.cluster.world import World
-from learnpolicy_operator.controller.migration import earlier, ties
+from learnpolicy_operator.controller.migration import earlier, erasures, ties
 from learnpolicy_operator.controller.migration.earlier import Evidence, Ledger, Past, Used
 from learnpolicy_operator.controller.recording import tracking
 
@@ -50,6 +50,7 @@ def migrate(kube: Kube, world: World, now: datetime, beat: Callable[[], None]) -
         world.locations.set_owed_since(Key(*name.split("/")), since)
     for namespace, evidence in memory.evidence.items():
         _heads(world, namespace, evidence)
+    erasures.adopt(kube, world, (each for evidence in memory.evidence.values() for each in evidence.erasures), now)
     for owned in world.owned:
         for namespace in owned.unsaved_namespaces:
             owned.save(kube, namespace, beat)

@@ -19,6 +19,7 @@ from learnpolicy_operator.cluster.objects.request import StoredRequest
 from learnpolicy_operator.cluster.objects.workload import Key
 from learnpolicy_operator.controller.jobs import launch, lifecycle, own_namespace
 from learnpolicy_operator.controller.loop.context import Context
+from learnpolicy_operator.controller.recording import standing
 from learnpolicy_operator.controller.request import own_disks
 from learnpolicy_operator.controller.workload import conditions
 
@@ -87,6 +88,9 @@ def advance(
     if not done:
         verdict = conditions.no_volume(subject)
         return unfinished(verdict) if verdict.status == "Unknown" else (RequestStatus(phase="Failed"), verdict)
+    if request.action == "erase" and request.namespace == subject.key.namespace:
+        standing.keep(context.world, request, done, context.now)
+        context.save(subject.key.namespace)
     results, left = [run.result for run in done if run.result], _out_of_reach(context, request, subject, done, peers)
     if not own_disks.may_hold_data(context, request, subject, pods, found_rows=any(each.erased for each in results)):
         left = [what for what in left if what != OWN_DISKS]
@@ -138,6 +142,7 @@ def _work_on(
     task = manifests.task_on(
         subject, volume, request.action, RequestOrders.model_validate(selection | {"name": name, "volumes": present})
     )
+    task.standing = standing.for_an_erasure(context.world, request, volume) if request.action == "erase" else None
     task.spared = sorted(f"{peer.namespace}/{peer.slug}" for peer in peers)[:_MAX_PEERS]
     if request.is_cluster_wide and volume.claim:
         task.spared += found_by_a_search(context.world.catalog, context.world.locations, subject)
@@ -220,7 +225,10 @@ def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Resu
     document.unmatched = unmatched_in_all([result.unmatched for result in results]) or None
     did += nothing_matched(document.unmatched)
     if all(result.already_done for result in results):
-        did = f"A request of this name has run before, and nothing was done now. Its receipt says: {did.lower()}"
+        again = sum(result.erased_again for result in results)
+        now = f"{again} entries that had come back were erased again" if again else "nothing was done now"
+        # A restore from backup may have taken the receipt.
+        did = f"A request of this name has run before, and {now}" + f". Its receipt says: {did.lower()}" * bool(entries)
     if out_of_reach or refused:
         document.phase = "Partial"
         # The message goes to Events, the log and the report, and a directory may be named after the person.

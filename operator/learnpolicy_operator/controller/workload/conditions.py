@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from learnpolicy_operator import verdicts
 from learnpolicy_operator.api.databases import holds_no_memory
 from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.api.standing import DATA_BACK, PENDING
 from learnpolicy_operator.api.status import Verdict
 from learnpolicy_operator.cluster.coverage.subject import Subject
 from learnpolicy_operator.cluster.objects.job import LaunchedJob, observed
@@ -99,7 +100,7 @@ def _pruned_by(subject: Subject, runs: Sequence[LaunchedJob]) -> Verdict:
     results = _results(runs)
     if problems := _problems(runs, "prune"):
         # What is wrong with a database is the reason, however the stores on the volume have fared.
-        whole = problems[0].reason in ("Conflict", "NoArchive") or "Database" in problems[0].reason
+        whole = problems[0].reason in ("Conflict", "NoArchive", DATA_BACK, PENDING) or "Database" in problems[0].reason
         partly = not whole and any(result.outcome != "Failed" for result in results)
         return Verdict("False", "PartlyFailed" if partly else problems[0].reason, problems[0].message)
     if elsewhere := _elsewhere(subject, results):
@@ -110,6 +111,8 @@ def _pruned_by(subject: Subject, runs: Sequence[LaunchedJob]) -> Verdict:
     counts = f"{evicted} from {sum(r.stores for r in results)} stores, leaving {sum(r.entries for r in results)}"
     if subject.effective.audit:
         return Verdict("True", "Audited", f"Enforcing would evict {counts}")
+    if went_back := next(filter(None, (run.went_back for run in runs)), None):
+        return Verdict("True", went_back.reason, f"{went_back.described}. The last run evicted {counts}")
     return Verdict("True", "Pruned", f"The last run evicted {counts}")
 
 
@@ -166,5 +169,7 @@ def ready(subject: Subject, parts: Sequence[Verdict], runs: Sequence[LaunchedJob
         return verdict
     if subject.effective.audit:
         return verdicts.audited(observed(runs))
+    if went_back := next((part for part in parts if part.reason in ("VolumeRestored", "VolumeWiped")), None):
+        return went_back
     enforced = Verdict("True", "Enforced", "The pods have the library, and the last run pruned and archived")
     return verdicts.as_of(enforced, observed(runs))

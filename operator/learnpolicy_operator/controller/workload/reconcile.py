@@ -16,6 +16,7 @@ from learnpolicy_operator.controller.loop import status, tally
 from learnpolicy_operator.controller.loop.context import Context
 from learnpolicy_operator.controller.loop.observation import Board, LeftBehind, Observation
 from learnpolicy_operator.controller.recording import holds, tracking
+from learnpolicy_operator.controller.recording.standing import newly_went_back
 from learnpolicy_operator.controller.workload import conditions, lending, rollout
 from learnpolicy_operator.resolve import no_limits
 from learnpolicy_operator.verdicts import LOSS_SHOWN_FOR, recent_loss
@@ -94,9 +95,11 @@ def _collect(context: Context, key: Key, lanes: Sequence[Lane]) -> None:
     lifecycle.remove(context, [run for run in own if run not in believed])
     for run in lifecycle.collect(context, believed):
         result, policy = run.result, [*owners[run.purpose.lane].values()][-1]
+        about = rollout.about(policy, context.world.workloads.get(key))
+        home = None if about["kind"] == "ClusterLearnPolicy" else key.namespace
+        if went_back := newly_went_back(run, believed):
+            context.event(about, home, went_back.reason, f"{key}: {went_back.described}", warning=True)
         if run.purpose.action == "prune" and result and not result.dry_run and result.changes:
-            about = rollout.about(policy, context.world.workloads.get(key))
-            home = None if about["kind"] == "ClusterLearnPolicy" else key.namespace
             context.event(about, home, "Pruned", f"{key}: Job {run.name} {result.changes}")
     # A claim stays for as long as a pod has it, even one that has ended.
     claims = ((run, context.world.workloads.claims.get(key.namespace, run.purpose.claim or "")) for run in believed)

@@ -1,14 +1,19 @@
 """Destroys one person's data in the stores and in the bucket."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from learnpolicy import erasures
 from learnpolicy.layout import user_key
+from learnpolicy.retention import NEVER
+from learnpolicy.store.records import created
 from learnpolicy_operator.api.request import id_fields
+from learnpolicy_operator.api.standing import CLOCK_SECONDS, Cutoff
 from learnpolicy_operator.archive.destroy import Doomed, destroy, with_counts
 from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.archive.standing import Ledger
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import AlwaysErased, OutOfReach, RecordStore
 from learnpolicy_operator.backends.registry import visits
@@ -25,6 +30,8 @@ def erase(job: Execution, users: list[str], earlier: list[Receipt], *, unreachab
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
     if not all(job.holds.may_destroy(each) for each in (storage, *storage.earlier())):
         return
+    began = time.time()
+    cutoff = Cutoff(at=began, through=began - CLOCK_SECONDS)
     result.erased = freed = sum(_make_room(job, user) for user in users)
     for user in users:
         _tell_running_agents(job, user)
@@ -33,7 +40,8 @@ def erase(job: Execution, users: list[str], earlier: list[Receipt], *, unreachab
     for user in users:
         for store in search.stores_of(user, orders, outcome, storage, unreachable=unreachable, asked=users):
             with outcome.attempt("erase", store.address.label):
-                found.append((user, store, count := sum(1 for _ in store.records_of(user))))
+                count, cutoff = _counted(store, user, cutoff)
+                found.append((user, store, count))
                 if count or not isinstance(store, AlwaysErased) or store.has_trace_of(user):
                     matched.add(user)
         if shipped := _objects_of(job, user):
@@ -44,6 +52,8 @@ def erase(job: Execution, users: list[str], earlier: list[Receipt], *, unreachab
     # If entries have gone already, it is not known whose they were.
     if len(users) > 1 and planned == total and not result.problems:
         result.unmatched = [field for field, user in id_fields(users).items() if user not in matched]
+    cutoff = cutoff.including(at for each in earlier if each.result.cutoff for at in each.result.cutoff.recent)
+    result.cutoff = None if orders.dry_run else cutoff
     if matched or freed:
         job.receipt.note(planned=planned)
 
@@ -70,7 +80,23 @@ def erase(job: Execution, users: list[str], earlier: list[Receipt], *, unreachab
             kept += destroy(doomed, holder, job.holds, job.receipt, tally, dry_run=orders.dry_run)
     if kept:
         outcome.out_of_reach(f"An object lock keeps objects of this user ({kept}); erase again when it has ended")
+    if not (orders.dry_run or result.problems or result.held):
+        with outcome.attempt("erase", "The record of erasures"):
+            Ledger(orders, storage).record(map(user_key, users), cutoff)
     result.not_found = not (planned or matched or result.problems or result.out_of_reach)
+
+
+def _counted(store: RecordStore, user: str, cutoff: Cutoff) -> tuple[int, Cutoff]:
+    """How many records the person has there, and the cutoff with the times of the recent ones."""
+    count, has_undated, key = 0, False, user_key(user)
+    recent = set()
+    for found in store.records_of(user):
+        count += 1
+        has_undated |= (at := created(found.record)) == NEVER
+        recent.update([at] * (at > cutoff.through))
+    if has_undated:  # Some kinds of record have their time in another field.
+        recent.update(at for owner, at in store.dates({key}) if owner.key == key and at > cutoff.through)
+    return count, cutoff.including(recent)
 
 
 def _make_room(job: Execution, user: str) -> int:
@@ -111,7 +137,9 @@ def _objects_of(job: Execution, user: str) -> list[tuple[ObjectStorage, list[Doo
 
 def _tell_running_agents(job: Execution, user: str) -> None:
     """Before anything is looked for: an agent could otherwise save waiting turns behind the search."""
-    for data in () if job.orders.dry_run else filter(Path.is_dir, job.orders.paths):
+    # An agent that has stored nothing has made no directory, and may still have a history in RAM.
+    directories = [*filter(Path.is_dir, job.orders.paths)] or job.orders.paths[:1]
+    for data in () if job.orders.dry_run else directories:
         with job.outcome.attempt("erase", "The notice to running agents"):
             erasures.announce(volume.own_directory(data, erasures.DIRECTORY), user)
     if job.databases and not job.orders.dry_run:

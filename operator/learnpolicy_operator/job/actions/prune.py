@@ -12,6 +12,7 @@ from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.backends.protocols import OutOfReach, PrunedBacklog, RecordStore, ShipsItself
 from learnpolicy_operator.job import search
 from learnpolicy_operator.job.actions import purge
+from learnpolicy_operator.job.actions.uphold import Upholding
 from learnpolicy_operator.job.execution import Execution
 from learnpolicy_operator.job.summaries import Summaries
 from learnpolicy_operator.run.errors import BucketFailure
@@ -20,7 +21,8 @@ from learnpolicy_operator.run.errors import BucketFailure
 def prune(job: Execution) -> None:
     """Evict first, and only then use the bucket, so that a bucket that hangs does not delay the limits."""
     orders, outcome, storage, result = job.orders, job.outcome, job.storage, job.outcome.result
-    archives = _evict(job)
+    upholding = Upholding(job)
+    archives = _evict(job, upholding)
     with outcome.attempt("prune", "The receipt"):
         job.receipt.draft()
     job.holds.mark_buckets()
@@ -30,6 +32,7 @@ def prune(job: Execution) -> None:
     if storage.is_usable and not orders.dry_run:
         with outcome.attempt("ship", "The receipt"):
             job.receipt.forward()
+    upholding.finish()
     shipper = Shipper(orders, outcome, storage, job.receipt)
     seen: set[Remnant] = set()
     for number, archive in enumerate(archives):
@@ -53,7 +56,7 @@ def prune(job: Execution) -> None:
     result.archive_seen = bool(listed) and not (result.problems or outcome.failed_buckets)
 
 
-def _evict(job: Execution) -> list[VolumeArchive]:
+def _evict(job: Execution, upholding: Upholding) -> list[VolumeArchive]:
     """Returns the stores' archives. A store that cannot be pruned still has its archive shipped and purged."""
     outcome, result = job.outcome, job.outcome.result
     archives: list[VolumeArchive] = []
@@ -65,6 +68,7 @@ def _evict(job: Execution) -> list[VolumeArchive]:
             continue
         result.stores += 1
         outcome.progress(f"Pruning: {result.stores:,} stores")
+        upholding.look(store)
         is_idle = False
         with outcome.attempt("prune", store.address.label):
             pruned, is_idle = _pruned(job, store, summaries)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -13,15 +13,16 @@ from pymongo.errors import DuplicateKeyError
 
 from learnpolicy import owners
 from learnpolicy.layout import user_key
-from learnpolicy.retention import Limits, parse_time, to_datetime
+from learnpolicy.retention import NEVER, Limits, parse_time, to_datetime
 from learnpolicy.store.records import Record, created, marked, unmarked
 from learnpolicy.store.source import Pruned, Restored
+from learnpolicy_operator.archive.address import Owner
 from learnpolicy_operator.backends.databases.drivers.mongodb import MongoDatabase
 from learnpolicy_operator.backends.databases.drivers.mongodb.client import Document, MongoMarks
 from learnpolicy_operator.backends.databases.marks import eviction_time
 from learnpolicy_operator.backends.databases.rows import OWNER_KEY, RowStore, unowned
 from learnpolicy_operator.backends.databases.turns import Sized, planned
-from learnpolicy_operator.backends.protocols import Found, OutOfReach, RecordStore, Ship
+from learnpolicy_operator.backends.protocols import Found, IsErased, OutOfReach, RecordStore, Ship
 
 _NAMED = "metadata.user_id"
 _TAG = f"metadata.{owners.FIELD}"
@@ -106,11 +107,31 @@ class MongoStore(RowStore):
             if collection.find_one(_of(user), {"_id": 1}) is not None:
                 raise self.left_behind()
 
+    def dates(self, keys: Container[str]) -> Iterator[tuple[Owner, float]]:
+        with self.at.connected() as database:
+            yield from ((Owner(key, None), time) for _, key, time in _dated(database[self.address.name]))
+
+    def drop(self, doomed: IsErased) -> None:
+        """A fact that is said again meanwhile gets a new date, and then stays."""
+        with self.at.connected() as database:
+            collection = database[self.address.name]
+            for document in [document for document, key, time in _dated(collection) if doomed(key, time)]:
+                collection.delete_one({name: {"$eq": document[name]} for name in ("_id", "created_at")})
+
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
         cutoff = limits.created_before(now.timestamp())
         with self.at.connected() as database:
             collection = database[self.address.name]
             return Restored(["too_old" if created(r) < cutoff else _put(collection, _document(r)) for r in records])
+
+
+def _dated(collection: Collection[Document]) -> Iterator[tuple[Document, str, float]]:
+    """Each document, without its text, with its user key and creation time."""
+    for document in collection.find({}, dict.fromkeys((_NAMED, _TAG, "user_id", "created_at"), 1)):
+        metadata = document.get("metadata")
+        user = (metadata.get("user_id") if isinstance(metadata, dict) else None) or document.get("user_id")
+        key = owners.key_in(metadata) or user_key(str(user or ""))
+        yield document, key, parse_time(_time_of(document.get("created_at"))) or NEVER
 
 
 def _of(user: str) -> Document:

@@ -1,0 +1,183 @@
+"""An erasure stands: a prune destroys what a restored backup brings back, and nothing else."""
+
+import json
+import os
+import re
+import shutil
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from hack.paths import ROOT
+from hack.shell import run as shell
+from learnpolicy.layout import user_key
+from learnpolicy_operator.api.standing import Cutoff, Order, StandingOrders
+from tests.support.command import LEARNPOLICY
+from tests.support.records import numbered, record, write
+from tests.support.s3_proxy import s3_proxy
+from tests.support.storing import holding
+
+HERS = "learn/private/alice/persona.json"
+
+
+@pytest.fixture
+def backup(data, tmp_path):
+    """Alice and Bob have entries. Gives the function that puts the volume back as it is now."""
+    write(data / HERS, numbered(2, "zebrafinch", days=3))
+    write(data / "learn/private/bob/persona.json", numbered(2, "wolverine", days=3))
+    shutil.copytree(data, tmp_path / "backup")
+
+    def restore():
+        shutil.rmtree(data)
+        shutil.copytree(tmp_path / "backup", data)
+
+    return restore
+
+
+def say(data, text, created):
+    entries = json.loads((data / HERS).read_bytes()) if (data / HERS).exists() else {}
+    at = created and datetime.fromtimestamp(created, UTC).isoformat()
+    write(data / HERS, entries | {text: record(text) | {"id": text, "created_at": at}})
+
+
+def order(cutoff, user="alice", position=1):
+    return Order(user_key=user_key(user), cutoff=cutoff, ran_here=True, position=position)
+
+
+def reasons(result):
+    return [problem.reason for problem in result.problems]
+
+
+def test_what_she_said_afterwards_stays_even_by_a_slow_clock(backup, data, bucket, erase, run):
+    erase("alice", bucket=bucket)
+    backup()
+    say(data, "later", time.time() - 50)
+    result = run("prune", bucket)
+    assert (result.erased_again, result.entries, result.problems) == (2, 3, [])
+    assert result.volume.went_back.reason == "VolumeRestored"
+    assert (holding(data, "zebrafinch"), holding(data, "later")) == ([], [HERS])
+    receipts = [json.loads(content) for key, content in bucket.versions() if "_receipts/prune." in key]
+    assert [each["upheld"] for each in receipts if not each["last"]] == [[user_key("alice")]]
+
+
+@pytest.mark.parametrize("how", [{"dry_run": True}, {"holds": ["P"]}])
+def test_an_erasure_that_did_not_run_does_not_stand(backup, data, bucket, erase, run, how):
+    erase("alice", bucket=bucket, **how)
+    assert run("prune", bucket, releases=["P"]).erased_again == 0
+    assert holding(data, "zebrafinch") == [HERS]
+
+
+def test_a_hold_keeps_what_came_back_until_it_is_lifted_even_in_the_bucket(backup, data, bucket, erase, run):
+    erase("alice", bucket=bucket)
+    backup()
+    held = run("prune", bucket, holds=["P"], max_entries=1)
+    assert (reasons(held), held.shipped, held.still_back) == (["ErasedDataBack"], 2, [user_key("alice")[:8]])
+    assert "legal hold" in held.problems[0].message
+    result = run("prune", bucket, releases=["P"])
+    assert (result.erased_again, result.problems) == (2, [])
+    assert [each["content"] for each in bucket.records()] == ["wolverine 0"]
+
+
+def test_a_record_with_no_date_is_named_until_she_is_erased_again(backup, data, erase, run):
+    erase("alice")
+    say(data, "undated", None)
+    assert (reasons(run("prune")), holding(data, "undated")) == (["ErasedDataBack"], [HERS])
+    erase("alice", "two")
+    assert run("prune").problems == []
+
+
+@pytest.mark.parametrize("content", ["{", Cutoff(at=4e9, through=4e9).model_dump_json()])
+def test_a_damaged_or_future_order_destroys_nothing(backup, data, run, content):
+    (erased := data / ".learnpolicy/erased").mkdir(parents=True)
+    (erased / user_key("alice")).write_text(content)
+    assert (reasons(run("prune")), holding(data, "zebrafinch")) == (["ErasedDataBack"], [HERS])
+
+
+def test_in_a_job_a_file_on_the_volume_destroys_nothing_in_the_bucket(backup, data, bucket, run):
+    run("prune", bucket, max_entries=1)
+    (erased := data / ".learnpolicy/erased").mkdir(exist_ok=True)
+    (erased / user_key("alice")).write_text(Cutoff(at=time.time(), through=time.time() - 60).model_dump_json())
+    result = run("prune", bucket, standing=StandingOrders())
+    assert (reasons(result), len(bucket.records())) == (["ErasedDataBack"], 2)
+
+
+def test_another_tenants_erasure_destroys_nothing(backup, data, bucket, erase, run):
+    erase("alice", bucket=bucket, namespace="other")
+    backup()
+    assert run("prune", bucket).erased_again == 0
+
+
+def test_the_controllers_orders_come_in_pages_and_a_volume_that_lacks_some_says_so(backup, data, erase, run):
+    hers = order(erase("alice").cutoff)
+    other = order(hers.cutoff, "carol", position=2)
+    latest = {"orders": [other], "after": 1, "newest": 2}
+    whole = run("prune", standing=StandingOrders(orders=[hers, other], newest=2))
+    assert (whole.volume.visits, whole.volume.position) == (1, 2)
+    backup()
+    behind = run("prune", standing=StandingOrders(**latest, visits=1))
+    assert (reasons(behind), behind.volume.position) == (["ErasuresPending"], 0)
+    result = run("prune", standing=StandingOrders(orders=[hers, other], newest=2, visits=behind.volume.visits))
+    assert (result.erased_again, result.problems, holding(data, "alice")) == (2, [], [])
+    assert run("prune", standing=StandingOrders(**latest, visits=result.volume.visits)).problems == []
+
+
+def test_a_volume_that_was_restored_or_wiped_is_noticed_with_no_receipt_and_no_erasure(backup, data, run):
+    def prune(visits):
+        went_back = run("prune", standing=StandingOrders(visits=visits)).volume.went_back
+        return went_back and went_back.reason
+
+    assert [prune(0), prune(1), prune(1)] == [None] * 3
+    assert prune(7) == prune(8) == "VolumeRestored"
+    shutil.rmtree(data)
+    assert prune(9) == "VolumeWiped"
+
+
+@pytest.mark.parametrize("known_from", ["bucket", "controller"])
+def test_a_request_that_is_applied_again_erases_only_what_came_back(backup, data, request, erase, known_from):
+    bucket = request.getfixturevalue("bucket") if known_from == "bucket" else None
+    first = erase("alice", bucket=bucket)
+    backup()
+    say(data, "later", time.time())
+    again = erase(
+        "alice", bucket=bucket, standing=StandingOrders(orders=[] if bucket else [order(first.cutoff, position=0)])
+    )
+    assert (again.already_done, again.erased_again) == (True, 2)
+    assert (holding(data, "zebrafinch"), holding(data, "later")) == ([], [HERS])
+
+
+def test_a_receipt_of_an_earlier_release_stands_and_its_last_minute_is_only_named(backup, data, erase, run):
+    erase("alice")
+    parts = {file.name: json.loads(file.read_bytes()) for file in data.glob(".learnpolicy/receipts/*")}
+    backup()
+    for name, part in parts.items():
+        del part["result"]["cutoff"]
+        write(data / ".learnpolicy/receipts" / name, part)
+    say(data, "marmoset", time.time() - 30)
+    result = run("prune")
+    assert (result.erased_again, reasons(result), holding(data, "marmoset")) == (2, ["ErasedDataBack"], [HERS])
+
+
+def test_an_idle_prune_makes_no_more_requests_after_erasures(backup, bucket, erase, run):
+    def requests():
+        run("prune", bucket)
+        with s3_proxy(bucket.server) as proxy:
+            assert run("prune", bucket, endpoint=proxy.endpoint).problems == []
+        return len(proxy.seen)
+
+    erase("carol", bucket=bucket)
+    before = requests()
+    erase("alice", "two", bucket=bucket)
+    assert requests() <= before
+
+
+def test_the_commands_of_the_backup_page_print_what_it_shows(bucket, tmp_path):
+    write(tmp_path / "data" / HERS, numbered(2))
+    s3 = {"bucket": bucket.name, "endpoint": bucket.server.endpoint}
+    spec = {"targetRef": {"kind": "Deployment", "name": "support"}, "archive": {"s3": s3}}
+    head = {"apiVersion": "learnpolicy.dev/v1alpha1", "kind": "LearnPolicy", "metadata": {"name": "support"}}
+    write(tmp_path / "policy.yaml", head | {"spec": spec})
+    (session,) = re.findall(r"```console\n(.*?)```", (ROOT / "docs/backup.md").read_text(), re.DOTALL)
+    env = os.environ | {"PATH": f"{LEARNPOLICY.parent}:{os.environ['PATH']}"}
+    for command, shown in re.findall(r"^\$ (.*)\n([^$]*)", session, re.MULTILINE):
+        assert shell("bash", "-o", "pipefail", "-c", command, cwd=tmp_path, env=env).stdout == shown
