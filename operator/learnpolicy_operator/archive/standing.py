@@ -25,6 +25,7 @@ from learnpolicy.durable import remove_file, write_atomic
 from learnpolicy.layout import OWN_DIRECTORY
 from learnpolicy_operator.api.standing import CLOCK_SECONDS, Cutoff, Order, VolumeState, WentBack
 from learnpolicy_operator.archive import keys, receipts
+from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.receipts import Part, Receipt
 from learnpolicy_operator.archive.storage import ObjectStorage
 from learnpolicy_operator.run import volume
@@ -190,7 +191,7 @@ class Ledger:
     @cached_property
     def _receipt_names(self) -> dict[ObjectStorage, list[str]]:
         """As `_receipts/erase.<request>.<start of the user key>.<run>.<part>.json`."""
-        listed = ((each, each.bucket.keys(f"{keys.RECEIPTS}erase.")) for each in self._storage.everywhere())
+        listed = ((each, each.bucket.keys(f"{keys.RECEIPTS}erase.")) for each in self._storage.everywhere(Trust.FULL))
         return {each: [name for name in names if name.count(".") >= 4] for each, names in listed}
 
     def confirmed(self, key: str) -> list[Cutoff]:

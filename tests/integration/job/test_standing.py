@@ -13,6 +13,7 @@ from hack.paths import ROOT
 from hack.shell import run as shell
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.standing import Cutoff, Order, StandingOrders
+from learnpolicy_operator.job.execute import execute
 from tests.support.command import LEARNPOLICY
 from tests.support.records import numbered, record, write
 from tests.support.s3_proxy import s3_proxy
@@ -106,6 +107,16 @@ def test_another_tenants_erasure_destroys_nothing(backup, data, bucket, erase, r
     erase("alice", bucket=bucket, namespace="other")
     backup()
     assert run("prune", bucket).erased_again == 0
+
+
+def test_another_clusters_erasure_destroys_nothing_though_the_volume_has_a_note_of_its_prefix(
+    backup, data, tmp_path, bucket, task, run
+):
+    theirs = task("erase", bucket, request={"user_id": "alice"})
+    execute(theirs.model_copy(update={"origin": theirs.origin.model_copy(update={"cluster": "other"})}))
+    shutil.copytree(data / ".learnpolicy/buckets", tmp_path / "backup/.learnpolicy/buckets")
+    backup()
+    assert (run("prune", bucket).erased_again, holding(data, "zebrafinch")) == (0, [HERS])
 
 
 def test_the_controllers_orders_come_in_pages_and_a_volume_that_lacks_some_says_so(backup, data, erase, run):

@@ -67,6 +67,7 @@ def _row(receipt: Receipt) -> tuple[str, ...]:
     result = receipt.result
     counts = {f"evicted ({reason})": count for reason, count in sorted(result.evicted.items())}
     counts |= {name: getattr(result, name) for name in ("shipped", "purged", "erased", "restored", "refused")}
+    counts["erased again"] = result.erased_again
     changes = [f"{count:,} {name}" for name, count in counts.items() if count]
     changes += [f"hold {change}" for change in receipt.holds.values()]
     changes += [f"user {key[:8]}" for key in (receipt.user_key, *(receipt.alias_keys or ())) if key]

@@ -18,6 +18,7 @@ from learnpolicy_operator.archive.address import Owner
 from learnpolicy_operator.archive.batches import rows
 from learnpolicy_operator.archive.destroy import destroy, with_counts
 from learnpolicy_operator.archive.keys import ObjectKey
+from learnpolicy_operator.archive.prefixes import Trust
 from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.archive.standing import Ledger
 from learnpolicy_operator.archive.storage import ObjectStorage
@@ -67,7 +68,7 @@ class Upholding:
                         self._erase_in(store, is_counted=is_counted and store.address.kind != "backlog")
             self._tidy()
             for key in sorted(ledger.due):
-                for storage in job.storage.everywhere():
+                for storage in job.storage.everywhere(Trust.FULL):
                     with job.outcome.attempt(job.orders.bucket_step, "The bucket"):
                         self._erase_objects(storage, key)
                 if not (self._left[key] or job.outcome.failed_buckets or job.outcome.result.problems[problems:]):
