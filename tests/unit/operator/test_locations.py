@@ -164,6 +164,8 @@ def test_it_goes_with_its_claim_which_no_job_of_ours_keeps_from_going(cluster):
     cluster.apply("PersistentVolumeClaim", "data", metadata={"deletionTimestamp": cluster.api.now().isoformat()})
     assert cluster.api.all("Job") == []
     cluster.delete("PersistentVolumeClaim", "data")
+    assert len(cluster.locations()) == 1, "the workload still names the claim"
+    cluster.delete("Deployment", "support")
     assert cluster.locations() == []
 
 

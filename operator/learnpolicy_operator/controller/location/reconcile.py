@@ -64,7 +64,8 @@ def _is_gone(context: Context, found: Location) -> bool:
     if found.holds:
         return False
     if spec.type == "Directory" and world.workloads.claims.get(spec.namespace, spec.claim or "") is None:
-        return True
+        # While a workload waits for a claim of this name, the heads are what shows that its receipts were lost.
+        return not any(spec.claim in world.workloads.claims_of(user) for user in found.users)
     if found.keeper is None:
         return spec.type == "Database" or not (status.holds or status.protected_by)
     is_empty = status.reached is False or (status.empty and not _may_ship(world, found.keeper))

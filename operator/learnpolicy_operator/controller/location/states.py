@@ -46,7 +46,7 @@ def _state(
     if spec.type == "Volume":
         return "OutOfReach", retained.ADVICE
     if spec.claim and world.workloads.claims.get(key.namespace, spec.claim) is None:
-        return "Left", "Its claim is gone. It is listed until its legal hold is lifted"
+        return "Left", "Its claim is gone. It is listed while it is held, or while a workload names that claim"
     if unreached:
         return "OutOfReach", unreached
     if lane is None:

@@ -81,7 +81,8 @@ def _track(context: Context, key: Key) -> Coverage:
         pods = world.workloads.watched_pods(key)
         tracking.track(world, key, coverage.enforced, pods, context.now, Protection(keepers=keepers))
     after = world.locations.group(key)
-    for each in (*before, *after) if after != before or world.is_left(key) else ():
+    has_left_any = not all(each.is_used_by(key) for each in after)
+    for each in (*before, *after) if after != before or has_left_any else ():
         context.agenda.add(each.key, context.now)
     return coverage if after == before else world.resolver.covering(key)
 
