@@ -158,9 +158,9 @@ def test_memory_comes_back_from_the_bucket(run, task, bucket, people):
         return sorted(str(row) for row in exported(task, bucket, "a+b@x.com") if "evicted" not in str(row))
 
     before = live()
-    run("prune", bucket, max_age_days=1, now=days_on(2))
+    run("prune", bucket, max_age_days=1, age_scope="Memory", now=days_on(2))
     result = run("restore", bucket, request={"user_id": "a+b@x.com"})
-    assert (result.restored, result.problems, result.out_of_reach) == (10, [], [])
+    assert (result.restored, result.problems, result.out_of_reach) == (9, [], [])
     assert [row for row in live() if "persona" not in row] == [row for row in before if "persona" not in row]
 
 
