@@ -13,15 +13,26 @@ from learnpolicy_operator.api.crd import definition, schema_of
 from learnpolicy_operator.api.kinds import KINDS
 
 _NOTICE = "Generated from operator/learnpolicy_operator/api by `make generate`. Do not edit."
+_INTRODUCTION = """\
+Look up a field of `learnpolicy.dev/v1alpha1` here. [Policies](policies.md) explains how they combine. Selectors are
+Kubernetes' label selectors. For the fields within a status's objects, ask the cluster:
+`kubectl explain learnlocation.status.access`."""
 
 
-def _rows(schema: dict[str, Any], prefix: str) -> Iterator[str]:
+def _rows(schema: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    """Each field's path, and its row."""
     for name, field in schema.get("properties", {}).items():
-        required = " (required)" if name in schema.get("required", ()) else ""
+        path = prefix + name
+        required = " (required)" if name in schema.get("required", ()) and path.startswith("spec.") else ""
         description = " ".join(field.get("description", "").split())
-        yield f"| `{prefix}{name}`{required} | {_type(field)} | {description} |"
-        if name != "conditions":
-            yield from _rows(field.get("items", field), f"{prefix}{name}{'[]' * ('items' in field)}.")
+        yield path, f"| `{path}`{required} | {_type(field)} | {description} |"
+        if _is_spelt_out(path):
+            yield from _rows(field.get("items", field), f"{path}{'[]' * ('items' in field)}.")
+
+
+def _is_spelt_out(path: str) -> bool:
+    """Whether the page lists the fields within this one."""
+    return path == "status.lastPrune" or (path.startswith("spec.") and not path.lower().endswith("selector"))
 
 
 def _type(field: dict[str, Any]) -> str:
@@ -36,18 +47,23 @@ def _type(field: dict[str, Any]) -> str:
 
 
 def _reference() -> str:
-    lines = [f"<!-- {_NOTICE} -->", "", "# Resource reference", ""]
-    lines += ["All are in `learnpolicy.dev/v1alpha1`. [Policies](policies.md) explains how they combine.", ""]
-    policy_rows: list[str] = []
+    lines = [f"<!-- {_NOTICE} -->", "", "# Resource reference", "", _INTRODUCTION, ""]
+    listed_under: dict[str, str] = {}
     for kind in KINDS:
         spec = schema_of(kind.spec)
         rows = [*_rows(spec, "spec."), *_rows(schema_of(kind.status), "status.")]
+        if kind.name == "LearnLocation":  # What is within its lastPrune is the controller's bookkeeping.
+            rows = [(path, row) for path, row in rows if path.count(".") == 1]
         lines += [f"## {kind.name}", "", spec["description"], ""]
-        if kind.name == "ClusterLearnPolicy":
-            lines += ["It has the fields of a LearnPolicy's spec but `targetRef`, its `status.lastPrune`, and:", ""]
-            rows = [row for row in rows if row not in policy_rows]
-        policy_rows = policy_rows or rows
-        lines += ["| Field | Type | Meaning |", "|---|---|---|", *rows, ""]
+        repeated: dict[str, list[str]] = {}
+        for path, row in rows:
+            if row in listed_under and path.count(".") == 1:
+                repeated.setdefault(listed_under[row], []).append(f"`{path}`")
+        for earlier, paths in repeated.items():
+            lines += [f"As in a {earlier}: {', '.join(paths)}.", ""]
+        lines += ["| Field | Type | Meaning |", "|---|---|---|"]
+        lines += [*(row for _, row in rows if row not in listed_under), ""]
+        listed_under = {row: kind.name for _, row in rows} | listed_under
     return "\n".join(lines)
 
 
