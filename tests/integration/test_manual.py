@@ -28,6 +28,17 @@ def test_every_link_to_a_file_resolves():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_to_a_heading_resolves():
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([\w./-]*)#([^)]+)", page.read_text())]
+    assert links
+    assert [(p.name, file, to) for p, file, to in links if to not in anchors(p.parent / file if file else p)] == []
+
+
 def test_the_commands_that_answer_a_request_print_what_the_page_shows(tmp_path):
     (tmp_path / "policy.yaml").write_text((ROOT / "examples/policy.yaml").read_text())
     for user in ("alice@example.com", "telegram:4711", "bob"):
