@@ -87,3 +87,13 @@ def test_a_policy_file_with_too_many_values_is_refused(tmp_path, text):
     (tmp_path / "policy.yaml").write_text(text)
     with pytest.raises(UsageError, match="the file has more than"):
         read_documents(tmp_path / "policy.yaml")
+
+
+@pytest.mark.parametrize("saved", ["sessions", "checkpoints"])
+def test_file_memorys_saved_copies_are_named_since_they_do_not_age(run, data, saved):
+    for user in ("alice", "bob"):
+        write(data / f"memory/{user}/{saved}/monday.json", {"name": "monday"})
+    assert run(max_entries=2).out_of_reach == []
+    assert run(max_age_days=30).out_of_reach == [
+        "File memory's saved sessions and checkpoints are not covered by maxAgeDays (2)"
+    ]

@@ -30,6 +30,8 @@ class MemoryFiles(Backend[DataDirectory]):
     def stores(self, at: DataDirectory, user: str | None = None) -> Iterator[RecordStore | OutOfReach]:
         if user is None:
             yield from _memories(at, None)
+            if at.terms.max_age_days and (n := _count_saved(at)):
+                yield OutOfReach(f"File memory's saved sessions and checkpoints are not covered by maxAgeDays ({n})")
         else:
             yield from _under_shared_ids(at, user)
             yield from links(at.path, _directories(user))
@@ -110,6 +112,11 @@ def _other_files_in(at: DataDirectory, directory: str, user: str) -> Iterator[Wh
         for file in volume.files(at.path, "memory", directory, name):
             if _is_saved(file.name):
                 yield WholeFile(at, file, user, "A saved session or checkpoint of file memory")
+
+
+def _count_saved(at: DataDirectory) -> int:
+    directories = (("memory", entry.name, name) for entry in volume.entries(at.path, "memory") for name in _SAVED)
+    return sum(_is_saved(file.name) for parts in directories for file in volume.files(at.path, *parts))
 
 
 def _is_settings(name: str) -> bool:
