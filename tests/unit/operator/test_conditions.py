@@ -194,3 +194,16 @@ def test_facts_that_pods_replace_and_forget_are_counted_under_those_reasons(clus
     cluster.run_jobs(Result(reports=PodReports(evicted={"replaced": 2, "forgotten": 1})))
     by_pods = {one.labels["reason"]: one.value for one in samples(cluster) if one.labels.get("by") == "pod"}
     assert by_pods == {"replaced": 2, "forgotten": 1}
+
+
+@pytest.mark.parametrize(
+    ("databases", "backends", "named"),
+    [([], [], None), ([], ["mem0"], "the mem0 backend"), ([{"secretName": "db", "key": "url"}], [], "its databases")],
+)
+def test_a_hold_names_where_the_agent_can_still_delete(cluster, databases, backends, named):
+    cluster.deployment()
+    cluster.policy(legalHold=True, storage={"databases": databases})
+    cluster.run_jobs(Result(held=True, reports=PodReports(processes=1, unreachable_backends=backends)))
+    said = cluster.condition("Archived")["message"]
+    assert "A legal hold stops purge and erasure" in said
+    assert f"not the agent's own deletes from {named}" in said if named else "own deletes" not in said

@@ -149,11 +149,18 @@ def archived(subject: Subject, pending: Sequence[Verdict], runs: Sequence[Launch
     return verdicts.as_of(_archived_by(subject, _results(runs)), observed(runs))
 
 
+def _what_a_hold_stops(subject: Subject, results: Sequence[Result]) -> str:
+    unguarded = ["its databases"] if subject.effective.settings.storage.databases else []
+    unguarded += sorted({f"the {name} backend" for result in results for name in result.reports.unreachable_backends})
+    but = f", but not the agent's own deletes from {' or '.join(unguarded)}" if unguarded else ""
+    return f"A legal hold stops purge and erasure{but}"
+
+
 def _archived_by(subject: Subject, results: Sequence[Result]) -> Verdict:
     effective = subject.effective
     if any(result.outcome == "Failed" for result in results):
         return Verdict("Unknown", "JobFailed", "The last run did not get as far as the archive")
-    notes = ". A legal hold stops purge and erasure" if any(result.held for result in results) else ""
+    notes = f". {_what_a_hold_stops(subject, results)}" if any(result.held for result in results) else ""
     notes += f". {effective.kept}" if effective.kept else ""
     if effective.audit:
         would = f"ship {sum(r.shipped for r in results)} and purge {sum(r.purged for r in results)} entries"
