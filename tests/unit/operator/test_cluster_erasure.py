@@ -311,3 +311,12 @@ def test_a_spec_that_cannot_be_read_fails_and_changes_nothing(cluster, two, spec
     assert (work(cluster), receipt(cluster)) == ([], None)
     assert ready(cluster) == ("Failed", "False", "InvalidSpec")
     assert next(iter(spec)) in status(cluster)["conditions"][0]["message"]
+
+
+@pytest.mark.parametrize(("namespace", "is_named"), [(NAMESPACE, True), ("other", False)])
+def test_a_selected_agent_with_no_policy_is_named_as_not_searched(cluster, two, namespace, is_named):
+    cluster.deployment("rogue", labels={}, claim=None, namespace=namespace, image="praisonai")
+    erase(cluster, namespaceSelector=TEAM_A)
+    work(cluster)
+    said = f"Not searched, since no policy covers what may be an agent: {namespace}/Deployment/rogue"
+    assert (receipt(cluster).phase, said in receipt(cluster).message) == ("Completed", is_named)

@@ -106,7 +106,7 @@ def _advance(context: Context, board: Board, erasures: dict[str, Erasing], erasi
     elif not erasing.refreshed:
         _refresh(context, board, erasing)
     elif concerns_any:
-        receipt = _receipt(context, erasing, lines)
+        receipt = _receipt(context, board, erasing, lines)
         del erasures[erasure.name]  # If the answer is lost, `_begin` finds out whether the receipt was made.
         context.kube.create(CONFIG_MAPS, context.installation.namespace, receipt.config_map(erasure.name))
         _end(context, erasure, receipt)
@@ -183,7 +183,15 @@ def _why_none(context: Context, erasing: Erasing) -> str:
     return f"{cause}, so nothing was erased; delete this erasure, put that right, and apply it again"
 
 
-def _receipt(context: Context, erasing: Erasing, lines: Sequence[Line]) -> SummaryReceipt:
+def _not_searched(context: Context, board: Board, erasing: Erasing) -> str:
+    """A mention of PraisonAI is only a guess at an agent, so these do not make the erasure Partial."""
+    keys = (key for key, gap in board.gaps.items() if gap == "NoPolicy" and key not in erasing.progress)
+    names = sorted(str(key) for key in keys if scope.selects(context.world.catalog, erasing, key.namespace))
+    more = f" and {len(names) - 1} more, which `learnpolicy report` lists" if len(names) > 1 else ""
+    return f". Not searched, since no policy covers what may be an agent: {names[0]}{more}" if names else ""
+
+
+def _receipt(context: Context, board: Board, erasing: Erasing, lines: Sequence[Line]) -> SummaryReceipt:
     erasure, left = erasing.erasure, outcome.incomplete(lines)
     listed = outcome.for_receipt(left)
     phase, reason, message = outcome.finished(lines)
@@ -196,7 +204,7 @@ def _receipt(context: Context, erasing: Erasing, lines: Sequence[Line]) -> Summa
         completion_time=context.now.replace(microsecond=0),
         phase=phase,
         reason=reason,
-        message=message,
+        message=message + _not_searched(context, board, erasing),
         entries=sum(line.progress.entries for line in lines),
         workloads=outcome.counts(lines),
         incomplete=listed,
