@@ -54,6 +54,8 @@ def audited(observed: Sequence[Observed]) -> Verdict:
     message = f"Enforcing would evict {evicted.total()} entries" + (f" ({reasons})" if reasons else "")
     message += f" from {sum(r.stores for r in results)} stores, leaving {sum(r.entries for r in results)}"
     message += f", and purge {sum(r.purged for r in results)}"
+    if again := sum(result.erased_again for result in results):
+        message += f". It would destroy {again} that have come back after an erasure"
     if any(result.outcome != "Succeeded" for result in results):
         message += ". It may be more, since the run did not succeed"
     return as_of(Verdict("True", "Audited", message), observed)

@@ -25,7 +25,7 @@ class Cutoff(Model):
     at: FiniteFloat
     """When the erasure began. Of two cutoffs for one person, the later counts."""
     through: FiniteFloat
-    """A record that was created by this time is destroyed. It is CLOCK_SECONDS before `at`."""
+    """A record that was created by this time is destroyed. An erasure sets it to CLOCK_SECONDS before `at`."""
     recent: Annotated[list[FiniteFloat], Field(max_length=MAX_RECENT)] = []
     """The creation times after `through` of records that the erasure found. A record with one of them is destroyed."""
     unsure_until: FiniteFloat = 0
@@ -35,12 +35,21 @@ class Cutoff(Model):
         return time <= self.through or any(abs(time - each) < 0.001 for each in self.recent)
 
     def including(self, times: Iterable[float]) -> Self:
-        """With these times of erased records. Those that do not fit make it unsure."""
+        """With these times of erased records.
+
+        It is unsure up to the newest, since a backup may have earlier records that had gone by the erasure, such as
+        messages that waited for their flush. A time with no fraction stands for its whole second.
+        """
         recent = sorted({round(each, 3) for each in (*self.recent, *times) if self.through < each < math.inf})
         unsure = [min(each + 0.001, self.at + CLOCK_SECONDS) for each in recent[MAX_RECENT:]]
+        unsure += [min(each + (0.001 if each % 1 else 0.999), self.at) for each in recent[-1:]]
         return self.model_copy(
             update={"recent": recent[:MAX_RECENT], "unsure_until": max([self.unsure_until, *unsure])}
         )
+
+    def after_a_restore(self) -> Self:
+        """For a volume that has gone back to before the erasure, where a slow clock no longer explains a record."""
+        return self.model_copy(update={"through": max(self.through, min(self.unsure_until, self.at))})
 
     @classmethod
     def between(cls, earliest: float, latest: float) -> Self:
@@ -60,6 +69,8 @@ class Order(Model):
     cutoff: Cutoff
     ran_here: bool = False
     """The erasure left this order on the run's own volume."""
+    is_own: bool = True
+    """False if the erasure was of another workload that shares the directory. It then destroys only on the volume."""
     position: FiniteFloat = 0
     """Its place in the controller's list, which only grows."""
 

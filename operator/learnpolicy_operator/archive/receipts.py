@@ -81,6 +81,11 @@ class Receipt(Model):
         return frozenset(filter(None, [self.user_key, *(self.alias_keys or ())]))
 
     @property
+    def is_from_bucket(self) -> bool:
+        """Whether it says that it was written to a bucket. `forward` never moves an erasure's that says so."""
+        return (self.place or "").startswith("bucket ")
+
+    @property
     def finished(self) -> bool:
         return self.last and not self.result.problems and not (self.result.held and self.action == "erase")
 
@@ -156,6 +161,8 @@ class ReceiptWriter:
         for file in _on_volume(self._orders):
             if file == self._draft or not (receipt := _parse(document := file.read_bytes())):
                 continue
+            if receipt.action == "erase" and receipt.is_from_bucket:
+                continue  # No run left it here, and in the bucket it would pass for an order to destroy.
             if (receipt.origin.namespace, receipt.origin.workload) == (origin.namespace, origin.workload):
                 bucket.put(key := keys.RECEIPTS + file.name, document, once=True)
                 # A killed run's draft has the name of the part that replaced it, which the bucket may have already.

@@ -8,7 +8,7 @@
 - The controller gives each prune a page of its own list. The volume says up to which position it has that list.
 
 Agents can write to the volume, and other tenants may mount it. So in a Job, an order that only the volume has destroys
-nothing outside the volume.
+nothing outside the volume. Nor does a receipt that a prune has moved from the volume to the bucket.
 """
 
 import contextlib
@@ -96,10 +96,10 @@ class Ledger:
         for order in found:
             key = order.user_key
             if _has_passed(order.cutoff) and (key not in self.keys or order.cutoff.at > self.cutoff(key).at):
-                if order.ran_here and self._home:
+                if went_back := order.ran_here and self._home:
                     self._note_going_back("VolumeRestored")
                 self.mark_due(key)
-                self._keep(key, order.cutoff)
+                self._keep(key, order.cutoff.after_a_restore() if went_back else order.cutoff)
 
     def mark_due(self, key: str) -> None:
         if key not in self.due:
@@ -198,10 +198,11 @@ class Ledger:
         """The cutoffs for destroying in a database or the bucket: in a Job, those that did not come from the volume."""
         if (given := self._orders.task.standing) is None:
             return [self.cutoff(key)]
-        found = list(given.orders)
+        found = [order for order in given.orders if order.is_own]
         for storage, names in self._receipt_names.items():
             theirs = [name for name in names if name.split(".")[2] == key[:16]]
-            found += _orders_in(self._orders, receipts.fetched(storage, theirs))
+            parts = (part for part in receipts.fetched(storage, theirs) if part.receipt and part.receipt.is_from_bucket)
+            found += _orders_in(self._orders, parts)
         return [order.cutoff for order in found if order.user_key == key and _has_passed(order.cutoff)]
 
     def save(self) -> VolumeState | None:

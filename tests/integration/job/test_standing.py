@@ -13,6 +13,7 @@ from hack.paths import ROOT
 from hack.shell import run as shell
 from learnpolicy.layout import user_key
 from learnpolicy_operator.api.standing import Cutoff, Order, StandingOrders
+from learnpolicy_operator.archive.chain import name_of_prefix
 from learnpolicy_operator.job.execute import execute
 from tests.support.command import LEARNPOLICY
 from tests.support.records import numbered, record, write
@@ -62,6 +63,33 @@ def test_what_she_said_afterwards_stays_even_by_a_slow_clock(backup, data, bucke
     assert [each["upheld"] for each in receipts if not each["last"]] == [[user_key("alice")]]
 
 
+def test_what_only_the_backup_has_of_her_last_minute_is_erased_too(backup, data, bucket, erase, run):
+    """Such as a message that waited for its flush. SQLite dates its turn by the whole second."""
+    second = int(time.time()) - 20
+    say(data, "the turn", second)
+    erase("alice", bucket=bucket)
+    backup()
+    say(data, "marmoset", second + 0.7)
+    say(data, "later", time.time() - 10)
+    assert run("prune", bucket).problems == []
+    assert (holding(data, "marmoset"), holding(data, "later")) == ([], [HERS])
+
+
+def test_it_is_only_named_if_the_volume_is_not_known_to_have_gone_back(data, erase, run):
+    say(data, "the turn", time.time() - 20)
+    erase("alice")
+    say(data, "marmoset", time.time() - 30)
+    assert (reasons(run("prune")), holding(data, "marmoset")) == (["ErasedDataBack"], [HERS])
+
+
+def test_what_she_says_straight_afterwards_stays_in_a_store_that_dates_by_the_second(data, erase, run):
+    for name in ("one", "two", "three"):  # A second may end by chance between two of these steps.
+        say(data, "before", int(time.time()))
+        erase("alice", name)
+        say(data, "later", int(time.time()))
+        assert (run("prune").problems, holding(data, "later")) == ([], [HERS])
+
+
 @pytest.mark.parametrize("how", [{"dry_run": True}, {"holds": ["P"]}])
 def test_an_erasure_that_did_not_run_does_not_stand(backup, data, bucket, erase, run, how):
     erase("alice", bucket=bucket, **how)
@@ -101,6 +129,33 @@ def test_in_a_job_a_file_on_the_volume_destroys_nothing_in_the_bucket(backup, da
     (erased / user_key("alice")).write_text(Cutoff(at=time.time(), through=time.time() - 60).model_dump_json())
     result = run("prune", bucket, standing=StandingOrders())
     assert (reasons(result), len(bucket.records())) == (["ErasedDataBack"], 2)
+
+
+@pytest.mark.parametrize("place", ["volume", "bucket"])
+def test_in_a_job_nor_does_a_receipt_that_is_left_on_the_volume(backup, data, bucket, erase, run, place):
+    erase("alice")
+    parts = {file.name: json.loads(file.read_bytes()) for file in data.glob(".learnpolicy/receipts/*")}
+    backup()
+    run("prune", bucket, max_entries=1)
+    claimed = {"place": name_of_prefix(bucket.name, "v1/c/team/deployment.support/")} if place == "bucket" else {}
+    for name, part in parts.items():
+        write(data / ".learnpolicy/receipts" / name, part | claimed)
+    result = run("prune", bucket, standing=StandingOrders())
+    assert (reasons(result), len(bucket.records())) == (["ErasedDataBack"], 2)
+
+
+def test_the_erasure_of_a_workload_that_shares_the_directory_destroys_only_there(backup, data, bucket, run):
+    run("prune", bucket, max_entries=1)
+    theirs = order(Cutoff(at=time.time(), through=time.time() - 60)).model_copy(update={"is_own": False})
+    result = run("prune", bucket, standing=StandingOrders(orders=[theirs], newest=1))
+    assert (reasons(result), holding(data, "zebrafinch"), len(bucket.records())) == (["ErasedDataBack"], [], 2)
+
+
+def test_a_job_with_no_volume_says_that_it_was_not_given_the_oldest_erasures(bucket, run):
+    given = StandingOrders(orders=[order(Cutoff(at=1000, through=940), position=2)], after=1, newest=2)
+    assert run("prune", bucket, paths=[], standing=given).out_of_reach == [
+        "With no claim, a restored database is checked against only the newest erasures (1)"
+    ]
 
 
 def test_another_tenants_erasure_destroys_nothing(backup, data, bucket, erase, run):

@@ -58,6 +58,28 @@ def test_a_cluster_erasure_stands_only_where_it_ran(cluster):
     }
 
 
+def test_a_workload_that_shares_the_directory_is_told_that_the_erasure_was_not_its_own(cluster):
+    cluster.deployment()
+    cluster.deployment("billing")
+    cluster.cluster_policy(maxEntries=5)
+    cluster.run_jobs()
+    erase(cluster)
+    cluster.run_jobs(ERASED)
+    cluster.wait(hours=2)
+    given = {task.origin.workload: [each.is_own for each in task.standing.orders] for task in cluster.run_jobs()}
+    assert given == {"deployment.support": [True], "deployment.billing": [False]}
+
+
+def test_an_audit_says_what_enforcing_would_erase_again(cluster):
+    begin(cluster)
+    erase(cluster)
+    cluster.run_jobs(ERASED)
+    cluster.policy(mode="Audit")
+    (task,) = cluster.run_jobs(Result(dry_run=True, erased_again=2))
+    assert [each.cutoff for each in task.standing.orders] == [CUTOFF]
+    assert "destroy 2 that have come back after an erasure" in cluster.condition("Ready")["message"]
+
+
 def test_a_request_that_is_applied_again_is_told_so_and_says_what_came_back(cluster):
     begin(cluster)
     erase(cluster)

@@ -7,6 +7,8 @@ for every volume in the cluster.
 from collections.abc import Iterable
 from datetime import datetime
 
+from pydantic import Field
+
 from learnpolicy_operator.api.base import Model
 from learnpolicy_operator.api.standing import Cutoff, Order
 from learnpolicy_operator.cluster.kube.owned import Owned
@@ -26,11 +28,15 @@ class Erased(Model):
     cutoffs: dict[str, Cutoff]
     """By volume, or under ANY_VOLUME if it is not known which were visited."""
     position: float = 0
+    is_own: bool = Field(default=True, exclude=True)
+    """False in the copy for another workload that shares the directory."""
 
     def order_for(self, volume: str) -> Order:
         own = self.cutoffs.get(volume)
         cutoff = own or Cutoff.elsewhere(list(self.cutoffs.values()))
-        return Order(user_key=self.user_key, cutoff=cutoff, ran_here=bool(own), position=self.position)
+        return Order(
+            user_key=self.user_key, cutoff=cutoff, ran_here=bool(own), is_own=self.is_own, position=self.position
+        )
 
 
 class StandingPage(SavedRecord):

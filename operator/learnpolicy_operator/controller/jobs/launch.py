@@ -58,6 +58,8 @@ def launch(
     if task.action == "prune" and not task.dry_run:
         task = task.model_copy(update={"standing": (orders := standing.for_a_prune(context.world, subject, volume))})
         destroys = destroys or bool(orders.orders)
+    elif task.action == "prune":
+        task = task.model_copy(update={"standing": standing.for_an_audit(context.world, subject, volume)})
     if destroys and not policies_are_current(context, subject.key):
         return OUTDATED
     purpose, task = with_locations(context, subject, volume, identity, pods, purpose, task)

@@ -51,7 +51,8 @@ def for_a_prune(world: World, subject: Subject, volume: Volume) -> StandingOrder
     """The orders that the volume lacked at the last prune. Other users of its directories may have erased there too."""
     directories = [each for each in world.locations.visited(subject, volume) if each.spec.type == "Directory"]
     others = {user for each in directories for user in each.users} - {subject.key}
-    theirs = (each for other in others for each in world.standing.of(other) if volume.name in each.cutoffs)
+    shared = (each for other in others for each in world.standing.of(other) if volume.name in each.cutoffs)
+    theirs = (each.model_copy(update={"is_own": False}) for each in shared)
     listed = sorted([*world.standing.of(subject.key), *theirs], key=lambda each: each.position)
 
     names = {each.name for each in directories}
@@ -71,6 +72,12 @@ def for_a_prune(world: World, subject: Subject, volume: Volume) -> StandingOrder
         visits=max((state.visits for state in states), default=0),
         held=bool(subject.effective.possible_holds),
     )
+
+
+def for_an_audit(world: World, subject: Subject, volume: Volume) -> StandingOrders:
+    """The newest orders. A dry run saves nothing on the volume, so it cannot follow pages or note a restore once."""
+    newest = _page(reversed(world.standing.of(subject.key)), volume)
+    return StandingOrders(orders=[each.model_copy(update={"position": 0, "ran_here": False}) for each in newest])
 
 
 def _page(listed: Iterable[Erased], volume: Volume) -> list[Order]:

@@ -83,6 +83,9 @@ def erase(job: Execution, users: list[str], earlier: list[Receipt], *, unreachab
     if not (orders.dry_run or result.problems or result.held):
         with outcome.attempt("erase", "The record of erasures"):
             Ledger(orders, storage).record(map(user_key, users), cutoff)
+        # SQLite dates rows by the whole second, so a row from the rest of this one would pass for an erased one.
+        if int(now := time.time()) in cutoff.recent:
+            time.sleep(1 - now % 1)
     result.not_found = not (planned or matched or result.problems or result.out_of_reach)
 
 

@@ -192,6 +192,11 @@ class Upholding:
             why = "A legal hold keeps them, and the first prune after it erases them" if self._is_held else why
             what = f"{left.total()} entries may be from before their person's erasure (user {whose})"
             job.outcome.fail(job.orders.step, Failure(DATA_BACK, f"{what}. {why}"))
+        if (given := job.orders.task.standing) and given.after and not job.orders.homes:
+            count = len(given.orders)
+            job.outcome.out_of_reach(
+                f"With no claim, a restored database is checked against only the newest erasures ({count})"
+            )
         if self._ledger.is_behind:
             message = "The volume has not been checked against all erasures yet; the next run goes on"
             job.outcome.fail(job.orders.step, Failure(PENDING, message, retry=True))
