@@ -154,6 +154,7 @@ _AGENT = (
         Row("Agent._auto_save_session()", "auto_save"),
         Row("Agent._session_store"),
         Row("Agent._session_id"),
+        Row("Agent._db"),
     ),
     _patch(
         "agent.agent",

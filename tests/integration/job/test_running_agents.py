@@ -1,7 +1,11 @@
 """What an erased person said leaves a running agent's RAM, under a policy with no flush and no identity too."""
 
+import json
+
 import pytest
 
+from learnpolicy import owners
+from learnpolicy.layout import user_key
 from tests.support.environments import environment
 from tests.support.model_server import Reply, script
 from tests.support.program import Program
@@ -107,3 +111,15 @@ def test_a_groups_history_that_the_program_keeps_loses_only_her_turns(program, u
     erase("ann")
     program.run("talk('ann', 'I am back.')")
     assert ("wolverine" in model.prompt, SECRET in model.prompt) == (True, False)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_turns_that_auto_save_repeats_after_a_restart_keep_their_time_and_owner(program, under_policy, data, policy):
+    """PraisonAI appends the history that it has loaded to the session that it came from."""
+    under_policy(**POLICIES[policy])
+    setup = SHARED.format("MemoryConfig(user_id='support', history=True, auto_save='desk')")
+    program.run(setup + "; talk(ann, 'Hello.'); talk(ann, word); talk(bob, 'Hi.')", ann=ANN, bob=BOB, word=SECRET)
+    program.run(setup + "; talk(bob, 'Me again.'); talk(ann, 'And me.')", ann=ANN, bob=BOB)
+    messages = json.loads((data / "sessions/desk.json").read_bytes())["messages"]
+    copies = [(each["timestamp"], owners.key_in(each["metadata"])) for each in messages if each["content"] == SECRET]
+    assert set(copies) == {(copies[0][0], user_key(ANN))}

@@ -229,14 +229,26 @@ def delete(stock: Stock, store: Any, /, session_id: str, *arguments: Any, **keyw
 
 
 def auto_save(stock: Stock, agent: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """After the first auto-save, give the messages that were loaded from a session their own times and owners again."""
-    is_first = not getattr(agent, "_auto_save_last_index", 0)
-    result = stock(agent, *arguments, **keywords)
+    """PraisonAI saves the messages that it loaded from a session as new ones. Give them their times and owners again.
+
+    The first auto-save to another session has them. An agent that auto-saves to its own session has already written
+    each turn there, so all that the auto-save adds is a copy.
+    """
+    saved, originals = getattr(agent, "_auto_save_last_index", 0), []
     with untied_on_failure():
-        store, count = agent._session_store, getattr(agent, "_auto_save_last_index", 0)
-        if is_first and count and agent.auto_save != agent._session_id and hasattr(store, "_modify_session_locked"):
+        store, is_own = agent._session_store, agent.auto_save == agent._session_id
+        has_copies = len(agent.chat_history) > saved and (agent._db is None if is_own else not saved)
+        if has_copies and agent.auto_save and agent._session_id and hasattr(store, "_modify_session_locked"):
             source = store.get_session(agent._session_id)
             hidden = too_old(source) | _of_others(source)
             originals = [message for message in source.messages if id(message) not in hidden]
-            store._modify_session_locked(agent.auto_save, lambda saved: _carry_over(saved.messages[-count:], originals))
+    result = stock(agent, *arguments, **keywords)
+    with untied_on_failure():
+        if originals and (count := getattr(agent, "_auto_save_last_index", 0) - saved) > 0:
+
+            def carry_over(session: Any) -> None:
+                """A full session has archived the first of the copies, and begins with a summary."""
+                _carry_over([each for each in _all_messages(session) if not _is_summary(each)][-count:], originals)
+
+            store._modify_session_locked(agent.auto_save, carry_over)
     return result
