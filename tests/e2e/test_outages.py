@@ -119,7 +119,8 @@ def test_an_upgrade_and_certificate_renewals_miss_no_pod_and_its_limits_hold(clu
         rolling = sum(each["status"].get("replicas", 0) > 1 for each in paced.list("Deployment"))
         busy.append((jobs, rolling))
         status = cluster.get("ClusterLearnPolicy", "paced").get("status", {})
-        return len(certificates) >= 3 and [c["status"] for c in status.get("conditions", ())] == ["True"]
+        ready = [each["status"] for each in status.get("conditions", ()) if each["type"] == "Ready"]
+        return len(certificates) >= 3 and ready == ["True"]
 
     with stream_of_pods(cluster, ns.name) as outcomes:
         operator.install(certificate={"lifetimeSeconds": 30}, jobs={"maxConcurrent": 1}, maxConcurrentRestarts=1)

@@ -95,10 +95,8 @@ def test_an_upgrade_keeps_agents_holds_receipts_buckets_and_erasures(last_releas
     assert (where, f"s3://{theirs.name}/" in why, len(theirs.records())) == (closed.name, True, 1)
     ns.ready()
     report = json.loads(learnpolicy("report", "--verify", "--json", "-n", ns.name, env=cluster.env).stdout)
-    assert sorted((each["name"], each["phase"]) for each in report["erasures"]) == [
-        ("finished", "Completed"),
-        (name, "Partial"),
-    ]
+    ours = [each for each in report["erasures"] if each["name"] in ("finished", name)]  # Others are cluster-wide.
+    assert sorted((each["name"], each["phase"]) for each in ours) == [("finished", "Completed"), (name, "Partial")]
     assert [(each["faults"], each["notChecked"]) for each in report["verified"]] == [([], [])]
     (same,) = ns.pods()
     assert (name_of(same), same["status"]["containerStatuses"][0]["restartCount"]) == (name_of(pod), 0)

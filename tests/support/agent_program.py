@@ -109,7 +109,10 @@ def forget():
         with module.schedule._changed:
             module.schedule._entries.clear()
             module.schedule._routes.clear()
-        sys.modules["learnpolicy.report.recording"]._process.failing.clear()
+    if module := sys.modules.get("learnpolicy.report.recording"):
+        with module._process.counting:
+            module._process.failing.clear()
+            module._places.clear()
     if module := sys.modules.get("learnpolicy.turns.serving"):
         module._serves = False
 

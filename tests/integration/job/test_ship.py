@@ -39,7 +39,12 @@ def test_a_run_with_nothing_to_do_writes_nothing(run, bucket, data, tmp_path):
     write(tmp_path / PERSONA, numbered(3))
     before = snapshot(data)
     assert run("prune", bucket, max_entries=3, retention_days=1).entries == 3
-    assert (snapshot(data), bucket.keys("")) == (before, [])
+    after = snapshot(data)
+    # The first run alone notes that it has read the bucket's erasures.
+    (note,) = (data / ".learnpolicy/erased").iterdir()
+    assert after == before | {note: after[note]}
+    assert run("prune", bucket, max_entries=3, retention_days=1).entries == 3
+    assert (snapshot(data), bucket.keys("")) == (after, [])
 
 
 @BOTH
