@@ -5,11 +5,12 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks.figures import Figure, faster, memory
+from benchmarks.figures import Figure, memory, within
 from benchmarks.jobs import job
 from hack.paths import ROOT
 from hack.shell import run
@@ -22,11 +23,11 @@ from learnpolicy_operator.archive import keys
 from learnpolicy_operator.archive.bucket import Bucket
 from learnpolicy_operator.archive.chain import place_of_bucket
 from learnpolicy_operator.archive.receipts import Receipt
+from learnpolicy_operator.archive.s3 import CONNECTIONS
 from tests.support.minio import S3Server, minio_server
 from tests.support.records import days_on, record, write
 from tests.support.s3_proxy import s3_proxy
 
-BASELINE = "0a642ae"
 HOURS = 365 * 24
 PRUNED_MIB = (43, 100, 255)
 ERASED_MIB = (30, 300)
@@ -80,11 +81,24 @@ def idle_requests(data: Path, s3: S3Server, bucket: str) -> int:
     return len(proxy.seen)
 
 
-def verify(source: Path, policy: Path) -> float:
-    env = os.environ | {"PYTHONPATH": f"{source / 'lib'}:{source / 'operator'}"}
+def verify(policy: Path) -> float:
+    env = os.environ | {"PYTHONPATH": f"{ROOT / 'lib'}:{ROOT / 'operator'}"}
     arguments = ("audit", "--policy", policy, "--cluster", "c", "--verify")
     started = time.perf_counter()
     assert f"{HOURS:,} intact" in run(sys.executable, "-c", COMMAND, *arguments, env=env, timeout=3600).stdout
+    return time.perf_counter() - started
+
+
+def read_everything(s3: S3Server, bucket: str) -> float:
+    """The least that an audit could do, with as many connections."""
+    started = time.perf_counter()
+    client = s3.client(CONNECTIONS)
+    pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket)
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        sizes = pool.map(
+            lambda key: len(client.get_object(Bucket=bucket, Key=key)["Body"].read()), pages.search("Contents[].Key")
+        )
+        assert sum(size > 0 for size in sizes) == 2 * HOURS
     return time.perf_counter() - started
 
 
@@ -103,7 +117,5 @@ def history(directory: Path) -> Iterator[Figure]:
         spec = {"targetRef": {"kind": "Deployment", "name": "w"}, "archive": {"s3": busy.wire()}}
         head = {"apiVersion": "learnpolicy.dev/v1alpha1", "kind": "LearnPolicy", "metadata": {"namespace": "n"}}
         policy = write(directory / "policy.yaml", head | {"spec": spec})
-        run("git", "-C", ROOT, "archive", "--output", directory / "old.tar", BASELINE, "lib", "operator")
-        run("tar", "-xf", directory / "old.tar", "-C", directory)
-        what = f"`audit --verify` of {HOURS:,} receipts and objects, against commit {BASELINE}"
-        yield faster(what, verify(ROOT, policy), verify(directory, policy), 5)
+        what = f"`audit --verify` of {HOURS:,} receipts and objects, against only reading them"
+        yield within(what, verify(policy), read_everything(s3, busy.bucket), 1.5)

@@ -28,14 +28,14 @@ class S3Server:
     def env(self) -> dict[str, str]:
         return {"AWS_ACCESS_KEY_ID": self.access_key, "AWS_SECRET_ACCESS_KEY": self.secret_key}
 
-    def client(self):
+    def client(self, connections=10):
         return boto3.client(
             "s3",
             endpoint_url=self.endpoint,
             aws_access_key_id=self.access_key,
             aws_secret_access_key=self.secret_key,
             region_name="us-east-1",
-            config=Config(request_checksum_calculation="when_required", proxies={}),
+            config=Config(request_checksum_calculation="when_required", proxies={}, max_pool_connections=connections),
         )
 
     def bucket(self, **options) -> str:
