@@ -333,6 +333,18 @@ _SESSIONS = (
         Row("BotSessionManager._histories"),
         package="praisonai_bot",
     ),
+    _patch(
+        "gateway.server",
+        (TIES,),
+        "sessions.gateway",
+        Row("GatewaySession.add_message(message)", "add_message"),
+        Row("GatewaySession.from_dict(data)", replace="resume"),
+        *(Row(f"GatewaySession.{name}()", "current") for name in ("to_dict", "get_snapshot", "get_oldest_cursor")),
+        Row("GatewaySession.get_events_since(cursor)", "current"),
+        Row("GatewaySession._messages"),
+        Row("GatewaySession._events"),
+        package="praisonai_bot",
+    ),
 )
 
 _SERVERS = (
