@@ -1,4 +1,4 @@
-"""What results say of the flush, and of what enforcing would do. The controller and the command line both ask here."""
+"""What results say of the flush, an erasure and an audit. The controller and the command line both ask here."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -29,6 +29,10 @@ _RECALL_FAILING = (
     "Every recall has failed, so turns go on without the saved facts; see the agent's log and check that it can read"
     " its memory, or set recall.enabled: false"
 )
+_MAY_COME_BACK = {
+    "assignedHistories": "the agent's program keeps histories of its own; erase them there",
+    "olderLibrary": "a process has library 0.1.0, which keeps them in RAM; replace its pod, and erase again",
+}
 
 
 class Observed(NamedTuple):
@@ -64,6 +68,13 @@ def audited(observed: Sequence[Observed]) -> Verdict:
 def attach_failed(failures: Iterable[str]) -> Verdict:
     named = "; ".join(dict.fromkeys(failures))
     return Verdict("False", "AttachFailed", f"Part of PraisonAI runs as stock in the pods ({named})")
+
+
+def may_come_back(results: Iterable[Result]) -> str:
+    """A sentence on what can undo an erasure, or ""."""
+    noted = {name for result in results for name in result.reports.notes}
+    causes = ". Also, ".join(cause for name, cause in _MAY_COME_BACK.items() if name in noted)
+    return causes and f"Their words can come back, because {causes}"
 
 
 def recent_loss(observed: Sequence[Observed], now: datetime) -> datetime | None:
@@ -141,6 +152,9 @@ def _by_the_reports(
     enabled = settings.flush.enabled or any(report.flush_enabled for report in reports)
     if enabled and any(report.shared_agent for report in reports):
         return _nobody(settings.identity)
+    if settings.identity and any(report.notes.get("olderLibrary") for report in reports):
+        cause = "A process has library 0.1.0, which ignores spec.identity and may pool people's facts"
+        return Verdict("False", "RestartNeeded", f"{cause}; replace the pods")
     if loss:
         return _turns_given_up(reports, loss)
     if is_backlog_overdue(settings.flush, results):
@@ -166,6 +180,9 @@ def _by_the_reports(
     waiting = f"{sum(result.waiting_messages for result in results)} messages wait on the volume"
     if any(report.notes.get("backlogInMemory") for report in reports):
         waiting += ". A pod could not write its backlog, and keeps it in RAM; check that its data directory is writable"
+    if plain := sum(report.notes.get("flushesWithoutTools", 0) for report in reports):
+        waiting += f". In {plain} flushes the model could not use tools, so it replaced and forgot no fact"
+        waiting += "; name one that can in flush.llm"
     if completed := sum(report.flushes.get("completed", 0) for report in reports):
         return Verdict("True", "Working", f"{completed} flushes have completed, and {waiting}")
     return Verdict("Unknown", "NotYetNeeded", f"The flush is on, none has completed yet, and {waiting}")

@@ -112,6 +112,7 @@ def forget():
     if module := sys.modules.get("learnpolicy.report.recording"):
         with module._process.counting:
             module._process.failing.clear()
+            module._process.notes.clear()
             module._places.clear()
     if module := sys.modules.get("learnpolicy.turns.serving"):
         module._serves = False

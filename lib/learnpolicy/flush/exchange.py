@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from learnpolicy import report
 from learnpolicy.flush import known, prompts
 from learnpolicy.flush.credentials import secrets_in
 from learnpolicy.flush.facts import MAX_FACT_CHARACTERS, NOT_A_FACT, Staging, identity
@@ -137,6 +138,8 @@ def gather_facts(
                 habits.without_tools = 0 if gave_facts or reading.forget else min(before, 1)
             elif not gave_facts and faults and isinstance(faults[0], MalformedReply) and before < _RETRY:
                 habits.without_tools = before  # It may only have said "Done" in its own words.
+            else:
+                report.note("flushesWithoutTools")
             return None
         if reading.cut and gave_facts:
             raise CutOff

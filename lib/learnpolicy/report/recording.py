@@ -70,7 +70,16 @@ def count_evictions(reason: str, count: int = 1) -> None:
         process.evictions[reason] += count
 
 
-Note = Literal["backlogInMemory", "badRecords", "damagedFiles", "generatedUserIds", "onExitNeedsRestart", "writeErrors"]
+Note = Literal[
+    "assignedHistories",
+    "backlogInMemory",
+    "badRecords",
+    "damagedFiles",
+    "flushesWithoutTools",
+    "generatedUserIds",
+    "onExitNeedsRestart",
+    "writeErrors",
+]
 
 
 def note(what: Note, count: int = 1) -> None:

@@ -51,6 +51,8 @@ class PodReports(Model):
     """The sum of the agent's processes' reports. Running totals include ended processes; the rest do not."""
 
     processes: int = 0
+    none_left: bool = False
+    """Not even a process that has ended has left a report."""
     attach_failures: list[str] = []
     """One for each hook that has failed, as `<hook>: <why>`."""
     directories: list[str] = []

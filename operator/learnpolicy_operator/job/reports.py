@@ -34,9 +34,11 @@ _REACHABLE |= {("memory", "chroma")}  # Chroma does not age, which its backend r
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
 _NOTES = (
+    "assignedHistories",
     "backlogInMemory",
     "badRecords",
     "damagedFiles",
+    "flushesWithoutTools",
     "generatedUserIds",
     "onExitNeedsRestart",
     "placesLeftOut",
@@ -126,7 +128,7 @@ def collect(orders: Orders, outcome: Outcome) -> list[str]:
     alive = [process for process in processes if process.alive(now)]
     # With the workload scaled to zero, the last process to have run still says where the data is.
     current = alive or sorted(processes, key=lambda process: process.updated_at)[-1:]
-    outcome.result.reports = _sum(current, totals, len(alive))
+    outcome.result.reports = _sum(current, totals, alive)
     outcome.result.reports.unreachable_backends = not_reached(orders, outcome.result.reports.unreachable_backends)
     if not orders.dry_run:
         try:
@@ -150,7 +152,7 @@ def _unreachable(process: Report) -> set[str]:
     return {place.backend[:40] for place in process.places if (place.kind, place.backend) not in _REACHABLE}
 
 
-def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
+def _sum(current: list[Report], totals: Totals, alive: list[Report]) -> PodReports:
     places = {place for process in current for place in process.places if (place.kind, place.backend) in _REACHABLE}
     failures = {name: why for process in current for name, why in process.failed_hooks.items()}
     failures.update((POLICY_FILE, process.policy_problem) for process in current if process.policy_problem)
@@ -162,8 +164,10 @@ def _sum(current: list[Report], totals: Totals, alive: int) -> PodReports:
         default=None,
     )
     notes = {name: sum(process.notes.get(name, 0) for process in current) for name in _NOTES}
+    notes["olderLibrary"] = sum(process.versions.get("learnpolicy", "").startswith("0.1.") for process in alive)
     return PodReports(
-        processes=alive,
+        processes=len(alive),
+        none_left=not current,
         attach_failures=[f"{name}: {why}" for name, why in sorted(failures.items())][:MAX_ATTACH_FAILURES],
         directories=sorted({place.path for place in places if place.path and place.kind not in ("memory", "files")}),
         memory_directories=sorted({place.path for place in places if place.path and place.kind == "memory"}),

@@ -296,3 +296,10 @@ def test_the_report_names_nobody(program, start, tmp_path):
     start()
     tell(program, "4711", "My city is Oslo.", *SMALL_TALK)
     assert "4711" not in json.dumps(program.run("[reported(key) for key in ('places', 'hooks', 'agents')]"))
+
+
+def test_a_bots_histories_are_not_reported_as_the_programs_own(program, start):
+    start()
+    for user in "121":
+        tell(program, user, "Hello.")
+    assert "assignedHistories" not in program.run("reported('notes')")

@@ -83,6 +83,14 @@ def test_a_model_that_cannot_use_tools_is_asked_under_a_schema_from_then_on(exch
     assert (exchange(), exchange.ways) == ([FACT], ["schema"])
 
 
+def test_only_flushes_under_the_schema_are_reported_as_correcting_nothing(exchange, monkeypatch):
+    monkeypatch.setattr("learnpolicy.report.note", (notes := []).append)
+    exchange(storing(FACT))
+    assert notes == []
+    exchange(PROSE)
+    assert notes == ["flushesWithoutTools"]
+
+
 def test_one_bad_reply_does_not_take_the_tools_from_a_model_that_uses_them(exchange):
     exchange(storing(FACT))
     assert (exchange(PROSE), exchange.ways) == ([FACT], ["tools", "schema"])

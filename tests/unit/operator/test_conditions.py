@@ -206,4 +206,17 @@ def test_a_hold_names_where_the_agent_can_still_delete(cluster, databases, backe
     cluster.run_jobs(Result(held=True, reports=PodReports(processes=1, unreachable_backends=backends)))
     said = cluster.condition("Archived")["message"]
     assert "A legal hold stops purge and erasure" in said
+    assert "does not cover what an agent drops from Chroma" in said
     assert f"not the agent's own deletes from {named}" in said if named else "own deletes" not in said
+
+
+def test_flushing_says_when_the_model_could_correct_nothing():
+    subject = subject_of(flush={})
+    verdict = flushing(subject, runs_of(subject, flushes={"completed": 3}, notes={"flushesWithoutTools": 2}))
+    assert (verdict.reason, "In 2 flushes the model could not use tools" in verdict.message) == ("Working", True)
+
+
+@pytest.mark.parametrize(("spec", "reason"), [({}, "Working"), ({"identity": {"header": "X-User"}}, "RestartNeeded")])
+def test_flushing_is_false_while_an_older_library_ignores_the_identity(spec, reason):
+    subject = subject_of(flush={}, **spec)
+    assert flushing(subject, runs_of(subject, flushes={"completed": 3}, notes={"olderLibrary": 1})).reason == reason

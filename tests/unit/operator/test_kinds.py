@@ -169,3 +169,11 @@ def test_a_meshs_proxy_is_not_taken_for_the_agent(cluster):
     spec = {"containers": [{"name": "linkerd-proxy", "image": "proxy"}, *TEMPLATE["spec"]["containers"]]}
     changed = patch_for(cluster, owned_by("Job", "by-hand"), spec)
     assert [path for path in changed if path.endswith("/env")] == ["/spec/containers/1/env"]
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_cron_job_whose_pods_have_never_loaded_the_library_is_named(cluster, is_silent):
+    cluster.apply("CronJob", "support", **BODIES["CronJob"])
+    cluster.policy(targetRef={"kind": "CronJob", "name": "support"})
+    cluster.run_jobs(Result(reports=PodReports(none_left=is_silent)))
+    assert ("no process has loaded it yet" in cluster.condition("Injected")["message"]) == is_silent

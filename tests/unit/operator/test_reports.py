@@ -103,3 +103,12 @@ def test_tokens_and_refusals_are_counted_once_beside_reports_that_lack_them(tmp_
         reports = collected(tmp_path)
     assert reports.flush_tokens == {"input": 1200, "output": 40}
     assert reports.facts_refused == {"credential": 1, "tooMany": 2}
+
+
+def test_only_living_processes_count_as_having_the_older_library(tmp_path):
+    assert collected(tmp_path).none_left
+    leave(tmp_path, "ended", 60, versions={"learnpolicy": "0.1.0"})
+    assert (collected(tmp_path).notes, collected(tmp_path).none_left) == ({}, False)
+    leave(tmp_path, "old", versions={"learnpolicy": "0.1.0"})
+    leave(tmp_path, "new", versions={"learnpolicy": "0.10.0"}, notes={"assignedHistories": 1, "flushesWithoutTools": 2})
+    assert collected(tmp_path).notes == {"olderLibrary": 1, "assignedHistories": 1, "flushesWithoutTools": 2}

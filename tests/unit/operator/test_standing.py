@@ -1,7 +1,9 @@
 """The controller keeps each erasure that has run, and gives it to the workload's prunes."""
 
+import pytest
+
 from learnpolicy.layout import user_key
-from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.api.result import PodReports, Problem, Result
 from learnpolicy_operator.api.standing import Cutoff, VolumeState, WentBack
 from learnpolicy_operator.cluster.mirrors.standing import Erased
 from learnpolicy_operator.cluster.objects.workload import Key
@@ -90,6 +92,15 @@ def test_a_request_that_is_applied_again_is_told_so_and_says_what_came_back(clus
     assert [each.cutoff for each in task.standing.orders] == [CUTOFF]
     message = cluster.condition("Ready", "ticket", "LearnErasure")["message"]
     assert message == "A request of this name has run before, and 2 entries that had come back were erased again"
+
+
+@pytest.mark.parametrize(("note", "named"), [("olderLibrary", "library 0.1.0"), ("assignedHistories", "of its own")])
+def test_an_erasure_names_what_can_bring_the_words_back(cluster, note, named):
+    begin(cluster)
+    erase(cluster)
+    cluster.run_jobs(Result(erased=2, cutoff=CUTOFF, reports=PodReports(notes={note: 1})))
+    message = cluster.condition("Ready", "ticket", "LearnErasure")["message"]
+    assert message.startswith("Erased 2 entries. Their words can come back") and named in message
 
 
 def test_a_volume_catches_up_with_many_erasures_in_runs_that_follow_at_once(cluster):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from learnpolicy import owners, policy
+from learnpolicy import owners, policy, report
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai.turns import people
 from learnpolicy.praisonai.turns.privacy import reader
@@ -21,6 +21,7 @@ from learnpolicy.turns.person import NOBODY, Person
 _STATE = "_Agent__chat_history_state"
 _SAVED = "_auto_save_last_index"
 _HANDOFF = "praisonaiagents.agent.handoff"
+_BOTS = "praisonai_bot."
 _MESSAGE_CHARACTERS = 200
 
 
@@ -134,6 +135,8 @@ def chat_history(stock: property) -> property:
                 present = own.state.get() if own else stock.__get__(agent)
                 is_news = bool(messages) and people.seen_of(agent).has_spoken
                 common.is_swapped = is_news and not _is_trimmed(present, messages)
+                if common.is_swapped and not caller.startswith(_BOTS):
+                    report.note("assignedHistories")
             if own:
                 common.given = None
             elif caller == _HANDOFF:  # A handoff lends its target a history for one turn, which is not a swap.

@@ -76,6 +76,8 @@ def print_result(result: "Result", action: str, *, as_json: bool) -> int:
 
 
 def describe(result: "Result", action: str) -> Iterator[str]:
+    from learnpolicy_operator.verdicts import may_come_back
+
     if result.dry_run:
         yield "Dry run: nothing was changed. This is what would be done."
     if result.already_done:
@@ -91,6 +93,8 @@ def describe(result: "Result", action: str) -> Iterator[str]:
     if result.held and action != "restore":
         stopped = "The erasure waits" if action == "erase" else "Nothing is purged"
         yield f"A legal hold is in force. {stopped} until the policy that placed it says legalHold: false."
+    if action == "erase" and (risk := may_come_back([result])):
+        yield f"{risk}."
     for what in result.out_of_reach:
         yield f"Out of reach: {what}"
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
+from learnpolicy_operator import verdicts
 from learnpolicy_operator.api.request import Phase
 from learnpolicy_operator.api.result import Result, nothing_matched, unmatched_in_all
 from learnpolicy_operator.api.status import MAX_LISTED, RequestStatus, Verdict
@@ -229,6 +230,8 @@ def _outcome(request: StoredRequest, out_of_reach: list[str], results: list[Resu
         now = f"{again} entries that had come back were erased again" if again else "nothing was done now"
         # A restore from backup may have taken the receipt.
         did = f"A request of this name has run before, and {now}" + f". Its receipt says: {did.lower()}" * bool(entries)
+    if erasing and (risk := verdicts.may_come_back(results)):
+        did += f". {risk}"
     if out_of_reach or refused:
         document.phase = "Partial"
         # The message goes to Events, the log and the report, and a directory may be named after the person.

@@ -14,6 +14,7 @@ from learnpolicy_operator.cluster.objects.pod import Pod
 
 # A program may take this long to import PraisonAI.
 REPORT_SECONDS = 300
+_NOT_LOADED = "the program does not import praisonaiagents, or Python runs with -I, -E or -S, or PYTHONPATH is reset"
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
@@ -50,14 +51,17 @@ def attached(verdict: Verdict, subject: Subject, pods: Sequence[Pod], runs: Sequ
     oldest = min((pod.created for pod in pods), default=None)
     since = [run for run in runs if oldest and run.started >= oldest and run.result and run.result.outcome != "Failed"]
     # Where pods run to their end, a Job seldom meets one, and the last one to have run speaks for the next.
-    telling = _results(since if WORKLOAD_KINDS[subject.key.kind].restarts else runs)
+    restarts = WORKLOAD_KINDS[subject.key.kind].restarts
+    telling = _results(since if restarts else runs)
     if failures := [failure for result in telling for failure in result.reports.attach_failures]:
         return verdicts.as_of(verdicts.attach_failed(failures), observed(runs))
     late = [run for run in since if oldest and (run.started - oldest).total_seconds() > REPORT_SECONDS]
     if len(late) == len(subject.storage.volumes) and not any(result.reports.processes for result in _results(late)):
-        causes = "the program does not import praisonaiagents, or Python runs with -I, -E or -S, or PYTHONPATH is reset"
-        unloaded = Verdict("False", "NoReports", f"No process in the pods has loaded the library: {causes}")
+        unloaded = Verdict("False", "NoReports", f"No process in the pods has loaded the library: {_NOT_LOADED}")
         return verdicts.as_of(unloaded, observed(late))
+    if not restarts and telling and all(result.reports.none_left for result in telling):
+        doubt = f"{verdict.message}, but no process has loaded it yet. If a pod has run, {_NOT_LOADED}"
+        return verdicts.as_of(verdict._replace(message=doubt), observed(runs))
     return verdict
 
 
@@ -153,7 +157,8 @@ def _what_a_hold_stops(subject: Subject, results: Sequence[Result]) -> str:
     unguarded = ["its databases"] if subject.effective.settings.storage.databases else []
     unguarded += sorted({f"the {name} backend" for result in results for name in result.reports.unreachable_backends})
     but = f", but not the agent's own deletes from {' or '.join(unguarded)}" if unguarded else ""
-    return f"A legal hold stops purge and erasure{but}"
+    others = "It does not cover what an agent drops from Chroma, a bot's queues or a session with retention=truncate"
+    return f"A legal hold stops purge and erasure{but}. {others}"
 
 
 def _archived_by(subject: Subject, results: Sequence[Result]) -> Verdict:
