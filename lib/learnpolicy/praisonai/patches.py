@@ -345,6 +345,15 @@ _SESSIONS = (
         Row("GatewaySession._events"),
         package="praisonai_bot",
     ),
+    _patch(
+        "mcp_server.agent_adapter",
+        (TIES,),
+        "sessions.mcp",
+        Row("_SessionStore.load(session_id, =)", "load"),
+        Row("_SessionStore.save(session_id, history, =)", "save"),
+        Row("_SessionStore._sessions"),
+        package="praisonai_mcp",
+    ),
 )
 
 _SERVERS = (

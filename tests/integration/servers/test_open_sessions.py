@@ -1,4 +1,4 @@
-"""The gateway keeps an open session's messages in RAM, and saves them when its WebSocket closes."""
+"""The gateway and the MCP server keep sessions in RAM. The gateway saves one when its WebSocket closes."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from tests.support.command import learnpolicy
-from tests.support.served import TOKEN, Server
+from tests.support.served import TOKEN, Server, mcp_call
 from tests.support.waiting import until
 
 POLICY = "{apiVersion: learnpolicy.dev/v1alpha1, kind: LearnPolicy, metadata: {name: support}, spec: {}}"
@@ -81,3 +81,20 @@ def test_a_resumed_session_forgets_an_erased_person_who_has_not_spoken_in_it_sin
         asyncio.run(talk())
         until(lambda: b"Session closed" in saved(server), "the session to be saved again")
         assert b"Bergen" not in saved(server)
+
+
+def test_an_mcp_session_loses_an_erased_persons_turns_and_keeps_the_rest(tmp_path, model):
+    def say(user, words):
+        call = mcp_call(words)
+        call["params"]["arguments"]["session_id"] = "ours"
+        server.post("/mcp", call, [("X-User", user)])
+        return [word for word in ("Oslo", "Bergen", "Turbo") if word in model.prompt]
+
+    with Server("mcp", tmp_path, model.url) as server:
+        server.under_policy(identity={"header": "X-User"}, flush={"enabled": False})
+        say("alice", "My town is Oslo.")
+        assert say("bob", "My town is Bergen.") == ["Oslo", "Bergen"]
+        erase(server, "bob")
+        assert say("alice", "Hello.") == ["Oslo"]
+        assert "Bergen" not in say("bob", "My dog is Turbo.")
+        assert say("bob", "Hello again.") == ["Oslo", "Turbo"]
