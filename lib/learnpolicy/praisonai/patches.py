@@ -349,6 +349,7 @@ _SESSIONS = (
         "mcp_server.agent_adapter",
         (TIES,),
         "sessions.mcp",
+        Row("_make_ask_handler(agent, store, tool_name)", "make_handler"),
         Row("_SessionStore.load(session_id, =)", "load"),
         Row("_SessionStore.save(session_id, history, =)", "save"),
         Row("_SessionStore._sessions"),

@@ -8,12 +8,23 @@ from typing import Any
 from learnpolicy import layout, owners
 from learnpolicy.patching import Stock
 from learnpolicy.praisonai.turns.erased import data_directories
-from learnpolicy.praisonai.turns.people import owner, untied_on_failure
+from learnpolicy.praisonai.turns.people import given_id, owner, untied_on_failure
 from learnpolicy.turns.speakers import Speakers, digest_of, without
 
+_USERS = "_learnpolicy_users"
+"""On the store of sessions: the user id of each tool's agent."""
 
-def _speaking() -> str:
-    return layout.user_key(owner() or owners.DEFAULT_IDS[0])
+
+def make_handler(stock: Stock, /, agent: Any, store: Any, tool_name: str, *more: Any, **keywords: Any) -> Any:
+    with untied_on_failure():
+        vars(store).setdefault(_USERS, {})[tool_name] = given_id(agent)
+    return stock(agent, store, tool_name, *more, **keywords)
+
+
+def _speaking(store: Any, session_id: str) -> str:
+    """The key that the turn has, though it has not begun or has ended. A session's id starts with its tool's name."""
+    agents_user = vars(store).get(_USERS, {}).get(session_id.partition(":")[0])
+    return layout.user_key(owner() or agents_user or owners.DEFAULT_IDS[0])
 
 
 def _speakers(store: Any, session_id: str) -> Speakers:
@@ -22,7 +33,8 @@ def _speakers(store: Any, session_id: str) -> Speakers:
 
 
 def _without_erased(store: Any, session_id: str, history: list[Any]) -> list[Any]:
-    erased = _speakers(store, session_id).erased(_speaking(), set(data_directories()), is_swapped=False)
+    key, directories = _speaking(store, session_id), set(data_directories())
+    erased = _speakers(store, session_id).erased(key, directories, is_swapped=False)
     return list(compress(history, without(history, erased)))
 
 
@@ -35,6 +47,6 @@ def load(stock: Stock, store: Any, /, session_id: str) -> Any:
 def save(stock: Stock, store: Any, /, session_id: str, history: Any) -> Any:
     with untied_on_failure():
         history, before = _without_erased(store, session_id, history), store._sessions.get(session_id, ())
-        digests = set(map(digest_of, before))
-        _speakers(store, session_id).note(_speaking(), history, digests, is_swapped=False, is_private=False)
+        key, digests = _speaking(store, session_id), set(map(digest_of, before))
+        _speakers(store, session_id).note(key, history, digests, is_swapped=False, is_private=False)
     return stock(store, session_id, history)
