@@ -30,7 +30,7 @@ _RECALL_FAILING = (
     " its memory, or set recall.enabled: false"
 )
 _MAY_COME_BACK = {
-    "assignedHistories": "the agent's program keeps histories of its own; erase them there",
+    "assignedHistories": "the agent's program assigns histories; if it keeps theirs, erase it there",
     "olderLibrary": "a process has library 0.1.0, which keeps them in RAM; replace its pod, and erase again",
 }
 

@@ -54,7 +54,24 @@ def test_a_history_that_the_program_assigns_before_it_names_the_person_is_theirs
         {user: [each["content"] for each in history[::2]] for user, history in histories.items()}
     """)
     assert histories == {"a": ["One.", "Three."], "b": ["Two."]}
-    assert program.run("reported('notes').get('assignedHistories')") == 1
+
+
+@pytest.mark.parametrize(
+    ("between", "noted"),
+    [
+        ("agent.chat_history = agent.chat_history[-2:]", None),
+        ("agent.chat_history = []", None),
+        ("kept, agent = agent.chat_history, new_agent(); agent.chat_history = list(kept)", 2),
+    ],
+)
+def test_a_history_that_the_program_keeps_for_itself_is_reported(program, model, between, noted):
+    program.run(f"""
+        agent = new_agent()
+        for message in ("One.", "Two."):
+            agent.chat(message)
+            {between}
+    """)
+    assert program.run("reported('notes').get('assignedHistories')") == noted
 
 
 @pytest.mark.parametrize("between", ["pass", "agent.chat_history = agent.chat_history[-20:]"])
@@ -69,7 +86,6 @@ def test_examples_that_the_program_assigns_at_the_start_carry_nobodys_words_to_a
     """)
     shown = [request.text("user").removeprefix("An example.") for request, _ in model.exchanges]
     assert shown == ["\nOne.", "\nTwo.", "\nOne.\nThree.", "\nFour."]
-    assert "assignedHistories" not in program.run("reported('notes')")
 
 
 @pytest.mark.parametrize("user", ["", "alice"])

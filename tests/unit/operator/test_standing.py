@@ -94,7 +94,7 @@ def test_a_request_that_is_applied_again_is_told_so_and_says_what_came_back(clus
     assert message == "A request of this name has run before, and 2 entries that had come back were erased again"
 
 
-@pytest.mark.parametrize(("note", "named"), [("olderLibrary", "library 0.1.0"), ("assignedHistories", "of its own")])
+@pytest.mark.parametrize(("note", "named"), [("olderLibrary", "library 0.1.0"), ("assignedHistories", "it keeps")])
 def test_an_erasure_names_what_can_bring_the_words_back(cluster, note, named):
     begin(cluster)
     erase(cluster)

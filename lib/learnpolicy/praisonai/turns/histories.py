@@ -21,7 +21,6 @@ from learnpolicy.turns.person import NOBODY, Person
 _STATE = "_Agent__chat_history_state"
 _SAVED = "_auto_save_last_index"
 _HANDOFF = "praisonaiagents.agent.handoff"
-_BOTS = "praisonai_bot."
 _MESSAGE_CHARACTERS = 200
 
 
@@ -131,12 +130,12 @@ def chat_history(stock: property) -> property:
         caller, own = sys._getframe(1).f_globals.get("__name__", ""), _current(agent)
         with shielded():
             common = _common_of(vars(agent)[_STATE])
+            present = own.state.get() if own else stock.__get__(agent)
             if not caller.startswith("praisonaiagents.") and not common.is_swapped:
-                present = own.state.get() if own else stock.__get__(agent)
                 is_news = bool(messages) and people.seen_of(agent).has_spoken
                 common.is_swapped = is_news and not _is_trimmed(present, messages)
-                if common.is_swapped and not caller.startswith(_BOTS):
-                    report.note("assignedHistories")
+            if not caller.startswith("praisonai") and user_messages(messages) and not _is_trimmed(present, messages):
+                report.note("assignedHistories")
             if own:
                 common.given = None
             elif caller == _HANDOFF:  # A handoff lends its target a history for one turn, which is not a swap.
