@@ -23,11 +23,12 @@ from learnpolicy_operator.backends.user_ids import lossy_name, users_in
 MAX_NAMED = 8
 MAX_DEPTH = 64
 
-# Settings, code and counters. The agent's developers write these, so they hold nothing that a user said.
+# Settings, code, counters and the gateway's own keys. They hold nothing that a user said.
 _NO_USER_TEXT = (
     *("config.toml", "config.yaml", "config.yml", "mcp-auth.json", "langfuse.env", ".env", ".gitignore", ".gitkeep"),
     *("plugins/**", "rules/**", "mcp/**", "workflows/**", "costs/**", "usage.db*", "cache/remote-skills/**"),
     *("state/delivery_control.sqlite*", "state/hook_idempotency.sqlite*", "**/.DS_Store"),
+    *(".magic-secret", "gateway/.gateway_secret", "gateway-*.pid"),
 )
 _WRITERS = {
     "knowledge": "Knowledge",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 
 import aiohttp
 import pytest
@@ -47,7 +48,7 @@ def saved(server):
 def erase(server, user):
     (server.directory / "policy.yaml").write_text(POLICY)
     options = ("--policy", "policy.yaml", "--data", ".praisonai", "--user", user, "--yes")
-    learnpolicy("erase", *options, cwd=server.directory)
+    learnpolicy("erase", *options, cwd=server.directory, check=True)
 
 
 @pytest.mark.parametrize("identity", [{"header": "X-User"}, {"jsonField": "caller.id"}], ids=["header", "field"])
@@ -76,6 +77,7 @@ def test_a_resumed_session_forgets_an_erased_person_who_has_not_spoken_in_it_sin
             await asyncio.to_thread(erase, server, "bob")
             assert b"Session closed" not in saved(server)
 
+    # What the gateway makes when it starts holds nobody's words, so the erasure is complete all the same.
     with Server("gateway", tmp_path, model.url) as server:
         server.under_policy(identity={"header": "X-User"}, flush={"enabled": False})
         asyncio.run(talk())
@@ -83,14 +85,16 @@ def test_a_resumed_session_forgets_an_erased_person_who_has_not_spoken_in_it_sin
         assert b"Bergen" not in saved(server)
 
 
-def test_an_mcp_session_loses_an_erased_persons_turns_and_keeps_the_rest(tmp_path, model):
-    def say(user, words):
-        call = mcp_call(words)
-        call["params"]["arguments"]["session_id"] = "ours"
-        server.post("/mcp", call, [("X-User", user)])
-        return [word for word in ("Oslo", "Bergen", "Turbo") if word in model.prompt]
+def say_over_mcp(server, model, user, words):
+    call = mcp_call(words)
+    call["params"]["arguments"]["session_id"] = "ours"
+    server.post("/mcp", call, [("X-User", user)])
+    return [word for word in ("Oslo", "Bergen", "Turbo") if word in model.prompt]
 
+
+def test_an_mcp_session_loses_an_erased_persons_turns_and_keeps_the_rest(tmp_path, model):
     with Server("mcp", tmp_path, model.url) as server:
+        say = functools.partial(say_over_mcp, server, model)
         server.under_policy(identity={"header": "X-User"}, flush={"enabled": False})
         say("alice", "My town is Oslo.")
         assert say("bob", "My town is Bergen.") == ["Oslo", "Bergen"]
@@ -98,3 +102,12 @@ def test_an_mcp_session_loses_an_erased_persons_turns_and_keeps_the_rest(tmp_pat
         assert say("alice", "Hello.") == ["Oslo"]
         assert "Bergen" not in say("bob", "My dog is Turbo.")
         assert say("bob", "Hello again.") == ["Oslo", "Turbo"]
+
+
+def test_an_mcp_session_of_an_agent_with_its_users_id_loses_their_turns(tmp_path, model):
+    with Server("mcp", tmp_path, model.url) as server:
+        server.under_policy(identity={"memoryUserId": True}, flush={"enabled": False})
+        say_over_mcp(server, model, "", "My town is Bergen.")
+        erase(server, "support")
+        for _ in range(3):
+            assert say_over_mcp(server, model, "", "My dog is Turbo.") == ["Turbo"]
