@@ -99,7 +99,8 @@ class WentBack(Model):
 
     @property
     def described(self) -> str:
-        what = "wiped or replaced" if self.reason == "VolumeWiped" else "restored from an earlier copy"
+        wiped = "wiped, replaced, or restored from before its first prune"
+        what = wiped if self.reason == "VolumeWiped" else "restored from an earlier copy"
         return f"The volume was {what}, as a prune found at {self.time:%Y-%m-%dT%H:%M:%SZ}"
 
 

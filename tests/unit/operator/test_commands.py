@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from learnpolicy_operator.api.result import Result
+from learnpolicy_operator.api.standing import VolumeState, WentBack
 from learnpolicy_operator.api.status import MAX_LISTED
 from learnpolicy_operator.api.task import Task
 from learnpolicy_operator.cli.remote import following
@@ -168,6 +169,11 @@ def test_a_namespaces_admin_can_address_a_workload_under_a_cluster_policy(cluste
     assert (done.code, "7 entries" in done.out) == (0, True)
     done = learnpolicy("erase", *SUPPORT, *ALICE, "--yes")
     assert (done.code, "Erased 2 entries" in done.out) == (0, True)
+
+
+def test_prune_says_that_it_found_a_restored_volume(cluster, caller, learnpolicy):
+    caller.result = Result(volume=VolumeState(went_back=WentBack(reason="VolumeRestored", time=cluster.api.now())))
+    assert "The volume was restored from an earlier copy" in learnpolicy("prune", *SUPPORT, "--yes").out
 
 
 def test_status_says_how_many_messages_wait(cluster, caller, learnpolicy):

@@ -28,7 +28,8 @@ def prune(name: str, where: Where, *, yes: bool, as_json: bool) -> int:
     if as_json:
         output.print_json(document)
     elif summary := document["lastPrune"]:
-        print(*map(output.plain, output.describe(Result.model_validate(summary), "prune")), sep="\n")
+        result = Result.model_validate(summary | {"volume": {"wentBack": summary.get("wentBack")}})
+        print(*map(output.plain, output.describe(result, "prune")), sep="\n")
     if faults:
         raise CommandError("\n".join(dict.fromkeys(faults)))
     return DONE
