@@ -1,6 +1,7 @@
 """What a real agent's prompt holds of the saved facts."""
 
 import contextlib
+import os
 import sqlite3
 
 import pytest
@@ -92,6 +93,18 @@ def test_a_fact_that_was_deleted_or_has_expired_is_gone_from_the_next_prompt(pro
     under_policy(flush={}, maxAgeDays=1e-9)
     program.run("agent.chat('Hello.')")
     assert "cat" not in model.prompt
+
+
+@pytest.mark.parametrize("backend", ["file"], indirect=True)
+def test_an_edit_that_leaves_the_files_size_and_time_reaches_the_next_prompt(program, model, backend, tmp_path):
+    store(program, model, CITY)
+    program.run("agent.chat('Hello.')")
+    (file,) = tmp_path.rglob("long_term.json")
+    before = file.stat()
+    file.write_bytes(file.read_bytes().replace(b"Oslo", b"Alta"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    program.run("agent.chat('Hello.')")
+    assert recalled(model) == [CITY.replace("Oslo", "Alta")]
 
 
 @pytest.mark.parametrize("backend", ["sqlite"], indirect=True)

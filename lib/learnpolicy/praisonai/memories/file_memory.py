@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,22 @@ class _State:
         """`long_term_limit`, while we apply it in stock's place."""
         self.unread: set[Path] = set()
         """Files that are there and could not be read. Writing one would replace what it holds."""
+        self.written: tuple[int | None, list[Any]] = (None, [])
+        """The hash of long_term.json as last written, and its items. Each turn writes it, and the next recalls."""
 
 
 def data_directory(memory: Any) -> str:
     base = Path(memory.base_path)
     return os.path.abspath(base.parent if base.name == "memory" else base)
+
+
+def long_term_items(path: Path, state: _State | None) -> Iterable[Any]:
+    """What the file holds now. It is parsed unless these very bytes are what that memory last wrote."""
+    digest, items = state.written if state else (None, [])
+    with contextlib.suppress(OSError):
+        if digest is not None and digest == hash(path.read_bytes()):
+            return items
+    return Document(path).items.values()
 
 
 def _held(memory: Any) -> bool:
@@ -97,6 +109,10 @@ def write_json(stock: Stock, memory: Any, /, filepath: Path, data: Any, *more: A
         result = True if is_written else stock(memory, filepath, data, *more, **keywords)
         if result and source and isinstance(memory._lock, MemoryLock):
             memory._lock.note_saved(source.path)
+            has_facts = memory._learnpolicy.limit is not None
+            if source.name == "long_term" and has_facts and memory._lock.has_others_out:
+                with contextlib.suppress(OSError):
+                    memory._learnpolicy.written = (hash(source.path.read_bytes()), data)
         return result
 
 

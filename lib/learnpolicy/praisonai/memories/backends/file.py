@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,12 @@ from learnpolicy import lock, policy
 from learnpolicy.fact import Fact, is_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.memory import recalls
-from learnpolicy.memory.files import Document, MemoryFile, directory_name, directory_names
+from learnpolicy.memory.files import MemoryFile, directory_name, directory_names
 from learnpolicy.memory.forgetting import forget_file_turns, turns_to_forget
 from learnpolicy.memory.limits import over_max_facts
 from learnpolicy.praisonai.memories.backends.base import SearchHit
 from learnpolicy.praisonai.memories.backends.local import LocalBackend
-from learnpolicy.praisonai.memories.file_memory import data_directory
+from learnpolicy.praisonai.memories.file_memory import data_directory, long_term_items
 from learnpolicy.retention import tighter
 from learnpolicy.store.records import as_record
 
@@ -28,6 +29,7 @@ class FileBackend(LocalBackend):
     def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         super().__init__(Path(os.path.abspath(memory.long_term_file)), owner)
         self._directory = data_directory(memory)
+        self._state = weakref.ref(memory._learnpolicy) if hasattr(memory, "_learnpolicy") else None
         self.is_its_users = not self.person or self.path.parent.name in directory_names(self.person)
         self._own_limit = int(memory.config.get("long_term_limit") or 0)
 
@@ -54,7 +56,7 @@ class FileBackend(LocalBackend):
         return MemoryFile(self.path.parent, "long_term")
 
     def _read(self, patience: float) -> list[Any]:
-        items = Document(self.path).items.values()
+        items = long_term_items(self.path, self._state() if self._state else None)
         return [item for item in items if isinstance(item, dict) and is_fact(item.get("metadata"))]
 
     def _rows(self, stored: list[Any]) -> Iterable[SearchHit]:
