@@ -18,10 +18,12 @@ VARYING = re.compile(
     r"(?<=LAST DEPLOYED: ).*|\d{4}-\d\d-\d\d[T ][\d:.+Z]+|\b[0-9a-f]{8,}\b|(?<=erasure-)\w{5}\b"
     r'|(?<="id": ).*|(?<="use_count": ).*|(?<="last_used": ).*'
 )
+# If another test has started the scripted model, an erasure names it: its variables switch PraisonAI's telemetry off.
+OUR_MODEL = ". Not searched, since no policy covers what may be an agent: test-services/Deployment/model\n"
 
 
 def steady(output):
-    return VARYING.sub("*", output).split()
+    return VARYING.sub("*", output.replace(OUR_MODEL, "\n")).split()
 
 
 @pytest.fixture
