@@ -345,3 +345,21 @@ def test_one_in_another_namespace_counts_for_nothing(left):
     left.apply("LearnLocation", found["metadata"]["name"], spec=found["spec"], status=found["status"])
     left.wait(hours=2)
     assert left.active_jobs() == []
+
+
+def test_new_settings_do_not_wait_for_the_retry_of_a_failed_run(left):
+    left.cluster_policy(maxAgeDays=20)
+    left.run_jobs(FAILED)
+    left.cluster_policy(maxAgeDays=10)
+    assert [task.max_age_days for task in left.run_jobs()] == [10]
+
+
+def test_a_job_that_ends_just_as_it_is_stopped_is_no_failure(left):
+    left.cluster_policy(maxAgeDays=20)
+    (job,) = left.active_jobs()
+    now = left.api.now().isoformat()
+    ended = {"conditions": [{"type": "Complete", "status": "True", "lastTransitionTime": now}]}
+    left.apply("Job", job["metadata"]["name"], metadata={"deletionTimestamp": now}, status=ended)
+    assert "left no result" not in json.dumps(left.locations())
+    left.delete("Job", job["metadata"]["name"])
+    assert len(left.run_jobs()) == 1

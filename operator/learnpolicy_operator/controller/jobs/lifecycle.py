@@ -111,6 +111,8 @@ def collect(context: Context, runs: Iterable[LaunchedJob]) -> list[LaunchedJob]:
         # The pods are listed from the API, since the watch may show the Job's end before its pod's.
         bodies = context.kube.each(PODS, run.namespace, f"batch.kubernetes.io/controller-uid={run.uid}")
         pods = sorted((pod for pod in map(Pod.parse, bodies) if pod.job_uid == run.uid), key=lambda pod: pod.created)
+        if run.deleting and not pods:  # It ended just as it was stopped, and its result has gone with its pod.
+            continue
         output = _check_output(run, pods) if run.purpose.action == "check" else _task_output(run, pods)
         results.take_in(context.world, replace(run, output=output), context.now)
         try:

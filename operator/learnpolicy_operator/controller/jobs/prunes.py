@@ -49,12 +49,12 @@ def due_time(
         before.releases,
     ):
         return now
+    if schedule and (last is None or before.revision != wanted.revision):
+        return now
     if last and last.finished and (wanted.holds or schedule) and last.may_succeed_later:
         retry = last.finished + RETRY_AFTER
         return min(retry, schedule.next_run(last.started, seed)) if schedule else retry
-    if schedule is None:
-        return None
-    return now if last is None or before.revision != wanted.revision else schedule.next_run(last.started, seed)
+    return schedule.next_run(last.started, seed) if schedule and last else None
 
 
 def volumes_of(subject: Subject) -> list[Volume]:
