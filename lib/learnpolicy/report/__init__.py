@@ -2,6 +2,7 @@
 
 from learnpolicy.report.reading import ATTACHED, DIRECTORY, STALE_AFTER, WAITING, Report, ReportedLocation, read
 from learnpolicy.report.recording import (
+    Note,
     count_evictions,
     count_flush,
     count_flush_tokens,
@@ -24,6 +25,7 @@ __all__ = [
     "DIRECTORY",
     "STALE_AFTER",
     "WAITING",
+    "Note",
     "Report",
     "ReportedLocation",
     "count_evictions",

@@ -78,6 +78,7 @@ Note = Literal[
     "flushesWithoutTools",
     "generatedUserIds",
     "onExitNeedsRestart",
+    "placesLeftOut",
     "writeErrors",
 ]
 

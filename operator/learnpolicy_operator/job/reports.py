@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -33,18 +33,7 @@ _REACHABLE = {("learn", "file"), ("storePath", "file"), ("files", "file"), ("mem
 _REACHABLE |= {("memory", "chroma")}  # Chroma does not age, which its backend reports itself.
 _RECALL_OUTCOMES = ("recalled", "empty", "withheld", "failed")
 # A report is written by a tenant's process, so only names that the library is known to use reach the status.
-_NOTES = (
-    "assignedHistories",
-    "backlogInMemory",
-    "badRecords",
-    "damagedFiles",
-    "flushesWithoutTools",
-    "generatedUserIds",
-    "onExitNeedsRestart",
-    "placesLeftOut",
-    "sharedHistories",
-    "writeErrors",
-)
+_NOTES = (*get_args(report.Note), "sharedHistories")  # Pods with library 0.1.0 write the last.
 _POINTLESS: dict[str, Literal["NeverCompacts", "NoMemory", "GeneratedUserId"]] = {
     "neverCompacts": "NeverCompacts",
     "noMemory": "NoMemory",
