@@ -33,7 +33,7 @@ def _speakers(store: Any, session_id: str) -> Speakers:
 
 
 def _without_erased(store: Any, session_id: str, history: list[Any]) -> list[Any]:
-    key, directories = _speaking(store, session_id), set(data_directories())
+    key, directories = _speaking(store, session_id), data_directories()
     erased = _speakers(store, session_id).erased(key, directories, is_swapped=False)
     return list(compress(history, without(history, erased)))
 

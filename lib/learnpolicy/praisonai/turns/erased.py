@@ -12,7 +12,7 @@ from learnpolicy.praisonai.turns.turn import AgentTurn
 from learnpolicy.turns.speakers import digest_of, without
 
 
-def data_directories() -> Iterable[str]:
+def data_directories() -> set[str]:
     """Where a Job or the command line may leave its notice."""
     from praisonaiagents.paths import get_data_dir
 
@@ -47,7 +47,7 @@ def note_loaded(turn: AgentTurn, messages: Iterable[tuple[Any, Any]]) -> None:
     history = histories.in_use(turn.agent, turn.history)
     if history and not histories.is_swapped(turn.agent):
         keys = {digest_of({"content": content}): owners.key_in(metadata) for content, metadata in messages}
-        history.speakers.load({digest: key for digest, key in keys.items() if key}, set(data_directories()))
+        history.speakers.load({digest: key for digest, key in keys.items() if key}, data_directories())
 
 
 def note_said(turn: AgentTurn) -> None:
