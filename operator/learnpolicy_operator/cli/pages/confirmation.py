@@ -69,7 +69,7 @@ class Ticket:
             return
         name, places, did, *left = (without(self.users, text, whole_words=True) for text in (name, places, did, *left))
         page = rendered(
-            "confirmation.html",
+            "pages/confirmation.html",
             state=state,
             name=name,
             places=places,

@@ -34,7 +34,7 @@ def write(
                     unread += [(workload, _NOT_TEXT)] * ((workload, _NOT_TEXT) not in unread)
             gaps = sorted({(_service(workload), _for_the_person(what)) for workload, what in unread})
             values = {"users": users, "reference": reference, "now": datetime.now(UTC), "gaps": gaps}
-            sys.stdout.buffer.writelines(rendered("export.html", collection=collection, **values))
+            sys.stdout.buffer.writelines(rendered("pages/export.html", collection=collection, **values))
     except sqlite3.OperationalError as error:
         advice = "set TMPDIR to a directory with room for the export"
         raise CommandError(f"the page could not be sorted in a temporary file ({error}); {advice}") from None
