@@ -232,7 +232,7 @@ def prune(
         except OSError as error:
             failures.append(error)
         else:
-            counts["/".join((*store.path.parts[-3:-1], store.name))] = sum(evicted.values())
+            counts[store.path.relative_to(root / "learn").with_suffix("").as_posix()] = sum(evicted.values())
     if failures:
         raise StoreError(f"pruned {len(counts)} stores, but {len(failures)} failed; the first: {failures[0]}")
     return counts

@@ -1,8 +1,9 @@
-"""Finding learn stores: known names at known depths, and no symlinks."""
+"""Finding learn stores: known names, and no symlinks."""
 
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -16,18 +17,27 @@ _LIVE_FILES = {f"{name}.json" for name in STORE_NAMES}
 
 
 def find_stores(data: Path, *, user: str | None = None, on_error: OnError = None) -> Iterator[Source]:
-    """The stores at `<data>/learn/<scope>/<user>/<store>.json`, also those of which only other files remain."""
+    """The stores at `<data>/learn/<scope>/<user>/<store>.json`, also those of which only other files remain.
+
+    With no `user`, deeper ones too: stock PraisonAI makes a directory of each part of an id such as a/b.
+    """
     only = None if user is None else layout.directory_name(user)
     for scope in layout.subdirectories(data / "learn", on_error):
         scope_name = layout.owner(scope.name)[0] or scope.name
-        for directory in layout.subdirectories(scope, on_error, only=only):
-            owner, key = layout.owner(directory.name)
+        users = layout.subdirectories(scope, on_error, only=only)
+        directories = deque((each, *layout.owner(each.name)) for each in users)
+        while directories:
+            directory, owner, key = directories.popleft()
             entries = layout.listing(directory, on_error)
             alone = all(entry.name in _LIVE_FILES and entry.is_file(follow_symlinks=False) for entry in entries)
             for name in [entry.name[:-5] for entry in entries] if alone else _names_among(entries, STORE_NAMES):
                 store = LearnFile(directory / f"{name}.json", scope=scope_name, user=user or owner, user_key=key)
                 store.is_alone = alone
                 yield store
+            for entry in () if alone or user is not None else entries:
+                if entry.is_dir(follow_symlinks=False):
+                    nested = (directory / entry.name).relative_to(scope).as_posix()
+                    directories.append((scope / nested, nested, layout.user_key(nested)))
 
 
 def find_shared_stores(store_path: Path, *, on_error: OnError = None) -> Iterator[Source]:

@@ -12,7 +12,7 @@ from learnpolicy_operator.job.actions.export import export
 from learnpolicy_operator.run.orders import Orders
 from learnpolicy_operator.run.outcome import Outcome
 from tests.support.command import learnpolicy
-from tests.support.records import contents, record, snapshot, store, write
+from tests.support.records import contents, numbered, record, snapshot, store, write
 from tests.support.storing import holding
 
 IDS = [
@@ -54,6 +54,14 @@ def test_the_command_line_takes_such_an_id(data, tmp_path, user):
     rows = map(json.loads, learnpolicy("export", *options).stdout.splitlines())
     assert [row["record"]["content"] for row in rows] == ["zebrafinch"] * 2
     assert (learnpolicy("erase", *options, "--yes").returncode, holding(data, "zebrafinch")) == (0, [])
+
+
+def test_the_stores_that_stock_made_of_an_id_with_slashes_are_pruned_and_shipped_as_theirs(data, bucket, run, erase):
+    write(data / "learn/private/org/persona.json", numbered(1, "wolverine", days=400))
+    write(data / "learn/private/org/eu/alice/persona.json", numbered(2, "zebrafinch", days=400))
+    assert run("prune", bucket, max_age_days=30).evicted == {"age": 3}
+    assert erase("org/eu/alice", bucket=bucket).erased == 2
+    assert [each["content"] for each in bucket.records()] == ["wolverine 0"]
 
 
 def test_tagged_records_are_found_under_any_derived_name(data, erase):
