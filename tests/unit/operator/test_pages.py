@@ -6,7 +6,7 @@ import pytest
 from praisonaiagents.memory.file_memory import FileMemory
 
 from learnpolicy.layout import user_key
-from learnpolicy_operator.api.result import Problem, Result
+from learnpolicy_operator.api.result import PodReports, Problem, Result
 from learnpolicy_operator.cli.pages import export
 from learnpolicy_operator.cli.pages.confirmation import Ticket
 from learnpolicy_operator.cli.terminal.errors import UsageError
@@ -99,6 +99,7 @@ def test_what_could_not_be_read_is_said_without_paths(page):
     [
         (Result(erased=2, unmatched=["aliases[0]"]), "Erased", "Erased 2 entries; nothing matched aliases[0]"),
         (Result(erased=2, out_of_reach=["notes/alice.txt"]), "Not everything was erased", "notes/*.txt"),
+        (Result(erased=2, reports=PodReports(notes={"olderLibrary": 1})), "Erased", "Their words can come back"),
         (Result(held=True), "Stopped by a legal hold", "Erase again"),
         (Result(not_found=True), "Nothing matched, so nothing was erased", "Erased 0 entries"),
         (Result(erased=2, dry_run=True), "Nothing was erased", "Erased 0 entries"),

@@ -13,6 +13,7 @@ from learnpolicy_operator.archive.receipts import without
 from learnpolicy_operator.cli.pages.rendering import rendered
 from learnpolicy_operator.cli.terminal import output
 from learnpolicy_operator.cli.terminal.errors import CommandError, UsageError
+from learnpolicy_operator.verdicts import may_come_back
 
 State = Literal["Completed", "Partial", "Held", "NothingFound", "Unfinished", "DryRun"]
 
@@ -45,6 +46,7 @@ class Ticket:
         state = next(state for state, applies in states.items() if applies)
         did = f"Erased {output.entries(0 if result.dry_run else result.erased)}"
         did += nothing_matched(None if result.not_found else result.unmatched)
+        did += f". {risk}" if (risk := may_come_back([result])) else ""
         left = [*(problem.message for problem in result.problems), *result.out_of_reach]
         self._write(state, "" if result.dry_run else name, places, did, left, goes_on=False)
 
