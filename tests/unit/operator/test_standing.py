@@ -1,5 +1,7 @@
 """The controller keeps each erasure that has run, and gives it to the workload's prunes."""
 
+from itertools import pairwise
+
 import pytest
 
 from learnpolicy.layout import user_key
@@ -7,6 +9,7 @@ from learnpolicy_operator.api.result import PodReports, Problem, Result
 from learnpolicy_operator.api.standing import Cutoff, VolumeState, WentBack
 from learnpolicy_operator.cluster.mirrors.standing import Erased
 from learnpolicy_operator.cluster.objects.workload import Key
+from learnpolicy_operator.controller.recording.tracking import MAX_USERS
 from tests.support import erasing
 from tests.support.controller import NAMESPACE, orders_of
 from tests.support.erasing import ALICE
@@ -70,6 +73,36 @@ def test_a_workload_that_shares_the_directory_is_told_that_the_erasure_was_not_i
     cluster.wait(hours=2)
     given = {task.origin.workload: [each.is_own for each in task.standing.orders] for task in cluster.run_jobs()}
     assert given == {"deployment.support": [True], "deployment.billing": [False]}
+
+
+def test_a_directory_keeps_an_erasure_however_many_workloads_have_used_it_since(cluster):
+    cluster.deployment()
+    cluster.cluster_policy(maxEntries=5)
+    cluster.run_jobs()
+    erase(cluster)
+    cluster.run_jobs(ERASED)
+    for old, new in pairwise(["support", *(f"v{n}" for n in range(MAX_USERS + 1))]):
+        cluster.delete("Deployment", old)
+        cluster.deployment(new)
+        tasks = cluster.run_jobs()
+    assert [each.cutoff for each in tasks[-1].standing.orders] == [CUTOFF]
+
+
+def test_an_erasure_stands_if_only_its_retry_has_reported(cluster):
+    begin(cluster)
+    erase(cluster)
+    cluster.run_jobs(Result(erased=2, cutoff=CUTOFF, already_done=True))
+    assert [each.cutoff for each in next_prune(cluster).orders] == [CUTOFF]
+
+
+def test_a_receipt_does_not_move_the_cutoff_of_a_request_that_is_applied_again(cluster):
+    begin(cluster)
+    erase(cluster)
+    cluster.run_jobs(ERASED)
+    cluster.delete("LearnErasure", "ticket")
+    erase(cluster)
+    cluster.run_jobs(Result(erased=2, cutoff=Cutoff(at=2000, through=1940), already_done=True))
+    assert [each.cutoff for each in next_prune(cluster).orders] == [CUTOFF]
 
 
 def test_an_audit_says_what_enforcing_would_erase_again(cluster):

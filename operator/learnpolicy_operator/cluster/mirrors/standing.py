@@ -4,7 +4,7 @@ They are kept apart from the requests' receipts, in pages for each workload, sin
 for every volume in the cluster.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Set
 from datetime import datetime
 
 from pydantic import Field
@@ -27,6 +27,8 @@ class Erased(Model):
     """A digest of its name."""
     cutoffs: dict[str, Cutoff]
     """By volume, or under ANY_VOLUME if it is not known which were visited."""
+    directories: list[str] = []
+    """The names of the locations on those volumes. Whoever uses one later upholds the erasure there."""
     position: float = 0
     is_own: bool = Field(default=True, exclude=True)
     """False in the copy for another workload that shares the directory."""
@@ -50,15 +52,23 @@ class StandingPage(SavedRecord):
         return f"{self.workload} {self.number}"
 
 
+def _groups(page: StandingPage) -> set[Hashable]:
+    return {page.workload, *(name for each in page.erased for name in each.directories)}
+
+
 class StandingPages(Owned[StandingPage]):
     def __init__(self, home: str) -> None:
-        super().__init__(
-            StandingPage.resource(), home, StandingPage.parse, lambda page: page.namespace, lambda page: [page.workload]
-        )
+        super().__init__(StandingPage.resource(), home, StandingPage.parse, lambda page: page.namespace, _groups)
 
     def of(self, key: Key) -> list[Erased]:
         """Oldest first."""
         return [each for page in sorted(self.group(key), key=lambda page: page.number) for each in page.erased]
+
+    def of_others(self, key: Key, directories: Set[str]) -> list[Erased]:
+        """The erasures that other workloads have had in any of these locations."""
+        pages = {page.name: page for name in directories for page in self.group(name) if page.workload != key}
+        found = (each for page in pages.values() for each in page.erased if directories & set(each.directories))
+        return [each.model_copy(update={"is_own": False}) for each in found]
 
     def add(self, key: Key, found: Iterable[Erased], now: datetime) -> None:
         """Each gets a position after all others, even if the clock has been set back. One that is known is skipped."""

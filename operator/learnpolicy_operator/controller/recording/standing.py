@@ -28,13 +28,20 @@ def _digest(request: StoredRequest) -> str:
 
 
 def keep(world: World, request: StoredRequest, done: Sequence[LaunchedJob], now: datetime) -> None:
-    """Call once an erasure's Jobs in the workload's own namespace have all succeeded."""
-    results = {run.purpose.volume: run.result for run in done if run.result and not run.result.already_done}
-    if cutoffs := {volume: result.cutoff for volume, result in results.items() if result.cutoff}:
-        keys = map(user_key, request.user_ids)
-        world.standing.add(
-            request.target, (Erased(user_key=key, request=_digest(request), cutoffs=cutoffs) for key in keys), now
-        )
+    """Call once an erasure's Jobs in the workload's own namespace have all succeeded.
+
+    A Job may only repeat a receipt, which the agent can write. That counts where the first Job's result never came.
+    """
+    name, results = _digest(request), [(run.purpose.volume, run.result) for run in done if run.result]
+    repeated = {volume: result.cutoff for volume, result in results if result.cutoff and result.already_done}
+    new = {volume: result.cutoff for volume, result in results if result.cutoff and not result.already_done}
+    known = {each.user_key: each.cutoffs for each in world.standing.of(request.target) if each.request == name}
+    visited = (world.locations.named(each) for run in done for each in run.purpose.locations)
+    directories = sorted(each.name for each in visited if each and each.spec.type == "Directory")
+    for key in map(user_key, request.user_ids):
+        if cutoffs := repeated | known.get(key, {}) | new:
+            erased = Erased(user_key=key, request=name, cutoffs=cutoffs, directories=directories)
+            world.standing.add(request.target, [erased], now)
 
 
 def for_an_erasure(world: World, request: StoredRequest, volume: Volume) -> StandingOrders:
@@ -50,12 +57,10 @@ def for_an_erasure(world: World, request: StoredRequest, volume: Volume) -> Stan
 def for_a_prune(world: World, subject: Subject, volume: Volume) -> StandingOrders:
     """The orders that the volume lacked at the last prune. Other users of its directories may have erased there too."""
     directories = [each for each in world.locations.visited(subject, volume) if each.spec.type == "Directory"]
-    others = {user for each in directories for user in each.users} - {subject.key}
-    shared = (each for other in others for each in world.standing.of(other) if volume.name in each.cutoffs)
-    theirs = (each.model_copy(update={"is_own": False}) for each in shared)
+    names = {each.name for each in directories}
+    theirs = world.standing.of_others(subject.key, names)
     listed = sorted([*world.standing.of(subject.key), *theirs], key=lambda each: each.position)
 
-    names = {each.name for each in directories}
     runs = [run for run in world.jobs.history(subject, "prune") if names.intersection(run.purpose.locations)]
     results = [each.status.last_prune.result for each in directories if each.status.last_prune]
     results += [run.result for run in runs if run.result]
