@@ -5,6 +5,7 @@ Agents only ever add messages, so a batch is read and archived with no lock held
 transaction.
 """
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from itertools import chain
@@ -272,11 +273,16 @@ class Conversations(RowStore):
 
     def drop(self, doomed: IsErased) -> None:
         with self.at.connected() as db:
-            for is_message, key, owner, _ in [row for row in self._dated(db) if doomed(row[2].key, row[3])]:
-                if is_message:
-                    self._delete_messages(db, [key])
-                else:
-                    self._erase_sessions(db, [key], owner.user or "")
+            messages: list[Sized] = []
+            sessions: defaultdict[str, list[Sized]] = defaultdict(list)
+            for is_message, key, owner, time in self._dated(db):
+                if doomed(owner.key, time):
+                    (messages if is_message else sessions[owner.user or ""]).append(Sized(key, 0))
+            for keys in portions(messages):
+                self._delete_messages(db, keys)
+            for user, theirs in sessions.items():
+                for keys in portions(theirs):
+                    self._erase_sessions(db, keys, user)
             db.scrub()
 
     def restore(self, records: Iterable[Record], limits: Limits, *, now: datetime) -> Restored:
