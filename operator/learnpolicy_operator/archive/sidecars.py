@@ -7,7 +7,7 @@ from pathlib import Path
 from learnpolicy.durable import remove_file
 from learnpolicy.store.records import Record
 from learnpolicy.store.source import Source, quarantined_at
-from learnpolicy_operator.archive.address import Address, OwnerOf
+from learnpolicy_operator.archive.address import Address, Owner, OwnerOf
 from learnpolicy_operator.run.outcome import Outcome
 
 
@@ -61,6 +61,10 @@ class Remnant:
         time = quarantined_at(self._path) if self.is_quarantined else None
         return time.timestamp() if time else self._path.lstat().st_mtime
 
+    def written(self) -> float:
+        """No record in it is later. Quarantining keeps a file's own time, and restoring a backup may not."""
+        return min(self.since(), self._path.lstat().st_mtime)
+
     def remove(self) -> None:
         remove_file(self._path)
 
@@ -70,6 +74,8 @@ class VolumeArchive:
     address: Address
     owner_of: OwnerOf
     _source: Source
+    sole_owner: Owner | None = None
+    """Whose a file is that cannot be read record by record, if the store is one person's."""
 
     @property
     def sidecar(self) -> ArchiveFile:

@@ -9,7 +9,7 @@ from learnpolicy_operator.archive import prefixes, receipts
 from learnpolicy_operator.archive.standing import Ledger
 from learnpolicy_operator.archive.storage import connected
 from learnpolicy_operator.backends.registry import open_databases
-from learnpolicy_operator.job import reports
+from learnpolicy_operator.job import reports, search
 from learnpolicy_operator.job.actions.erase import erase
 from learnpolicy_operator.job.actions.prune import prune
 from learnpolicy_operator.job.actions.restore import restore
@@ -99,6 +99,9 @@ def _answer_request(job: Execution, unreachable: list[str]) -> None:
     if (done or (task.standing and task.standing.orders)) and not is_cluster_wide(task.request.name):
         if task.action == "erase":
             Upholding(job).finish(has_looked=False)
+        # A restore has taken the receipt, which said what was out of reach. The search names that again.
+        for user in () if done else (users := task.request.user_ids):
+            list(search.stores_of(user, job.orders, outcome, job.storage, unreachable=unreachable, asked=users))
         job.holds.name_holders()
         present = {name: getattr(outcome.result, name) for name in _OF_THIS_RUN} | {"already_done": True}
         outcome.result = (done.result if done else outcome.result).model_copy(update=present)

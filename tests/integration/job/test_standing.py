@@ -11,7 +11,9 @@ import pytest
 
 from hack.paths import ROOT
 from hack.shell import run as shell
-from learnpolicy.layout import user_key
+from learnpolicy import owners
+from learnpolicy.layout import hashed_name, user_key
+from learnpolicy.memory.walk import database_at
 from learnpolicy_operator.api.standing import Cutoff, Order, StandingOrders
 from learnpolicy_operator.archive.chain import name_of_prefix
 from learnpolicy_operator.job.execute import execute
@@ -210,6 +212,69 @@ def test_a_request_that_is_applied_again_erases_only_what_came_back(backup, data
     )
     assert (again.already_done, again.erased_again) == (True, 2)
     assert (holding(data, "zebrafinch"), holding(data, "later")) == ([], [HERS])
+
+
+def test_a_partial_erasure_that_is_applied_again_without_its_receipt_is_still_partial(backup, data, erase):
+    (data / "learn/learn.db").write_text("zebrafinch")
+    first = erase("alice")
+    backup()
+    (data / "learn/learn.db").write_text("zebrafinch")
+    again = erase("alice", standing=StandingOrders(orders=[order(first.cutoff, position=0)]))
+    assert (again.already_done, len(first.out_of_reach), again.out_of_reach) == (True, 1, first.out_of_reach)
+
+
+def in_stocks_nested_directory(data):
+    write(data / "learn/private/org/alice/persona.json", numbered(2, "zebrafinch", days=3))
+    return "org/alice"
+
+
+def under_a_derived_name(data):
+    hers = [each | {"metadata": owners.tagged({}, "*")} for each in numbered(2, "zebrafinch", days=3).values()]
+    write(data / "memory" / hashed_name("derived") / "long_term.json", hers)
+    return "*"
+
+
+def in_a_file_that_the_prune_quarantines(data):
+    file = write(data / HERS, numbered(2, "zebrafinch", days=3))
+    file.write_bytes(file.read_bytes()[:-20])
+    os.utime(file, (time.time() - 3600,) * 2)
+    return "alice"
+
+
+def in_a_quarantined_archive_of_sqlite(data):
+    archive = database_at(data, "long_term_alice").archive
+    archive.parent.mkdir(parents=True)
+    archive.with_name(f"{archive.name}.12.1700000000.corrupt").write_text("zebrafinch")
+    return "alice"
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        in_stocks_nested_directory,
+        under_a_derived_name,
+        in_a_file_that_the_prune_quarantines,
+        in_a_quarantined_archive_of_sqlite,
+    ],
+)
+def test_a_prune_reaches_the_odd_places_that_the_erasure_did(data, erase, run, plant):
+    user = plant(data)
+    cutoff = erase(user).cutoff
+    assert holding(data, "zebrafinch") == []
+    shutil.rmtree(data)
+    plant(data)
+    run("prune", max_entries=100, standing=StandingOrders(orders=[order(cutoff, user)], newest=1))
+    assert holding(data, "zebrafinch") == []
+
+
+def test_a_quarantined_file_that_a_restore_has_given_a_new_time_is_named_until_she_is_erased_again(data, erase, run):
+    erase(in_a_file_that_the_prune_quarantines(data))
+    in_a_file_that_the_prune_quarantines(data)
+    os.utime(data / HERS)
+    run("prune", max_entries=100)
+    assert reasons(run("prune", max_entries=100)) == ["ErasedDataBack"]
+    erase("alice", "two")
+    assert (run("prune").problems, holding(data, "zebrafinch")) == ([], [])
 
 
 def test_a_receipt_of_an_earlier_release_stands_and_its_last_minute_is_only_named(backup, data, erase, run):

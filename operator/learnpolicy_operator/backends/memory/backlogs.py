@@ -8,7 +8,6 @@ from dataclasses import replace
 from learnpolicy.layout import user_key
 from learnpolicy.store.records import created
 from learnpolicy_operator.archive.address import Address, Owner
-from learnpolicy_operator.archive.sidecars import VolumeArchive
 from learnpolicy_operator.backends.memory.backlog_source import (
     ARCHIVED_IN,
     NAME,
@@ -75,9 +74,9 @@ class BacklogStore(FileStore):
     _source: BacklogSource
 
     def __init__(self, at: DataDirectory, directory: str, key: str) -> None:
-        super().__init__(at, source := BacklogSource(at.path, directory, key))
+        super().__init__(at, BacklogSource(at.path, directory, key))
         self.address = replace(self.address, name=directory, label=f"The backlog of user {key[:8]}")
-        self.archive = VolumeArchive(self.address, self.archive.owner_of, source)
+        self.archive = replace(self.archive, address=self.address)
 
     def exists(self) -> bool:
         return self._source.exists()

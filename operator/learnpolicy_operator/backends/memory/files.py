@@ -49,6 +49,8 @@ class MemoryFiles(Backend[DataDirectory]):
             for store in _other_files_in(at, entry.name, user or entry.name) if key in keys else ():
                 if store.exported:
                     yield store if user else replace(store, key=key)
+        # A prune takes all in such a directory for one person's.
+        yield from (SharedStore(at, source) for source in _in_derived_directories(at) if source.user_key not in keys)
 
     def memories(self, at: DataDirectory, user: str) -> Iterator[Remembering | OutOfReach]:
         for found in self.stores(at, user):
@@ -80,8 +82,8 @@ class MemoryFiles(Backend[DataDirectory]):
         return store_for(at, memory_file_at(at.path, user, name)) if user else ID_NOT_KEPT
 
     def finish_erasure(self, at: DataDirectory, user: str) -> Iterable[OutOfReach]:
+        list(remove_empty(at.path, (parts for parts in _directories(user) if len(parts) > 2)))
         for name in files.directory_names(user):
-            list(remove_empty(at.path, (parts for parts in _directories(user) if len(parts) > 2)))
             rest = [entry for entry in volume.entries(at.path, "memory", name) if not entry.name.endswith(".lock")]
             for entry in rest if all(_is_settings(each.name) and each.is_file() for each in rest) else ():
                 remove_file(Path(entry))  # The settings hold the id, and no memory is left for them to apply to.
@@ -128,13 +130,17 @@ def _is_saved(name: str) -> bool:
 
 
 def _under_derived_names(at: DataDirectory, user: str) -> Iterator[RecordStore]:
+    key = user_key(user)
+    for source in (each for each in _in_derived_directories(at) if each.user_key != key):
+        if any(owners.key_in(found.record.get("metadata")) == key for found in contents(source)):
+            yield SharedStore(at, source)
+
+
+def _in_derived_directories(at: DataDirectory) -> Iterator[files.MemoryFile]:
     """Where a directory's name is not an id, the tags of its records say whose they are."""
-    key, own = user_key(user), files.directory_names(user)
     for entry in volume.entries(at.path, "memory"):
-        if owner(entry.name)[0] != entry.name and entry.name not in own and entry.is_dir(follow_symlinks=False):
-            for source in (files.MemoryFile(Path(entry), name) for name in files.NAMES):
-                if any(owners.key_in(found.record.get("metadata")) == key for found in contents(source)):
-                    yield SharedStore(at, source)
+        if owner(entry.name)[0] != entry.name and entry.is_dir(follow_symlinks=False):
+            yield from (files.MemoryFile(Path(entry), name) for name in files.NAMES)
 
 
 def _shared_ids(at: DataDirectory) -> list[str]:

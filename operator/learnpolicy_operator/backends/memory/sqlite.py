@@ -172,7 +172,8 @@ class SqliteStore:
             mixed=True,
         )
         self.database = _Database(at, database.path, self.address.label)
-        self.archive = VolumeArchive(self.address, self.owner_of, self.database)
+        only = self.owner_of({}) if sole_owner(self.lossy_name) else None
+        self.archive = VolumeArchive(self.address, self.owner_of, self.database, only)
         self._read_only = at.read_only
         self._searches: dict[str, _Search] = {}
 

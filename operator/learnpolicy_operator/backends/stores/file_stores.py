@@ -39,7 +39,7 @@ class FileStore:
             user=source.user if user is None else user,
         )
         owner = self.address.owner
-        self.archive = VolumeArchive(self.address, lambda _: owner, source)
+        self.archive = VolumeArchive(self.address, lambda _: owner, source, owner)
 
     @property
     def source(self) -> Source:

@@ -97,9 +97,14 @@ class Upholding:
         return time == NEVER or time <= cutoff.unsure_until or cutoff.dooms(time)
 
     def _suspects(self, store: RecordStore) -> Iterator[tuple[Owner, float]]:
-        yield from (each for each in store.dates(self._ledger.keys) if self._is_suspect(each[0].key, each[1]))
-        if store.archive:
-            yield from (each for each in _dates_in(store.archive) if self._is_suspect(each[0].key, each[1]))
+        return chain(self._live_suspects(store), self._archived_suspects(store))
+
+    def _live_suspects(self, store: RecordStore) -> Iterator[tuple[Owner, float]]:
+        return (each for each in store.dates(self._ledger.keys) if self._is_suspect(each[0].key, each[1]))
+
+    def _archived_suspects(self, store: RecordStore) -> Iterator[tuple[Owner, float]]:
+        dates = _dates_in(store.archive, partial(self._is_doomed, on_volume=True)) if store.archive else ()
+        return (each for each in dates if self._is_suspect(each[0].key, each[1]))
 
     def _is_doomed(self, key: str, time: float, *, on_volume: bool) -> bool:
         if key not in self._ledger.keys or not self._ledger.cutoff(key).dooms(time):
@@ -120,7 +125,8 @@ class Upholding:
         on_volume = bool(store.archive) or Path(store.address.location) in job.orders.paths
 
         doomed = partial(self._is_doomed, on_volume=on_volume)
-        found = list(self._suspects(store))
+        live = list(self._live_suspects(store))
+        found = [*live, *self._archived_suspects(store)]
         due = [owner for owner, time in found if doomed(owner.key, time)]
         for owner, _ in found:
             self._ledger.mark_due(owner.key)
@@ -133,9 +139,9 @@ class Upholding:
                     self._announce({owner.key for owner in due})
                     self._users.update(owner.user for owner in due if owner.user)
                     # The live records go first, or a pod could evict one into an archive that has been dealt with.
-                    live = sum(doomed(owner.key, time) for owner, time in store.dates(self._ledger.keys))
                     store.drop(doomed)
-                    result.entries -= min(live, result.entries) if is_counted else 0
+                    dropped = sum(doomed(owner.key, time) for owner, time in live)
+                    result.entries -= min(dropped, result.entries) if is_counted else 0
                     if store.archive:
                         _drop_archived(store.archive, doomed)
                     left = [owner.key for owner, _ in self._suspects(store)]
@@ -202,16 +208,22 @@ class Upholding:
             job.outcome.fail(job.orders.step, Failure(PENDING, message, retry=True))
 
 
-def _dates_in(archive: VolumeArchive) -> Iterator[tuple[Owner, float]]:
-    """A quarantined or temporary file counts by its own time, if the store is one person's."""
+def _dates_in(archive: VolumeArchive, doomed: IsErased) -> Iterator[tuple[Owner, float]]:
+    """A quarantined or temporary file counts by its own time, if the store is one person's.
+
+    A quarantined file with a later time has no date, since it may be a copy of an earlier one.
+    """
+    owner = archive.sole_owner
     for file in (archive.sidecar, *archive.sealed()):
         try:
             yield from ((archive.owner_of(record), created(record)) for record in file.records())
         except DamagedArchive:
-            yield from [] if archive.address.mixed else [(archive.address.owner, NEVER)]
-    for remnant in () if archive.address.mixed else (*archive.quarantined(), *archive.leftovers()):
-        with suppress(FileNotFoundError):
-            yield archive.address.owner, remnant.since()
+            yield from [(owner, NEVER)] if owner else []
+    if owner:
+        for remnant in (*archive.quarantined(), *archive.leftovers()):
+            with suppress(FileNotFoundError):
+                time = remnant.written()
+                yield owner, NEVER if remnant.is_quarantined and not doomed(owner.key, time) else time
 
 
 def _drop_archived(archive: VolumeArchive, doomed: IsErased) -> None:
@@ -221,9 +233,10 @@ def _drop_archived(archive: VolumeArchive, doomed: IsErased) -> None:
     for file in (archive.sidecar, *archive.sealed()):
         with suppress(DamagedArchive):
             file.rewrite(kept)
-    for remnant in () if archive.address.mixed else (*archive.quarantined(), *archive.leftovers()):
-        with suppress(FileNotFoundError):
-            if doomed(archive.address.owner.key, remnant.since()):
-                remnant.remove()
+    if owner := archive.sole_owner:
+        for remnant in (*archive.quarantined(), *archive.leftovers()):
+            with suppress(FileNotFoundError):
+                if doomed(owner.key, remnant.written()):
+                    remnant.remove()
     if not archive.address.mixed:
         archive.remove_store_if_empty()
