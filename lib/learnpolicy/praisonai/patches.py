@@ -355,6 +355,15 @@ _SESSIONS = (
         Row("_SessionStore._sessions"),
         package="praisonai_mcp",
     ),
+    _patch(
+        "ui.a2a.task_store",
+        (PRIVACY, TIES),
+        "sessions.a2a",
+        Row("TaskStore.create_task()", "create_task"),
+        Row("TaskStore.get_task(task_id)", "get_task"),
+        Row("TaskStore.list_tasks()", "list_tasks"),
+        Row("TaskStore._tasks"),
+    ),
 )
 
 _SERVERS = (

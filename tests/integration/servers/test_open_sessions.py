@@ -1,14 +1,15 @@
-"""The gateway and the MCP server keep sessions in RAM. The gateway saves one when its WebSocket closes."""
+"""The gateway and the MCP and A2A servers keep sessions in RAM. The gateway saves one when its WebSocket closes."""
 
 import asyncio
 import contextlib
 import functools
+import json
 
 import aiohttp
 import pytest
 
 from tests.support.command import learnpolicy
-from tests.support.served import TOKEN, Server, mcp_call
+from tests.support.served import TOKEN, Server, a2a_call, mcp_call
 from tests.support.waiting import until
 
 POLICY = "{apiVersion: learnpolicy.dev/v1alpha1, kind: LearnPolicy, metadata: {name: support}, spec: {}}"
@@ -111,3 +112,22 @@ def test_an_mcp_session_of_an_agent_with_its_users_id_loses_their_turns(tmp_path
         erase(server, "support")
         for _ in range(3):
             assert say_over_mcp(server, model, "", "My dog is Turbo.") == ["Turbo"]
+
+
+def test_a2a_lists_a_task_only_to_its_person_and_shows_none_from_before_their_erasure(tmp_path, model):
+    def say(user, words):
+        return json.loads(server.post("/a2a", a2a_call(words), [("X-User", user)]))["result"]["id"]
+
+    def shown(user, method, **params):
+        call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        answer = server.post("/a2a", call, [("X-User", user)] * bool(user))
+        return [word for word in ("Oslo", "Bergen", "Turbo") if word in answer]
+
+    with Server("a2a", tmp_path, model.url) as server:
+        server.under_policy(identity={"header": "X-User"}, flush={"enabled": False})
+        hers, his = say("alice", "My town is Oslo."), say("bob", "My town is Bergen.")
+        assert [shown(user, "tasks/list") for user in ("alice", "bob", "")] == [["Oslo"], ["Bergen"], []]
+        erase(server, "bob")
+        say("bob", "My dog is Turbo.")
+        assert [shown("", "tasks/get", id=each) for each in (hers, his)] == [["Oslo"], []]
+        assert shown("bob", "tasks/list") == ["Turbo"]
