@@ -66,7 +66,7 @@ def test_the_transcript_goes_only_to_the_agents_endpoint_with_its_key(program, m
         program.run(f"agent = new_agent({settings})", url=own.url)
         assert program.run(TELL, options={"llm": llm})["completed"]
         assert {(request.key, request.body["model"]) for request in own.flushes} == {("own-key", sent)}
-        assert "max_tokens" not in own.flushes[0].body
+        assert own.flushes[0].body.get("max_tokens") == (2048 if "max_tokens" in settings else None)
     assert model.exchanges == []
 
 

@@ -17,7 +17,7 @@ from learnpolicy.flush import ModelRequest
 from learnpolicy.flush.exchange import Habits
 from learnpolicy.flush.result import FlushError
 
-MAX_OUTPUT_TOKENS = 8192
+MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS = 2048, 8192
 
 # The agent's parameters that a flush leaves out. They shape its answers, add tools or fall back to another provider.
 _AGENTS_OWN = (
@@ -108,7 +108,8 @@ def _through_litellm(llm: Any, request: ModelRequest) -> Any:
         # transcript somewhere new.
         raise FlushError(f"the agent's model is a {type(llm).__name__}, whose endpoint the flush cannot tell")
     litellm = importlib.import_module("litellm")
-    parameters = {key: value for key, value in llm._build_completion_params().items() if key not in _AGENTS_OWN}
+    agents = llm._build_completion_params()
+    parameters = {key: value for key, value in agents.items() if key not in _AGENTS_OWN}
     if request.llm:
         # litellm picks the provider by the name, so the name is put under the agent's provider.
         endpoint = parameters.get("base_url") or parameters.get("api_base")
@@ -116,15 +117,24 @@ def _through_litellm(llm: Any, request: ModelRequest) -> Any:
             parameters.get("custom_llm_provider") or litellm.get_llm_provider(parameters["model"], api_base=endpoint)[1]
         )
         parameters.update(model=f"{provider}/{request.llm.removeprefix(f'{provider}/')}", drop_params=True)
-    # With no limit, litellm asks some providers for the most there is, which a gateway may refuse as too dear.
-    with contextlib.suppress(Exception):  # A model that it does not know.
-        known = litellm.get_model_info(parameters["model"])
-        if known["litellm_provider"] != "openai" and known["max_output_tokens"] > MAX_OUTPUT_TOKENS:
-            parameters["max_tokens"] = MAX_OUTPUT_TOKENS
+    parameters.update(_output_limit(litellm, parameters["model"], agents))
     if not request.tools:
         parameters.pop("parallel_tool_calls", None)  # OpenAI refuses it in a request with no tools.
     parameters.update(_chat_parameters(request), timeout=request.timeout)
     return litellm.completion(**{**parameters, "num_retries": 0, "max_retries": 0})
+
+
+def _output_limit(litellm: Any, model: str, agents: dict[str, Any]) -> dict[str, int]:
+    """With no limit, litellm or a gateway may reckon with the most there is, and refuse that as too dear.
+
+    Servers differ in the limit's name and range. So one is sent if litellm knows the model's, or the agent sends one.
+    """
+    with contextlib.suppress(Exception):  # A model that it does not know.
+        known = litellm.get_model_info(model)
+        if known["litellm_provider"] != "openai" and known["max_output_tokens"] > MAX_OUTPUT_TOKENS:
+            return {"max_tokens": MAX_OUTPUT_TOKENS}
+    names = filter(agents.get, ("max_tokens", "max_completion_tokens"))
+    return {name: min(max(agents[name], MIN_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS) for name in names}
 
 
 def _message(completion: Any) -> dict[str, Any]:
