@@ -16,6 +16,7 @@ def model():
 def shared_program(tmp_path_factory):
     """Fresh, so that litellm is imported after the library has attached, as in most programs."""
     with Program(tmp_path_factory.mktemp("program"), fresh=True) as program:
+        program.run("import praisonaiagents, litellm")  # On a busy machine this outlasts a flush's timeout.
         yield program
 
 
