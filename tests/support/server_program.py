@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 from queue import Queue
+from zlib import crc32
 
 AGENTS_FILE = """
 framework: praisonai
@@ -181,7 +182,7 @@ def fastapi(port):
     async def echo(request: Request):
         body = await request.body()
         await agent.achat("Hello.")
-        return [len(body), request.headers.getlist("x-user")]
+        return [crc32(body), request.headers.getlist("x-user")]
 
     @app.post("/outliving")
     async def outliving(body: dict):
@@ -232,7 +233,7 @@ def flask_app():
     def echo():
         body = request.get_data()
         agent.chat("Hello.")
-        return [len(body), request.headers.get("x-user", "").split(",") if "x-user" in request.headers else []]
+        return [crc32(body), request.headers.get("x-user", "").split(",") if "x-user" in request.headers else []]
 
     return app
 
@@ -262,7 +263,12 @@ def aiohttp(port):
             await connection.send_json(await agent.achat(message.json()["message"]))
         return connection
 
-    app.add_routes([web.post("/chat", chat), web.get("/ws", socket)])
+    async def echo(request):
+        body = await request.read()
+        await agent.achat("Hello.")
+        return web.json_response([crc32(body), request.headers.getall("x-user", [])])
+
+    app.add_routes([web.post("/chat", chat), web.post("/echo", echo), web.get("/ws", socket)])
     web.run_app(app, host="127.0.0.1", port=port)
 
 
@@ -272,7 +278,16 @@ def django_site():
     from django.urls import path
 
     agent = new_agent()
-    urls = (path("chat", lambda request: HttpResponse(agent.chat(json.loads(request.body)["message"]))),)
+
+    def echo(request):
+        body, users = request.body, request.headers.get("x-user")
+        agent.chat("Hello.")
+        return HttpResponse(json.dumps([crc32(body), [] if users is None else users.split(",")]))
+
+    urls = (
+        path("chat", lambda request: HttpResponse(agent.chat(json.loads(request.body)["message"]))),
+        path("echo", echo),
+    )
     settings.configure(ROOT_URLCONF=urls, ALLOWED_HOSTS=["*"], SECRET_KEY="unused")
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from zlib import crc32
 
 import aiohttp
 import pytest
@@ -39,6 +40,7 @@ def server(started, model):
 
 
 only_fastapi = pytest.mark.parametrize("started", ["fastapi"], indirect=True)
+each_framework = pytest.mark.parametrize("started", ["fastapi", "flask", "aiohttp", "django_asgi"], indirect=True)
 
 
 def heard(server):
@@ -46,10 +48,11 @@ def heard(server):
     return sorted((each["user"], each["text"]) for each in lines if each["role"] == "user")
 
 
+@each_framework
 @pytest.mark.parametrize("values", [[], [""], ["alice", "bob"], ["a" * 2000], ["support"], ["default"]], ids=repr)
 def test_a_header_that_is_not_one_persons_gives_a_turn_with_nobody(server, values):
     answer = server.post("/echo", ALICE, [("X-User", value) for value in values])
-    assert (json.loads(answer), heard(server)) == ([len(ALICE), values], [])
+    assert (json.loads(answer), heard(server)) == ([crc32(ALICE), values], [])
 
 
 BODIES = {
@@ -67,13 +70,15 @@ BODIES = {
 }
 
 
+@each_framework
 @pytest.mark.parametrize("body", [*BODIES, "streamed"])
 def test_a_body_that_is_not_one_persons_gives_a_turn_with_nobody(server, body):
     server.under_policy(identity=FIELD)
     answer = server.post("/echo", BODIES.get(body) or iter([ALICE[:9], ALICE[9:]]), [("X-User", "alice")])
-    assert (json.loads(answer), heard(server)) == ([len(BODIES.get(body, ALICE)), ["alice"]], [])
+    assert (json.loads(answer), heard(server)) == ([crc32(BODIES.get(body, ALICE)), ["alice"]], [])
 
 
+@each_framework
 def test_a_number_in_the_body_is_an_id(server):
     server.under_policy(identity=FIELD, flush={"idleSeconds": 3600})
     server.post("/echo", {"caller": {"id": 4711}})
