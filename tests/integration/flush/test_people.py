@@ -1,6 +1,7 @@
 """One Agent that serves many people, behind PraisonAI's own bot session manager."""
 
 import json
+import signal
 import threading
 
 import pytest
@@ -73,6 +74,41 @@ def test_a_persons_facts_reach_only_them_also_after_a_restart(program, model, st
         assert recalled(model) == [CITY]
         program.run("forget()")
         start(**settings)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_the_next_process_saves_the_facts_of_all_whom_a_stopped_bot_had_no_time_for(tmp_path, model, ending):
+    flush = {"onExit": True, "timeoutSeconds": 0.5, "idleSeconds": 3600}
+    env = {"LEARNPOLICY_FILE": str(tmp_path / "policy.json"), "OPENAI_BASE_URL": model.url}
+    told = {str(user): [f"My {thing} is x{user}{thing}." for thing in "abcde"] for user in range(100, 120)}
+
+    def bot(flush):
+        document = {"format": 1, "flush": flush, "dataPaths": [str(tmp_path / ".praisonai")]}
+        (tmp_path / "policy.json").write_text(json.dumps(document))
+        program = Program(tmp_path, python=environment("learn-backends"), env=env)
+        program.run(BOT, backend="file", options={}, settings={})
+        return program
+
+    model.answer_flushes(Reply(hang=True))
+    with bot(flush) as first:
+        for user, messages in told.items():
+            first.run(
+                "for each in said: asyncio.run(bot.chat(agent, user, each, chat_id=user))", user=user, said=messages
+            )
+        first.send("while True: time.sleep(0.05)")
+        first.process.send_signal(ending)
+        assert first.process.wait(60) == -ending
+    model.script = script
+
+    def saved():
+        files = tmp_path.glob(".praisonai/memory/*/long_term.json")
+        found = ((file.parent.name, each["content"]) for file in files for each in json.loads(file.read_bytes()))
+        return sorted((name[-3:], text) for name, text in found if text.startswith("The user's"))
+
+    with bot({"timeoutSeconds": 120, "idleSeconds": 0.1}) as second:
+        second.run("asyncio.run(bot.chat(agent, 'newcomer', 'Hello.', chat_id='newcomer'))")
+        until(lambda: len(saved()) >= 100, "every fact")
+    assert saved() == [(user, f"The user's {thing} is x{user}{thing}") for user in told for thing in "abcde"]
 
 
 def test_a_streaming_bot_keeps_people_apart(program, model, start):
