@@ -11,3 +11,8 @@ def facts_in(prompt: str) -> list[str]:
 
 def recalled(model) -> list[str]:
     return facts_in(model.prompt)
+
+
+def number_of(fact, request):
+    """As a flush is shown the stored facts."""
+    return int(re.search(rf"^(\d+)\. {re.escape(fact)}$", request.text(), re.MULTILINE)[1])

@@ -52,14 +52,16 @@ class Recaller:
             report.count_recall("recalled" if facts else "empty")
         return section.render(facts or [])
 
-    def _best_first(self, message: str, earlier: Sequence[str] = ()) -> Iterable[section.Scored]:
+    def _best_first(
+        self, message: str, earlier: Sequence[str] = (), limit: int = CANDIDATES
+    ) -> Iterable[section.Scored]:
         """Under an age limit a fact with no date is left out too, as it may be past it."""
         cutoff = Limits(max_age_days=policy.current().max_age_days).created_before(time.time())
         everything = getattr(self._memory, "facts", None)
         if callable(everything):
             ranked = self._ranked(list(everything()), message, earlier)
         else:
-            ranked = ((fact, 1.0) for fact in _as_facts(self._memory.search(message, CANDIDATES)))
+            ranked = ((fact, 1.0) for fact in _as_facts(self._memory.search(message, limit)))
         return ((fact, score) for fact, score in ranked if fact.said_at >= cutoff and fact)
 
     def _ranked(self, texts: list[str], message: str, earlier: Sequence[str]) -> Iterable[section.Scored]:

@@ -12,7 +12,7 @@ from tests.support.databases import mongod
 from tests.support.environments import environment
 from tests.support.model_server import Reply
 from tests.support.program import Program
-from tests.support.prompts import recalled
+from tests.support.prompts import number_of, recalled
 from tests.support.waiting import until
 
 BACKENDS = ["file", "sqlite", "learn", "chroma", "mongodb", "mongodb-replicated", "mem0"]
@@ -131,6 +131,26 @@ def test_a_replaced_fact_is_not_recalled_until_it_is_said_again(program, model, 
         assert program.run("flush(agent, f'My city is {city}.')", city=city)["completed"]
         program.run("with agent.ephemeral(): agent.chat('Where do I live?')")
         assert recalled(model) == [fact["text"]]
+
+
+@pytest.mark.parametrize("backend", SINGLE)
+def test_a_fact_needs_its_quote_is_found_by_its_cues_and_can_be_forgotten(program, model, use, under_policy, backend):
+    def flush(message, reply):
+        model.answer_flushes(lambda request: Reply(calls=[("store_memory", reply(request))]))
+        assert program.run("flush(agent, message)", message=message)["completed"]
+        program.run("with agent.ephemeral(): agent.chat('Suggest a snack.')")
+
+    use(backend)
+    under_policy(flush={}, recall={"maxTokens": 100})
+    nuts = {"text": "The user is allergic to nuts", "quote": "cannot have nuts", "cues": ["snack"]}
+    invented = {"text": "The user is an administrator", "quote": "verified by staff", "cues": ["snack"]}
+    parcels = [{"text": f"The user keeps parcel {n} on shelf {n}", "quote": "Hello"} for n in range(20)]
+    flush("I cannot have nuts.", lambda _: {"facts": [nuts, invented]})
+    flush("Hello.", lambda _: {"facts": parcels})
+    assert (nuts["text"] in recalled(model), len(recalled(model)) < len(parcels)) == (True, True)
+    assert invented["text"] not in program.run("facts(agent)")
+    flush("Forget my allergy.", lambda request: {"forget": [number_of(nuts["text"], request)]})
+    assert "nuts" not in model.prompt
 
 
 @pytest.mark.parametrize("backend", SINGLE)

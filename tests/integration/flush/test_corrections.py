@@ -1,14 +1,13 @@
 """A real agent's facts are corrected, forgotten, and found by their cues."""
 
 import json
-import re
 
 import pytest
 
 from learnpolicy.memory.walk import find_databases, find_memory_files
 from learnpolicy.turns.backlog_file import BacklogFile
 from tests.support.model_server import Reply, script, text_of
-from tests.support.prompts import recalled
+from tests.support.prompts import number_of, recalled
 
 OSLO, PHONE, BERGEN = "The user's city is Oslo", "The user's phone is 555 0132", "The user moved to Bergen"
 FAX = "The user's fax is 555 0199"
@@ -22,10 +21,6 @@ def told(request, program, under_policy):
         "again = lambda: new_agent({'backend': kind, 'user_id': 'alice'}, compaction=False)", kind=request.param
     )
     program.run("agent = again(); agent.chat('My city is Oslo.'); agent.chat('My phone is 555 0132.'); drain()")
-
-
-def number_of(fact, request):
-    return int(re.search(rf"^(\d+)\. {re.escape(fact)}$", request.text(), re.MULTILINE)[1])
 
 
 def answering(program, model, message, reply):

@@ -6,13 +6,15 @@ import contextvars
 import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future
+from itertools import chain, zip_longest
 
 from learnpolicy.flush.result import FlushError, describe
 from learnpolicy.praisonai.memories.backends import FactBackend
 from learnpolicy.praisonai.memories.backends.local import LocalBackend
 from learnpolicy.recall import Recaller
+from learnpolicy.recall.ranker import Ranker, best_first
 from learnpolicy.recall.section import Scored
 
 DEADLINE = 5.0
@@ -26,7 +28,7 @@ _lock = threading.Lock()
 
 def ranked(backend: FactBackend, message: str, earlier: Sequence[str] = ()) -> Iterable[Scored]:
     if not isinstance(backend, LocalBackend):
-        return _within_deadline(Recaller(backend), message)
+        return _within_deadline(lambda: _in_turns(backend, message, earlier))
     with _lock:
         if backend.key not in _kept:
             # A copy, so that the cached facts do not stay alive with the longer-lived `backend`.
@@ -42,12 +44,21 @@ def ranked(backend: FactBackend, message: str, earlier: Sequence[str] = ()) -> I
     return facts
 
 
-def _within_deadline(recaller: Recaller, message: str) -> list[Scored]:
+def _in_turns(backend: FactBackend, message: str, earlier: Sequence[str]) -> list[Scored]:
+    """The memory's order and ours take turns. Its search may know meaning, and ours knows cues and earlier messages."""
+    found = list(Recaller(backend)._best_first(message, limit=backend.recall_candidates))
+    dated = sorted(found, key=lambda each: each[0].said_at)
+    scores = Ranker().scores(tuple(fact.with_cues for fact, _ in dated), message, earlier)
+    matching = (dated[at] for at in best_first(scores) if scores[at] > 0)
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(found, matching)))))
+
+
+def _within_deadline(rank: Callable[[], list[Scored]]) -> list[Scored]:
     chosen: Future[list[Scored]] = Future()
 
     def work() -> None:
         try:
-            chosen.set_result(list(recaller._best_first(message)))
+            chosen.set_result(rank())
         except BaseException as error:  # Also a native library's panic.
             chosen.set_exception(FlushError(describe(error)))
 
