@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from learnpolicy import layout
@@ -36,8 +36,13 @@ def find_stores(data: Path, *, user: str | None = None, on_error: OnError = None
                 yield store
             for entry in () if alone or user is not None else entries:
                 if entry.is_dir(follow_symlinks=False):
-                    nested = (directory / entry.name).relative_to(scope).as_posix()
-                    directories.append((scope / nested, nested, layout.user_key(nested)))
+                    nested = nested_id((below := directory / entry.name).relative_to(scope).parts)
+                    directories.append((below, nested, layout.user_key(nested)))
+
+
+def nested_id(parts: Sequence[str]) -> str:
+    """The id that these directories spell. A path has lost the second slash of one such as https://example.org/a."""
+    return "/".join((parts[0] + "/" * parts[0].endswith(":"), *parts[1:]))
 
 
 def find_shared_stores(store_path: Path, *, on_error: OnError = None) -> Iterator[Source]:

@@ -56,12 +56,23 @@ def test_the_command_line_takes_such_an_id(data, tmp_path, user):
     assert (learnpolicy("erase", *options, "--yes").returncode, holding(data, "zebrafinch")) == (0, [])
 
 
-def test_the_stores_that_stock_made_of_an_id_with_slashes_are_pruned_and_shipped_as_theirs(data, bucket, run, erase):
+@pytest.mark.parametrize("user", ["org/eu/alice", "https://login.example/alice"])
+def test_the_stores_that_stock_made_of_an_id_with_slashes_are_pruned_and_shipped_as_theirs(
+    data, bucket, run, erase, user
+):
     write(data / "learn/private/org/persona.json", numbered(1, "wolverine", days=400))
-    write(data / "learn/private/org/eu/alice/persona.json", numbered(2, "zebrafinch", days=400))
+    write(data / "learn/private" / user / "persona.json", numbered(2, "zebrafinch", days=400))
     assert run("prune", bucket, max_age_days=30).evicted == {"age": 3}
-    assert erase("org/eu/alice", bucket=bucket).erased == 2
+    assert erase(user, bucket=bucket).erased == 2
     assert [each["content"] for each in bucket.records()] == ["wolverine 0"]
+
+
+@pytest.mark.parametrize("user", ["org//alice", "org/alice/"])
+def test_what_was_shipped_under_the_id_that_its_path_spells_is_named(data, bucket, run, erase, user):
+    write(data / "learn/private" / user / "persona.json", numbered(2, "zebrafinch", days=400))
+    run("prune", bucket, max_age_days=30)
+    (left,) = erase(user, bucket=bucket).out_of_reach
+    assert left.startswith("The bucket has objects")
 
 
 def test_tagged_records_are_found_under_any_derived_name(data, erase):

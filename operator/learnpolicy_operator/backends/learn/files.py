@@ -34,6 +34,10 @@ class LearnFiles(Backend[DataDirectory]):
     def shared_keys(self, at: DataDirectory) -> Iterable[str]:
         return {*at.shared_keys, *map(user_key, _shared_ids(at))}
 
+    def unowned_keys(self, user: str) -> Iterable[str]:
+        """Stock PraisonAI gives a/b, a//b and a/b/ one directory, whose entries are shipped as those of a/b."""
+        return [user_key(walk.nested_id(parts))] if (parts := _nested(user)) else []
+
     def kinds(self) -> Iterable[str]:
         return STORE_NAMES
 
