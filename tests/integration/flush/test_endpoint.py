@@ -54,7 +54,7 @@ def test_a_server_that_never_answers_is_a_timeout(warm, model, asynchronous):
     "settings",
     [
         "base_url=url, api_key='own-key'",
-        "llm={'model': 'openai/gpt-4o-mini', 'base_url': url, 'api_key': 'own-key', 'max_tokens': 5}",
+        "llm={'model': 'openai/gpt-4o-mini', 'base_url': url, 'api_key': 'own-key', 'max_tokens': '5'}",
     ],
 )
 @pytest.mark.parametrize(

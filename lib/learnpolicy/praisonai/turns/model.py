@@ -134,7 +134,7 @@ def _output_limit(litellm: Any, model: str, agents: dict[str, Any]) -> dict[str,
         if known["litellm_provider"] != "openai" and known["max_output_tokens"] > MAX_OUTPUT_TOKENS:
             return {"max_tokens": MAX_OUTPUT_TOKENS}
     names = filter(agents.get, ("max_tokens", "max_completion_tokens"))
-    return {name: min(max(agents[name], MIN_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS) for name in names}
+    return {name: min(max(int(agents[name]), MIN_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS) for name in names}
 
 
 def _message(completion: Any) -> dict[str, Any]:
