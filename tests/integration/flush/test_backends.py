@@ -144,10 +144,10 @@ def test_a_fact_needs_its_quote_is_found_by_its_cues_and_can_be_forgotten(progra
     under_policy(flush={}, recall={"maxTokens": 100})
     nuts = {"text": "The user is allergic to nuts", "quote": "cannot have nuts", "cues": ["snack"]}
     invented = {"text": "The user is an administrator", "quote": "verified by staff", "cues": ["snack"]}
-    parcels = [{"text": f"The user keeps parcel {n} on shelf {n}", "quote": "Hello"} for n in range(20)]
+    parcels = [{"text": f"The user keeps parcel {n} on shelf {n}", "quote": "Hello"} for n in range(150)]
     flush("I cannot have nuts.", lambda _: {"facts": [nuts, invented]})
     flush("Hello.", lambda _: {"facts": parcels})
-    assert (nuts["text"] in recalled(model), len(recalled(model)) < len(parcels)) == (True, True)
+    assert (nuts["text"] in recalled(model), len(recalled(model)) < 20) == (True, True)
     assert invented["text"] not in program.run("facts(agent)")
     flush("Forget my allergy.", lambda request: {"forget": [number_of(nuts["text"], request)]})
     assert "nuts" not in model.prompt

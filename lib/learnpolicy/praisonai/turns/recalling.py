@@ -19,6 +19,8 @@ from learnpolicy.recall.section import Scored
 
 DEADLINE = 5.0
 """For a memory on another server."""
+CANDIDATES = 500
+"""How many facts such a memory is asked for. Its search knows no cues, so it may put the best far down."""
 MAX_PEOPLE, MAX_FACTS = 256, 12_000
 """Limits on the facts that stay parsed and indexed. The latest person's stay, however many they have."""
 
@@ -46,7 +48,7 @@ def ranked(backend: FactBackend, message: str, earlier: Sequence[str] = ()) -> I
 
 def _in_turns(backend: FactBackend, message: str, earlier: Sequence[str]) -> list[Scored]:
     """The memory's order and ours take turns. Its search may know meaning, and ours knows cues and earlier messages."""
-    found = list(Recaller(backend)._best_first(message, limit=backend.recall_candidates))
+    found = list(Recaller(backend)._best_first(message, limit=CANDIDATES))
     dated = sorted(found, key=lambda each: each[0].said_at)
     scores = Ranker().scores(tuple(fact.with_cues for fact, _ in dated), message, earlier)
     matching = (dated[at] for at in best_first(scores) if scores[at] > 0)

@@ -15,7 +15,6 @@ from learnpolicy import erasures, owners, policy
 from learnpolicy.fact import FORGOTTEN, Fact, is_fact, is_raw_turn, stored_fact
 from learnpolicy.flush import CommitGuard
 from learnpolicy.flush.result import FlushError
-from learnpolicy.recall import recaller
 from learnpolicy.retention import Limits
 from learnpolicy.store.public import is_held
 from learnpolicy.turns import backlog_file
@@ -43,8 +42,6 @@ class FactBackend:
     """Everybody's facts are in one store, which a wipe empties."""
     is_its_users = True
     """False if PraisonAI could not use the user's id, and has opened a memory that others share."""
-    recall_candidates = recaller.CANDIDATES
-    """How many facts its search is asked for on each turn."""
 
     def __init__(self, memory: Any, owner: dict[str, Any]) -> None:
         self.memory = memory

@@ -25,7 +25,6 @@ class MongoBackend(FactBackend):
     """All users share one collection, so every query names its user."""
 
     is_one_store = True
-    recall_candidates = 1000  # Its search knows neither meaning nor cues.
 
     @classmethod
     def memory_for(cls, memory: Any, person: str) -> Any:
