@@ -194,7 +194,8 @@ class Upholding:
         if left:
             result.still_back = [key[:8] for key in sorted(left)[:MAX_STILL_BACK]]
             whose = ", ".join(result.still_back[:3]) + ", ..." * (len(left) > 3)
-            why = "They have no date, or cannot be told from later records, or are out of reach; erase again"
+            why = "They have no date, cannot be told from later records, or are out of reach"
+            why += "; mend or remove any *.corrupt file of theirs, or erase again"
             why = "A legal hold keeps them, and the first prune after it erases them" if self._is_held else why
             what = f"{left.total()} entries may be from before their person's erasure (user {whose})"
             job.outcome.fail(job.orders.step, Failure(DATA_BACK, f"{what}. {why}"))
