@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.figures import Figure, faster, memory, none, within
@@ -16,7 +18,7 @@ from tests.support.minio import S3Server, minio_server
 from tests.support.program import Program
 from tests.support.records import ago, numbered, record, write
 
-ENTRIES = 20
+ENTRIES, ROUNDS = 20, 5
 # A child's peak counts what its parent held when it forked, so the Job reports its own.
 JOB = """
 import re
@@ -81,22 +83,29 @@ def versions(data: Path) -> set[tuple[Path, int, int]]:
     return {(path, path.stat().st_ino, path.stat().st_mtime_ns) for path in data.glob("learn/*/*/*.json")}
 
 
+def first_and_idle(data: Path, s3: S3Server) -> tuple[float, float]:
+    shutil.rmtree(data / ".learnpolicy", ignore_errors=True)
+    first, idle = (job(data, s3, s3.bucket(), maxEntries=ENTRIES, retentionDays=90) for _ in range(2))
+    assert idle.result.entries == 10_000 * ENTRIES
+    return first.seconds, idle.seconds
+
+
 def measure(directory: Path) -> Iterator[Figure]:
     with minio_server(directory / "minio") as s3:
         many = plant_users(directory / "many/.praisonai", 10_000)
         before = versions(many)
-        first, idle = (job(many, s3, s3.bucket(), maxEntries=ENTRIES, retentionDays=90) for _ in range(2))
-        assert idle.result.entries == 10_000 * ENTRIES
         with Program(plant_users(directory / "stock/.praisonai", 10_000).parent, attached=False) as stock:
-            took = stock.run(STOCK, cap=ENTRIES)
-        yield faster("Nothing to do for 10,000 users, against stock", idle.seconds, took, 5)
-        yield faster("The first such run, which reads every store", first.seconds, took, 2)
+            rounds = [(*first_and_idle(many, s3), stock.run(STOCK, cap=ENTRIES)) for _ in range(ROUNDS)]
+        first, idle, took = map(median, zip(*rounds, strict=True))
+        yield faster("Nothing to do for 10,000 users, against stock", idle, took, 5)
+        yield faster("The first such run, which reads every store", first, took, 2)
         yield none("Stores that it rewrote", "inode and modification time", len(versions(many) - before))
 
-        few = plant_users(directory / "few/.praisonai", 1000)
-        small, large = (job(data, s3, s3.bucket(), maxEntries=ENTRIES // 2) for data in (few, many))
+        few = [plant_users(directory / f"few-{n}/.praisonai", 1000) for n in range(4)]
+        runs = [job(data, s3, s3.bucket(), maxEntries=ENTRIES // 2) for data in (*few[:2], many, *few[2:])]
+        large, usual = runs.pop(2), median(ran.seconds for ran in runs)
         assert large.result.shipped == 10_000 * ENTRIES // 2
-        yield within("Evicting and shipping for 10,000 users, against 1,000", large.seconds, small.seconds, 11)
+        yield within("Evicting and shipping for 10,000 users, against 1,000", large.seconds, usual, 11)
         yield memory("For 10,000 users", large.kibibytes, 150)
 
         small, large = (job(plant_archive(directory / f"{n}/data", n), s3, s3.bucket()) for n in (100_000, 1_000_000))
