@@ -1,5 +1,6 @@
 """Backlogs on a real directory, flushed by the schedule's own threads, with no PraisonAI."""
 
+import shutil
 import threading
 import time
 
@@ -121,6 +122,7 @@ def test_a_model_that_is_down_is_not_asked_for_every_backlog(route):
     time.sleep(0.3)
     assert len(route.model.requests) < 2 * WORKERS
     assert all(file.read() for file in files)
+    shutil.rmtree(route.directory)  # Or the schedule would go on failing during later tests.
 
 
 @pytest.mark.parametrize("held", [False, True])
