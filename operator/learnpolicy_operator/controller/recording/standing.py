@@ -38,10 +38,12 @@ def keep(world: World, request: StoredRequest, done: Sequence[LaunchedJob], now:
     known = {each.user_key: each.cutoffs for each in world.standing.of(request.target) if each.request == name}
     visited = (world.locations.named(each) for run in done for each in run.purpose.locations)
     directories = sorted(each.name for each in visited if each and each.spec.type == "Directory")
-    for key in map(user_key, request.user_ids):
-        if cutoffs := repeated | known.get(key, {}) | new:
-            erased = Erased(user_key=key, request=name, cutoffs=cutoffs, directories=directories)
-            world.standing.add(request.target, [erased], now)
+    erased = [
+        Erased(user_key=key, request=name, cutoffs=cutoffs, directories=directories)
+        for key in map(user_key, request.user_ids)
+        if (cutoffs := repeated | known.get(key, {}) | new)
+    ]
+    world.standing.add(request.target, erased, now)
 
 
 def for_an_erasure(world: World, request: StoredRequest, volume: Volume) -> StandingOrders:
