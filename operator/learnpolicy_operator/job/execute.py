@@ -99,9 +99,10 @@ def _answer_request(job: Execution, unreachable: list[str]) -> None:
     if (done or (task.standing and task.standing.orders)) and not is_cluster_wide(task.request.name):
         if task.action == "erase":
             Upholding(job).finish(has_looked=False)
-        # A restore has taken the receipt, which said what was out of reach. The search names that again.
-        for user in () if done else (users := task.request.user_ids):
-            list(search.stores_of(user, job.orders, outcome, job.storage, unreachable=unreachable, asked=users))
+        if not done:  # A restore has taken the receipt, which said what was out of reach. The search names that again.
+            users = task.request.user_ids
+            for user in users:
+                list(search.stores_of(user, job.orders, outcome, job.storage, unreachable=unreachable, asked=users))
         job.holds.name_holders()
         present = {name: getattr(outcome.result, name) for name in _OF_THIS_RUN} | {"already_done": True}
         outcome.result = (done.result if done else outcome.result).model_copy(update=present)
