@@ -53,7 +53,16 @@ class ChromaBackend(FactBackend):
         return type(self)(memory, owner)
 
     def find(self, query: str, limit: int) -> Iterable[SearchHit]:
-        return self._nearest(self._embed([query or " "]), limit)
+        """The nearest, and then others: the index is approximate, and can miss facts that lie beside many alike."""
+        nearest = list(self._nearest(self._embed([query or " "]), limit))
+        if len(nearest) == limit:
+            return nearest
+        stored = self.adapter.collection.get(where={"source": SOURCE}, limit=limit, include=["documents", "metadatas"])
+        found, rows = (
+            {hit.key for hit in nearest},
+            map(SearchHit, stored["documents"], stored["metadatas"], stored["ids"]),
+        )
+        return [*nearest, *(row for row in rows if row.key not in found)]
 
     def known(self, facts: Sequence[str]) -> list[Fact]:
         # Kept for the commit that follows, which would otherwise pay for the same embeddings again.
